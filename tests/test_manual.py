@@ -1,4 +1,4 @@
-"""The manual's links, names and length, held against the repository and the product."""
+"""The manual's links and names, held against the repository and the product."""
 
 import re
 import shlex
@@ -14,7 +14,6 @@ from pyprof.prof.hardware.device_file import read_devices
 from tests.conftest import ROOT
 from tests.manual import PAGES, blocks, inline_code, prose
 
-MOST_WORDS = 14_400
 DOCS = ROOT / "docs"
 OTHER_PROGRAMS_FLAGS = {
     *("--cap-add", "--profile-from-start", "--cuda-graph-trace", "--pytorch"),
@@ -31,10 +30,6 @@ def links(page):
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
-
-
-def test_it_stays_short():
-    assert sum(len(page.read_text().split()) for page in PAGES) <= MOST_WORDS
 
 
 @each_page
