@@ -54,11 +54,12 @@ def predict(
     faster: str | Iterable[str] = (),
     fix: str | Iterable[str] = (),
     formulas: PathLike | Iterable[PathLike] = (),
+    unprotected: bool = False,
 ) -> ScriptView:
     """Run a script with shapes only, in another process. The options are those of `pyprof predict`."""
     top = checked_top(top)
     predictions = predict_script(
-        Script(os.fspath(script), tuple(map(str, arguments))),
+        Script(os.fspath(script), tuple(map(str, arguments)), unprotected=unprotected),
         map(os.fspath, several(on)),
         Request((by,), per_step=per_step),
         Scenario(tuple(map(Faster.parse, several(faster))), several(fix)),

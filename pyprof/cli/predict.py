@@ -42,6 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_change_arguments(parser)
     add_grouping_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print everything as JSON")
+    script = parser.add_argument_group("for a script")
+    script.add_argument(
+        "--unprotected",
+        action="store_true",
+        help="run it even where the system cannot keep it from changing your files",
+    )
     add_shared_arguments(parser, whole_timeline=True)
 
 
@@ -72,10 +78,8 @@ def _run_script(args: argparse.Namespace, scenario: Scenario) -> int:
     from pyprof.report.text.page import Page
     from pyprof.report.text.script_prediction import render_script
 
-    script, request = (
-        Script(args.files[0], tuple(args.files[1:])),
-        request_of(args, (args.by,), args.per_step),
-    )
+    script = Script(args.files[0], tuple(args.files[1:]), unprotected=args.unprotected)
+    request = request_of(args, (args.by,), args.per_step)
     predictions = predict_script(script, args.on, request, scenario, pricing_options(args))
     for warning in dict.fromkeys(text for each in predictions for text in each.warnings):
         tell(f"warning: {warning}")

@@ -29,7 +29,7 @@ def main() -> None:
     def begin(_: object) -> None:
         from pyprof.nvtx.shapes import session
 
-        session.begin(plan.card, run, stop)
+        session.begin(plan, run, stop)
 
     when_imported("torch", begin)
     ScratchFiles(plan.scratch, run.unwritten).install()

@@ -18,11 +18,20 @@ class Card(Struct, frozen=True):
     bytes_per_second: int
 
 
+class Extent(Struct, frozen=True):
+    """How far to run a script, and which of its steps to time."""
+
+    skip: int | None = None
+    steps: int | None = None
+    seconds: float | None = None
+
+
 class Plan(Struct, frozen=True):
     script: str
     arguments: tuple[str, ...]
     card: Card
     scratch: str  # a folder that takes the result, and whatever the script writes
+    extent: Extent
 
 
 class Site(Struct, frozen=True, array_like=True):

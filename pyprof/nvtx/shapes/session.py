@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import torch
 
-from pyprof.model.shape_run import Card, Run
+from pyprof.model.shape_run import Plan, Run
 from pyprof.nvtx import private
 from pyprof.nvtx.patches import Patches
 from pyprof.nvtx.shapes.autocast import use_gpu_autocast
@@ -35,7 +35,7 @@ def _in_the_mode(run_thread: Callable[[threading.Thread], None]) -> Callable[[th
     return run
 
 
-def begin(card: Card, run: Run, stop: Callable[[], NoReturn]) -> None:
+def begin(plan: Plan, run: Run, stop: Callable[[], NoReturn]) -> None:
     """Fills in `run` as the script goes, and calls `stop` when it has seen enough."""
     log.run, log.stop = run, stop
     patches = Patches()
@@ -45,9 +45,9 @@ def begin(card: Card, run: Run, stop: Callable[[], NoReturn]) -> None:
         )  # They would fail inside the meta kernel that needs it.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that kernels are replaced
-        choose_gpu_ops(_library, card)
+        choose_gpu_ops(_library, plan.card)
         use_gpu_autocast(_library, patches)
-    pretend_cuda(patches, card)
+    pretend_cuda(patches, plan.card)
     pretend_placement(patches)
     make_up_values(patches)
     save_nothing(patches)

@@ -11,7 +11,7 @@ import msgspec
 
 from pyprof.model.device import Device
 from pyprof.model.errors import InputError, PyprofError
-from pyprof.model.shape_run import RESULT_FILE, Card, Plan, Run
+from pyprof.model.shape_run import RESULT_FILE, Card, Extent, Plan, Run
 
 _STDERR = 2
 _START = "import sys; sys.path.append({!r}); from pyprof.cli.shapes import main; main()"
@@ -20,6 +20,8 @@ _START = "import sys; sys.path.append({!r}); from pyprof.cli.shapes import main;
 class Script(NamedTuple):
     path: str
     arguments: tuple[str, ...] = ()
+    extent: Extent = Extent()
+    unprotected: bool = False  # run it even where the system cannot keep it from changing files
 
 
 def card_of(device: Device) -> Card:
@@ -39,7 +41,9 @@ def run_with_shapes(script: Script, device: Device) -> Run:
     if not os.path.exists(script.path):
         raise InputError(script.path, "no such file")
     with tempfile.TemporaryDirectory(prefix="pyprof-") as scratch:
-        plan = msgspec.json.encode(Plan(script.path, script.arguments, card_of(device), scratch))
+        plan = msgspec.json.encode(
+            Plan(script.path, script.arguments, card_of(device), scratch, script.extent)
+        )
         # The child finds this very package, wherever it is; and a real GPU is none of its business.
         start = _START.format(str(Path(__file__).parents[3]))
         environment = os.environ | {"TMPDIR": scratch, "CUDA_VISIBLE_DEVICES": ""}
