@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
+import torch
+from torch.amp import GradScaler
 from torch.compiler import is_dynamo_compiling
 from torch.nn import Module
 from torch.optim import Optimizer
@@ -28,10 +30,20 @@ class StepFinder:
 
     The model is the first module to be called twice. `on_step` is told how many steps had ended unnoticed.
     With `writes_notes` the trace is told too, for a recording that puts no range round its steps.
+
+    A script may evaluate its model before it trains it. `on_training` is then called as the training
+    shows itself, to say that the steps so far were not its steps.
     """
 
-    def __init__(self, on_step: Callable[[int], None], writes_notes: bool = False) -> None:
-        self._on_step, self._writes_notes = on_step, writes_notes
+    def __init__(
+        self,
+        on_step: Callable[[int], None],
+        writes_notes: bool = False,
+        on_training: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._on_step, self._writes_notes, self._on_training = on_step, writes_notes, on_training
+        self._optimizer_steps = 0
+        self._has_counted_model_calls = self._has_trained_model = False
         self._optimizers: weakref.WeakSet[Optimizer] = weakref.WeakSet()
         self._rounds: Rounds | None = None
         self._ended_in_backward = 0
@@ -41,6 +53,15 @@ class StepFinder:
         self._optimizer_depth, self._model_depth = _Depth(), _Depth()
         self._has_optimizer = False
         self._watched: type | None = None
+
+    @property
+    def awaits_optimizer(self) -> bool:
+        """The script has made an optimizer, and none has stepped yet."""
+        return self._has_optimizer and not self._optimizer_steps
+
+    @property
+    def has_optimizer_stepped(self) -> bool:
+        return self._optimizer_steps > 0
 
     def watch(self) -> None:
         """Call before any optimizer is made: torch wraps `step` once, when a class is first used."""
@@ -61,7 +82,24 @@ class StepFinder:
 
         self._optimizer_patches.replace(Optimizer, "add_param_group", add_group_and_note)
         self._optimizer_patches.replace(Optimizer, "profile_hook_step", staticmethod(hook_and_watch))
+        self._optimizer_patches.wrap(GradScaler, "step", self._counting_skipped_steps)
         self._watch_calls_of(Module)
+
+    def _counting_skipped_steps(self, step: Callable[..., Any]) -> Callable[..., Any]:
+        """The scaler does not call the optimizer after an overflow, but the step has ended all the same."""
+
+        @wraps(step)
+        @not_compiled_itself
+        def step_or_skip(scaler: GradScaler, /, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
+            if is_dynamo_compiling() or self._optimizer_depth.calls:
+                return step(scaler, optimizer, *args, **kwargs)
+            steps_before = self._optimizer_steps
+            result = step(scaler, optimizer, *args, **kwargs)
+            if self._optimizer_steps == steps_before:
+                self._stepped(optimizer)
+            return result
+
+        return step_or_skip
 
     def _watch_calls_of(self, kind: type | None) -> None:
         if kind is self._watched or (self._watched is Module and private.has_compiled()):
@@ -83,6 +121,7 @@ class StepFinder:
 
     @never_compiled
     def _stepped(self, optimizer: Optimizer) -> None:
+        self._optimizer_steps += 1
         self._optimizers.add(optimizer)  # A subclass's call of its parent's `step` has taken it out.
         key = _key_of(optimizer)
         self._rounds = rounds = self._rounds or Rounds(map(_key_of, self._optimizers))
@@ -92,6 +131,7 @@ class StepFinder:
         self._note("optimizer", int(before), int(now))
         if private.running_node() is None:
             if before or now:
+                self._forget_model_calls()
                 self._on_step(before and now)
         elif before or now:  # Markers can't be switched inside a backward pass, so wait for the next forward.
             self._ended_in_backward += before + now
@@ -106,6 +146,7 @@ class StepFinder:
             self._watch_calls_of(None)
             ended, self._ended_in_backward = self._ended_in_backward, 0
             if ended:
+                self._forget_model_calls()
                 self._on_step(ended - 1)
             return
         if self._model() is None and next(model.parameters(), None) is not None:
@@ -115,7 +156,21 @@ class StepFinder:
             self._called[id(model)] = model
         if self._model() is model:
             self._note("model")
+            self._count_model_call(is_training=model.training and torch.is_grad_enabled())
+
+    def _count_model_call(self, is_training: bool) -> None:
+        begins_training = is_training and not self._has_trained_model
+        self._has_trained_model |= is_training
+        if begins_training and self._has_counted_model_calls:  # It trains with no optimizer of torch's.
+            self._forget_model_calls()
+        else:
+            self._has_counted_model_calls = True
             self._on_step(0)
+
+    def _forget_model_calls(self) -> None:
+        if self._has_counted_model_calls:
+            self._has_counted_model_calls = False
+            self._on_training()
 
 
 def _key_of(optimizer: Optimizer) -> int:

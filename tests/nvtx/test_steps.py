@@ -76,6 +76,17 @@ def in_backward():
         learn(model)
 
 
+def overflowing():
+    optimizer, scaler = sgd(model := nn.Linear(4, 4)), torch.amp.GradScaler("cpu")
+    for turn in range(TURNS):
+        optimizer.zero_grad()
+        loss = model(torch.ones(2, 4)).sum() * (torch.inf if turn in (0, 3, 4) else 1.0)
+        mark()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+
+
 def inference():
     encoder, decoder = nn.Linear(4, 4), nn.Sequential(nn.Sequential(nn.Linear(4, 4)))
     encoder(torch.ones(2, 4))
@@ -123,6 +134,7 @@ def marks_in(trace):
         (one_unused, 1),
         (made_anew, 1),
         (in_backward, 1),
+        (overflowing, 1),
         (inference, 1),
     ],
 )
