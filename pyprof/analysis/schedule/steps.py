@@ -18,7 +18,8 @@ def measure_steps(rows: pl.DataFrame, steps: pl.DataFrame, selection: Selection)
     A step ends when both the host and its last kernel are done, and starts no earlier than the end of
     the one before. Without timestamps, its time is the sum of its rows.
     """
-    sums = {"work": TIME, "work_start": pl.col("start").min(), "work_end": END.max()}
+    rows = rows.with_columns(holds_step=_holds_its_step(rows))
+    sums = {"work": TIME, "work_start": pl.col("start").min(), "work_end": END.filter("holds_step").max()}
     work = rows.lazy().group_by("step").agg(**sums).collect()
     steps = steps.drop_nulls("step").unique("step", keep="first").join(work, "step", "left").sort("step")
     if steps.height and steps["start"].null_count() + steps["end"].null_count() == 0 and is_timed(rows):
@@ -55,6 +56,22 @@ def is_timed(rows: pl.DataFrame) -> bool:
     return rows.height > 0 and not rows["start"].has_nulls()
 
 
+def _holds_its_step(rows: pl.DataFrame) -> pl.Expr:
+    """Whether a row's step lasts until the row is done. A background thread's work can outlast many steps.
+
+    The host has waited for every CPU op that its step needs. On a GPU, the step's work is on the streams
+    of the threads that run the model and the optimizer, where the trace shows which those are.
+    """
+    on_device = pl.col("kind").ne_missing("cpu")
+    is_model = pl.col("path").is_not_null() | pl.col("phase").eq_missing("optimizer")
+    in_backward = pl.col("dir").eq_missing("bprop")
+    if rows["tid"].n_unique() < 2 or not rows.select((is_model & ~in_backward).any()).item():
+        return on_device
+    is_foreground = (is_model | in_backward).any().over("tid") | pl.col("tid").is_null()
+    streams = rows.select("device", "stream", is_foreground=is_foreground)
+    return on_device & streams.select(pl.col("is_foreground").any().over("device", "stream")).to_series()
+
+
 def _end_of_step_before(rows: pl.DataFrame, steps: pl.DataFrame, ends: pl.Expr) -> int:
     """When the device finished what was launched before the first step, which then waited behind it.
 
@@ -63,7 +80,7 @@ def _end_of_step_before(rows: pl.DataFrame, steps: pl.DataFrame, ends: pl.Expr) 
     """
     first = steps.row(0, named=True)
     last_moment = first["work_end"] or first["start"]
-    earlier = rows.lazy().filter(pl.col("step").is_null(), last_moment > END)
+    earlier = rows.lazy().filter("holds_step", pl.col("step").is_null(), last_moment > END)
     recorded = earlier.select(END.max()).collect().item()
     if recorded and recorded > first["start"]:
         return recorded

@@ -5,7 +5,7 @@ import pytest
 from pyprof.analysis.measures.step_kinds import bands
 from pyprof.analysis.measures.steps import Steps
 from pyprof.report.data.records import summary_record
-from tests.analysis.made import US, host, kernel, step, summary, text_of
+from tests.analysis.made import US, host, kernel, on_cpu, step, summary, text_of
 
 
 @pytest.mark.parametrize(("starts", "lasts"), [(400, 800), (50, 300), (900, 950)])
@@ -13,6 +13,21 @@ def test_the_first_of_equal_steps_is_as_long_as_the_rest(starts, lasts):
     rows = [kernel(1000 * n + starts, lasts, step=n) for n in range(4)]
     result = summary(rows, steps=[step(n, 1000 * n, 1000 * n + 1000) for n in range(4)])
     assert result[Steps].timing.times_ns == (1000 * US,) * 4
+
+
+@pytest.mark.parametrize("place", [on_cpu, list])
+def test_a_background_threads_work_does_not_stretch_one_step_over_the_next(place):
+    rows = [kernel(1000 * n + 10, 900, step=n, tid=1, path="net") for n in range(4)]
+    rows.append(kernel(500, 2700, "add", step=0, tid=2, stream=9))
+    result = summary(place(rows), steps=[step(n, 1000 * n, 1000 * n + 1000) for n in range(4)])
+    assert result[Steps].timing.times_ns == (1000 * US,) * 4
+
+
+def test_a_step_lasts_until_the_side_stream_of_its_backward_pass_is_done():
+    rows = [kernel(3000 * n + 10, 900, step=n, tid=1, path="net") for n in range(2)]
+    rows += [kernel(3000 * n + 900, 2100, step=n, tid=2, stream=9, dir="bprop") for n in range(2)]
+    result = summary(rows, steps=[step(n, 1000 * n, 1000 * n + 1000) for n in range(2)])
+    assert result[Steps].timing.times_ns == (3000 * US,) * 2
 
 
 def test_the_first_step_keeps_all_its_work():
