@@ -8,14 +8,15 @@ import polars as pl
 from pyprof.model.engine_steps import parse_step, step_among
 from pyprof.model.signature import Tensor, decode_ops
 from pyprof.model.tables import TEXT, decode_list, map_distinct
-from pyprof.prof.formulas.engines.attention import FAMILIES
+from pyprof.prof.formulas.engines.attention import FAMILIES, UNKNOWN_WINDOW
 from pyprof.prof.formulas.engines.forms import family_of, listed_under
 from pyprof.prof.model_config import ModelConfig
 
-_UNLIKE_LAYERS = 1.8  # how many times as long as the quickest layer the slowest takes
+_UNLIKE_LAYERS = 1.2  # Sorted by time, equal layers are each within a few percent of the next.
+_FEWEST_FULL_LAYERS = 2  # One slow layer alone may have met a cold cache, or another kernel.
 _MAY_SLIDE = (
-    "some layers' attention is much quicker than others'; if those have a sliding window, "
-    "their costs are too high until you pass the model's config.json to --config"
+    "some layers' attention is much quicker than others', as with a sliding window, "
+    "so it is not priced until you pass the model's config.json to --config"
 )
 
 
@@ -27,6 +28,12 @@ class Serving(NamedTuple):
 
 def _attention_depth(cell: str | None) -> int | None:
     return next((depth for depth, op in enumerate(decode_ops(cell)) if family_of(op.op) in FAMILIES), None)
+
+
+def _op_and_query(cell: str | None) -> str:
+    """Equal for all the layers of a step, unless a backend gives its prefill and its decode a call each."""
+    op = decode_ops(cell)[_attention_depth(cell) or 0]
+    return repr((op.op, [value.shape for value in op.args or () if isinstance(value, Tensor)][:1]))
 
 
 def _step_range(cell: str | None) -> str | None:
@@ -51,6 +58,7 @@ def serving_of(work: pl.DataFrame, model: ModelConfig | None) -> Serving:
     rows = rows.filter(pl.col("ops").is_in(attending))
     rows = rows.with_columns(
         step_range=map_distinct(rows["ranges"], _step_range),
+        query=map_distinct(rows["ops"], _op_and_query),
         call=pl.col("calls").list.get(
             pl.lit(map_distinct(rows["ops"], _attention_depth, pl.Int32)), null_on_oob=True
         ),
@@ -58,7 +66,7 @@ def serving_of(work: pl.DataFrame, model: ModelConfig | None) -> Serving:
     step = ("pid", "step", "step_range")
     calls = (
         rows.group_by(*step, "call", maintain_order=True)
-        .agg("row", pl.col("duration").sum())
+        .agg("row", pl.col("duration").sum(), pl.col("query").first())
         .with_columns(layer=pl.int_range(pl.len()).over(step), layers=pl.len().over(step))
     )
     calls, doubts = _with_windows(calls, model)
@@ -72,23 +80,38 @@ def serving_of(work: pl.DataFrame, model: ModelConfig | None) -> Serving:
 
 def _with_windows(calls: pl.DataFrame, model: ModelConfig | None) -> tuple[pl.DataFrame, list[str]]:
     """No op records its layer, so a step's nth call is taken as the nth layer's, if the counts agree."""
-    stepped = calls.filter(pl.col("step_range").is_not_null())
     if model is None:
-        times = stepped.group_by("layer").agg(pl.col("duration").median())["duration"].to_list()
-        unlike = len(times) > 1 and max(times) > _UNLIKE_LAYERS * min(times)
-        return calls.with_columns(window=pl.lit(None, pl.Int64)), [_MAY_SLIDE] * unlike
-    layers = len(model.windows)
-    by_layer = pl.col("layer").replace_strict(
-        dict(enumerate(model.windows)), default=None, return_dtype=pl.Int64
-    )
-    # Where all layers are alike, a pipeline stage or a cut-off step needs no counting.
-    fits = pl.col("layers") <= layers if len(set(model.windows)) == 1 else pl.col("layers") == layers
-    misfits = stepped.filter(~fits)["layers"]
+        calls = _with_quick_layers_unknown(calls)
+        return calls, [_MAY_SLIDE] if calls["window"].count() else []
+    windows = [UNKNOWN_WINDOW if window is None else window for window in model.windows]
+    layers = len(windows)
+    by_layer = pl.col("layer").replace_strict(dict(enumerate(windows)), default=None, return_dtype=pl.Int64)
+    if len(set(windows)) == 1:  # A pipeline stage or a cut-off step then needs no counting.
+        return calls.with_columns(window=pl.lit(windows[0], pl.Int64)), []
+    fits = pl.col("layers") == layers
+    misfits = calls.filter(pl.col("step_range").is_not_null(), ~fits)["layers"]
     doubts = [
-        f"--config has {layers} attention layers, but a step has {count} such calls, so no window is applied there"
+        f"--config has {layers} attention layers, but a step has {count} such calls, so their windows are unknown"
         for count in misfits.head(1)
     ]
-    return calls.with_columns(window=pl.when(fits).then(by_layer)), doubts
+    return calls.with_columns(window=pl.when(fits).then(by_layer).otherwise(UNKNOWN_WINDOW)), doubts
+
+
+def _with_quick_layers_unknown(calls: pl.DataFrame) -> pl.DataFrame:
+    """Of calls with equal queries, those of a layer with a sliding window are the quicker ones."""
+    alike = ("layers", "query")
+    layers = (
+        calls.filter(pl.col("step_range").is_not_null())
+        .group_by(*alike, "layer")
+        .agg(pl.col("duration").mean())
+        .sort("duration")
+    )
+    time = pl.col("duration")
+    slower = time.cum_count(reverse=True) - 1
+    is_below_gap = (time.shift(-1) > _UNLIKE_LAYERS * time) & (slower >= _FEWEST_FULL_LAYERS)
+    quick = layers.filter((time <= time.filter(is_below_gap).max()).over(alike))
+    unknown = quick.select(*alike, "layer", window=pl.lit(UNKNOWN_WINDOW, pl.Int64))
+    return calls.join(unknown, [*alike, "layer"], "left", maintain_order="left")
 
 
 def _shards(model: ModelConfig, attending: list[str]) -> int | None:

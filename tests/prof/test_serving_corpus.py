@@ -53,8 +53,9 @@ def test_coverage_times_and_products(corpus, rows_of, name, target):
 
 def test_attention_has_the_published_counts_plus_the_diagonal(rows_of):
     op = "vllm::unified_attention_with_output"
-    assert calls(rows_of(REPLAY), op) == [902_529_024] * 24
-    assert calls(rows_of(PIECEWISE), op) == [65_010_180_096 + 2 * 64 * 64 * 8155] * 24
+    # Without the model's configuration, only the twelve layers that see every key are priced.
+    assert calls(rows_of(REPLAY), op) == [902_529_024] * 12
+    assert calls(rows_of(PIECEWISE), op) == [65_010_180_096 + 2 * 64 * 64 * 8155] * 12
     assert calls(rows_of(SGLANG), "aiter::mha_batch_prefill") == [128_849_018_880 + 2 * 32 * 128 * 15360] * 36
 
 

@@ -323,8 +323,23 @@ def test_each_step_and_layer_has_its_own_lengths(tmp_path):
     windowed = price(capture(*rows), PricingOptions(config=str(config)))
     assert table(windowed, "flops") == [128 * keys for keys in (4, 10, 4, 11)]
     cut_off = price(capture(*rows[1:]), PricingOptions(config=str(config)))
-    assert table(cut_off, "flops") == [128 * keys for keys in (10, 4, 11)]
+    assert table(cut_off, "flops") == [None, 128 * 4, 128 * 11]
     assert any("2 attention layers" in warning for warning in cut_off.warnings)
+
+
+@pytest.mark.parametrize(
+    ("times", "unknown"),
+    [
+        ((100, 103, 98, 101, 99, 102), []),
+        ((300, 103, 98, 101, 99, 102), []),
+        ((70, 100, 72, 103, 69, 99), [0, 2, 4]),
+        ((20, 21, 100, 20, 19, 900), [0, 1, 3, 4]),
+    ],
+)
+def test_layers_that_are_quicker_than_their_like_are_not_counted_as_full_ones(times, unknown):
+    ranges = json.dumps([step_range((), [(1, 10)])])
+    result = priced(*(row(ATTEND, layer(1), ranges=ranges, duration=1000 * time) for time in times))
+    assert table(result, "flops") == [None if place in unknown else 1280 for place in range(6)]
 
 
 def test_each_product_of_experts_goes_to_its_kernel_whatever_else_ran_inside():

@@ -13,6 +13,7 @@ from pyprof.prof.ops.dtypes import element_size, short_name
 from pyprof.prof.ops.tensors import pairs_at_or_below
 
 FAMILIES = ("attention", "decode_attention", "attention_layer")
+UNKNOWN_WINDOW = -1  # The layer may well see only some of the keys, and nothing says how many.
 _NO_LENGTHS = "the lengths of its sequences are data"
 
 
@@ -53,6 +54,10 @@ def _mask(call: Call) -> _Mask:
         causal = call.setting("is_causal", False, doubtful=True)
         return _Mask(int(call.setting("left", -1)), 0 if causal else int(call.setting("right", -1)))
     window = call.context.window
+    if window == UNKNOWN_WINDOW:
+        raise SizeIsData(
+            "its layer may have a sliding window, whose size no op records; pass a --config that gives it"
+        )
     if window:
         call.note(f"this layer has a sliding window of {window}, by --config")
     elif any("sliding" in kernel.lower() for kernel in call.context.kernels):
@@ -105,7 +110,9 @@ def _keys_of_prefill(call: Call, count: int, queries: int, squares: int) -> tupl
     most_queries, most_keys = (call.arguments.get(name) for name in ("max_queries", "max_keys"))
     if not (isinstance(most_queries, int) and isinstance(most_keys, int)):
         call.note(
-            "the step's range doesn't say how much of the prompts was cached; taken as none", doubtful=True
+            "the step's range doesn't say how much of the prompts was cached; "
+            "taken as none, which gives the least work",
+            doubtful=True,
         )
     elif most_keys > most_queries:
         if count > 1 or most_queries != queries:
@@ -128,12 +135,13 @@ def _cost(call: Call, heads: _Heads, mask: _Mask, extents: list[_Extent]) -> Cos
     queries, keys = sum(extent.queries for extent in extents), sum(extent.keys for extent in extents)
     width = element_size(query.dtype)
     token_bytes = heads.count * (heads.size * width + heads.value_size * max(2, width))
+    window = f"window={mask.left + 1}," if mask.left >= 0 else ""
     return Cost(
         flops=2 * heads.count * (heads.size + heads.value_size) * sum(extent.pairs for extent in extents),
         bytes=queries * token_bytes + keys * heads.key_count * heads.cached_bytes,
         params=f"B={sum(extent.sequences for extent in extents)},H={heads.count},Hkv={heads.key_count},"
         f"Q={queries},K={keys},D={heads.size},Dv={heads.value_size},causal={int(mask.right == 0)},"
-        f"{f'window={mask.left + 1},' * (mask.left >= 0)}{short_name(query.dtype)},",
+        f"{window}{short_name(query.dtype)},",
         dtype=query.dtype,
     )
 
