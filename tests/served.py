@@ -106,6 +106,8 @@ class Trace:
             for launches in graphs:
                 self.call("StreamBeginCapture")
                 for launch in launches:
+                    if launch.stream != launches[0].stream:
+                        self.call("StreamWaitEvent")
                     self._launch(launch)
                 self.call("StreamEndCapture")
         return self

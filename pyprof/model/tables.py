@@ -189,9 +189,7 @@ CAPTURED: Schema = {
     "graph": pl.Int64,
     "begun": pl.Int64,  # when its capture began
     "around": TEXT,  # the `ops` round that moment
-    "replays": pl.List(
-        pl.Int64
-    ),  # on a remembered graph's first row: the start and end of each call that replayed it
+    "has_branches": pl.Boolean,  # its graph forks, so the nodes can run in another order
     "from_warm_up": pl.Boolean,  # the kernel and its grid are those of an equal call that ran
     **{name: WORK[name] for name in ("pid", "rank", "graph_size", "kind", "kernel", "grid", "block")},
     **{name: WORK[name] for name in ("ops", "calls", "markers", "node", "node_call", "forward_ops", "dir")},

@@ -26,13 +26,13 @@ class MarkingMode(private.ObservingMode):
         if private.mode_count():
             if any(map(private.mode_of_key, private.TRACING_MODES)):
                 return func(*args, **kwargs)  # Traced, not run.
-        elif types and any(map(_has_own_dispatch, types)):
+        elif types and any(map(has_own_dispatch, types)):
             return NotImplemented  # The subclass goes first, and we see the ops that it really runs.
         op, run = _known.get(id(func)) or _learn(func)
         return run(func, op, args, kwargs, sys._getframe().f_back)
 
 
-def _has_own_dispatch(kind: Any) -> bool:
+def has_own_dispatch(kind: Any) -> bool:
     return kind.__torch_dispatch__ is not private.NO_DISPATCH
 
 
@@ -135,15 +135,15 @@ def _learn(func: Any) -> tuple[Op, Any]:
     elif func.namespace in ("profiler", "prim") or not private.has_any_kernel(func.name()):
         learnt = Op(private.schema_of(func).name), _run_unmarked
     elif running.is_composite(func):
-        learnt = _describe(func), _run_composite
+        learnt = describe(func), _run_composite
     else:
-        learnt = _describe(func), _run_restored if running.calls_other_ops(func) else _run_plain
+        learnt = describe(func), _run_restored if running.calls_other_ops(func) else _run_plain
     _kept.append(func)
     _known[id(func)] = learnt
     return learnt
 
 
-def _describe(func: OpOverload) -> Op:
+def describe(func: OpOverload) -> Op:
     arguments = private.schema_of(func).arguments
     types = [str(argument.type) for argument in arguments]
     scalars: set[Slot] = set()
@@ -187,13 +187,20 @@ MODE = MarkingMode()
 class _SetAside(threading.local):
     def __init__(self) -> None:
         self.modes: list[bool] = []  # For each stretch that `older_torch` keeps ours out of: does it return?
+        self.for_capture: bool | None = None  # While this thread captures a graph: does ours return after it?
 
 
 set_aside = _SetAside()
 
 
+def is_only_mode() -> bool:
+    return private.mode_count() == 1 and private.mode_at(0) is MODE
+
+
 def set_mode_on_this_thread(wanted: bool) -> None:
-    if set_aside.modes:
+    if set_aside.for_capture is not None:
+        set_aside.for_capture = wanted
+    elif set_aside.modes:
         set_aside.modes[0] = wanted
         mode_keys.outlast_open_blocks()
     elif place_mode(wanted) != wanted:

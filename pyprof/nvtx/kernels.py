@@ -51,7 +51,7 @@ def _mark_launches(name: str, op_of: Callable[[Any], Op], patches: Patches, modu
 
     @wraps(launch)
     @never_compiled
-    def run(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+    def run(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
         # torch.profiler names Inductor's launches by itself.
         if not (listeners.ops if op_of is _fused_op else listeners.any) or kwargs.get("warmup"):
             return launch(kernel, *args, **kwargs)

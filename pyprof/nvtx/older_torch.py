@@ -1,6 +1,5 @@
 """What older releases of torch need before a program runs under our dispatch mode as it does without."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +12,6 @@ import torch
 from pyprof.nvtx import private, thread_recording
 from pyprof.nvtx.dispatch import MODE, place_mode, set_aside
 from pyprof.nvtx.patches import Patches
-from pyprof.nvtx.ranges import Close, Label, listeners
 
 
 def mend(patches: Patches) -> None:
@@ -30,8 +28,6 @@ def mend(patches: Patches) -> None:
         patches.while_imported(private.DYNAMO_MODULE, _as_outside_all_ops)
     if private.RELEASE < (2, 10) and torch.distributed.is_available():
         patches.wrap(torch.distributed, "destroy_process_group", _after_letting_workers_finish)
-    if not private.PROFILES_ALL_THREADS:
-        patches.wrap(Label, "open", _telling_of_unrecorded_threads)
 
 
 def _with_a_rule_for_our_mode(dispatch: Callable[..., Any]) -> Callable[..., Any]:
@@ -60,7 +56,10 @@ def _setting_our_mode_aside(switch: Callable[[Any], Any]) -> Callable[[Any], Any
         if before is None and callback is not None:
             set_aside.modes.append(place_mode(False))
         elif before is not None and callback is None and set_aside.modes and set_aside.modes.pop():
-            place_mode(True)
+            if set_aside.for_capture is None:
+                place_mode(True)
+            else:
+                set_aside.for_capture = True
         switch(callback)
         return before
 
@@ -75,27 +74,6 @@ def _as_outside_all_ops() -> Iterator[None]:
     """
     with private.DisableTorchDispatch(), private.EnableTorchFunction(), thread_recording.paused():
         yield
-
-
-def _telling_of_unrecorded_threads(open_label: Callable[..., Close]) -> Callable[..., Close]:
-    has_told = False
-
-    def tell_and_open(*args: Any) -> Close:
-        nonlocal has_told
-        if (
-            listeners.torch
-            and not has_told
-            and private.profiler_of_this_thread() == private.ProfilerType.NONE
-        ):
-            has_told = True
-            print(
-                "pyprof: warning: ops ran on another thread, and torch.profiler records those only from "
-                "torch 2.7; use --collector nsys",
-                file=sys.stderr,
-            )
-        return open_label(*args)
-
-    return tell_and_open
 
 
 def _after_letting_workers_finish(destroy: Callable[..., Any]) -> Callable[..., Any]:

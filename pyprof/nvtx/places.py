@@ -3,6 +3,7 @@
 Nothing in nn.Module is patched or hooked, so torch.compile, torch.fx and fused fast paths see no change.
 """
 
+import inspect
 import os
 import sys
 from collections.abc import Iterator
@@ -129,14 +130,20 @@ def _self_of(frame: FrameType) -> Any:
     code = frame.f_code
     if not code.co_argcount or code.co_varnames[0] != "self":
         return None
-    variables = frame.f_locals
-    owner = variables.get("self")
-    # Before Python 3.13 that was a copy, stored on the frame, which would keep deleted tensors alive.
+    return locals_of(frame).get("self")
+
+
+def locals_of(frame: FrameType) -> dict[str, Any]:
+    """A copy of its variables, which leaves none of them alive once it is dropped."""
+    code, variables = frame.f_code, frame.f_locals
+    copy = dict(variables)
+    # Before Python 3.13 `f_locals` was a snapshot, stored on the frame, which would keep deleted tensors alive.
     # Three references are the frame's, ours and the argument: any more, and the program uses it too.
-    if isinstance(variables, dict) and sys.getrefcount(variables) <= 3 and frame.f_trace is None:
+    is_snapshot = isinstance(variables, dict) and code.co_flags & inspect.CO_OPTIMIZED
+    if is_snapshot and sys.getrefcount(variables) <= 3 and frame.f_trace is None:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             variables.pop(name, None)
-    return owner
+    return copy
 
 
 def _is_module(candidate: Any) -> bool:
@@ -165,7 +172,7 @@ def _module_depth(frames: list[FrameType]) -> int | None:
 
 def _read_stack(frames: list[FrameType], in_backward: bool) -> _Stack:
     module_depth = _module_depth(frames)
-    lines = [f"{frame.f_code.co_filename}:{frame.f_lineno or 0}" for frame in frames if _is_user_code(frame)]
+    lines = [f"{frame.f_code.co_filename}:{frame.f_lineno or 0}" for frame in frames if is_user_code(frame)]
     return _Stack(
         [frame.f_code for frame in frames],
         tuple(reversed(lines[:_MOST_FRAMES])),
@@ -178,7 +185,7 @@ def _source_module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
 
 
-def _is_user_code(frame: FrameType) -> bool:
+def is_user_code(frame: FrameType) -> bool:
     file, module = frame.f_code.co_filename, _source_module(frame)
     generated = not module and file.startswith("<")
     return not (generated or file.startswith(_OUR_FOLDER) or module.partition(".")[0] in _NOT_USER_CODE)

@@ -27,8 +27,6 @@ class Listeners:
     torch = False  # torch.profiler
     emit_nvtx = False  # torch itself is writing its ranges to NVTX
     ops = False  # dispatcher ops are marked, and not only the calls that torch.profiler cannot name
-    graph: Callable[[str], Close] | None = None  # opens a marker in the log of a CUDA graph's capture
-    only_graph = False  # no tool is to get op markers
 
 
 class Tally:
@@ -68,13 +66,8 @@ class Label:
         self._attributes: Any = None
         self._pop = partial(bindings.pop_range, self._domain)
 
-    def open(self, payload: int | None = None, is_logged: bool = False) -> Close:
+    def open(self, payload: int | None = None) -> Close:
         """A label is opened either always with a payload or never."""
-        if listeners.graph and not is_logged:
-            close_in_log = listeners.graph(self.text)
-            return (
-                close_in_log if listeners.only_graph else close_both(self.open(payload, True), close_in_log)
-            )
         if not listeners.torch:
             return self.open_nvtx(payload) if listeners.nvtx else close_nothing
         tally.count += 1

@@ -14,12 +14,13 @@ import torch
 from pyprof.nvtx import annotations, older_torch, private
 from pyprof.nvtx.calls import calls
 from pyprof.nvtx.dispatch import set_mode_on_this_thread
-from pyprof.nvtx.graphs import Graphs
+from pyprof.nvtx.graphs import is_any_capture_open, watch_captures
 from pyprof.nvtx.kernels import mark_kernels
 from pyprof.nvtx.patches import Patches
 from pyprof.nvtx.private import ProfilerType, never_compiled
 from pyprof.nvtx.ranges import listeners, nvtx_tool_attached
 from pyprof.nvtx.subclasses import allow_subclasses
+from pyprof.nvtx.without_mode import register_kernels
 
 
 class _Session:
@@ -34,7 +35,6 @@ class _Session:
         self._while_used = Patches()
         self._while_marking = Patches()
         self._lock = threading.RLock()
-        self._graphs = Graphs(self._refresh)
 
     def join(self, user: object, force: bool = False) -> None:
         with self._lock:
@@ -105,6 +105,11 @@ class _Session:
             self._is_held = False
             self._refresh()
 
+    def hear_of(self, profiler: ProfilerType) -> None:
+        """A recorder has started or stopped something that takes ranges as torch.profiler does."""
+        self._profiler = profiler
+        self._refresh()
+
     def _install(self) -> None:
         self._nvtx_tool = nvtx_tool_attached()
         self._profiler = _running_profiler()
@@ -115,7 +120,8 @@ class _Session:
         patches.wrap(threading.Thread, "_bootstrap_inner", self._marking_thread)
         older_torch.mend(patches)
         allow_subclasses(patches)
-        self._graphs.watch(patches)
+        watch_captures(patches)
+        register_kernels()
 
     def _noticing(self, switch_profiler: Callable[..., Any], starts: bool) -> Callable[..., Any]:
         @wraps(switch_profiler)
@@ -133,7 +139,8 @@ class _Session:
         @wraps(run_thread)
         def run(thread: threading.Thread) -> None:
             # A mode can be added to a thread only from inside it, so it is now or never.
-            set_mode_on_this_thread(bool(self._users) and (listeners.ops or self._nvtx_tool))
+            wanted = bool(self._users) and (listeners.ops or self._nvtx_tool)
+            set_mode_on_this_thread(wanted and not is_any_capture_open())
             try:
                 run_thread(thread)
             finally:
@@ -146,17 +153,12 @@ class _Session:
             if self._is_held:
                 return
             wanted = bool(self._users) and not self._pauses
-            was_marking, tools = listeners.any, (listeners.torch, listeners.nvtx)
+            was_marking = listeners.any
             listeners.emit_nvtx = self._profiler == ProfilerType.NVTX
             listeners.torch = wanted and self._profiler == ProfilerType.KINETO
             listeners.nvtx = wanted and (self._nvtx_tool or self._forced or listeners.emit_nvtx)
             listeners.any = listeners.torch or listeners.nvtx
             listeners.ops = listeners.any and (self.marks_every_op or not self._skips_ops)
-            listeners.only_graph = not listeners.ops
-            if listeners.graph:
-                listeners.any = listeners.ops = True
-            if tools != (listeners.torch, listeners.nvtx):
-                self._graphs.recording_begins()
             if listeners.any != was_marking:
                 calls.reset()
                 self._while_marking.close()

@@ -1,8 +1,9 @@
 """Runs PyTorch's operator samples with and without markers, and compares all that a program can see."""
 
 import re
+import warnings
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,30 +15,21 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import pyprof
 
-# What docs/capture.md lists: the entries, their forms, and what may differ.
+# What docs/markers.md lists: the entries, and what may differ. Only last bits, versions and `_base` may.
+_VERSIONS, _BASES = "new tensors' versions", "bases"
 DOCUMENTED = [
-    (r"(masked\.)?prod|masked_fill", ".*", "gradients, by rounding"),
-    (
-        r"norm\.nuc|linalg\.(svdvals|eigvalsh?|eigvals|cond|norm|matrix_norm).*",
-        "autocast|out=",
-        "values, by rounding",
-    ),
-    (r"linalg\.pinv.*", "autocast", "values.*|kinds"),
-    (r"linalg\.eigh?", "function", "error"),
-    (r"linalg\.matrix_rank.*", "out=", "values"),
-    (
-        r"linalg\.matrix_rank.*|nn\.functional\.(one_hot|linear_cross_entropy).*",
-        ".*",
-        "new tensors' versions",
-    ),
-    (r"nn\.functional\.max_pool1d", "autocast", "aliasing|new tensors' versions"),
-    (r"unsafe_(split|chunk)", "inference_mode", "aliasing"),
-    (r"nn\.functional\.ctc_loss", "function", "nodes"),
+    (r"(masked\.)?(cum)?prod|masked_fill|linalg\.vander", ["gradients, by rounding"]),
+    (r"matmul|__rmatmul__", ["values, by rounding"]),  # of complex numbers
+    (r"linalg\.matrix_rank.*|nn\.functional\.(one_hot|linear_cross_entropy).*", [_VERSIONS]),
+    (r"nn\.functional\.max_pool1d", [_VERSIONS, _BASES]),
+    (r"unsafe_(split|chunk)", [_BASES]),
 ]
-if torch.__version__ < "2.13":
-    DOCUMENTED += [(r"(masked\.)?cumprod|linalg\.vander", ".*", "gradients, by rounding")]
-if torch.__version__ < "2.10":
-    DOCUMENTED += [(r"fft\.i?hfft[2n]", "out=", ".*")]
+DTYPES = (
+    torch.float32,
+    torch.complex64,
+    torch.int64,
+    torch.bool,
+)  # An entry runs in the first that it takes.
 _NEVER_THE_SAME = re.compile("empty|resize_|lstsq")  # They read or give uninitialised memory.
 
 
@@ -112,13 +104,12 @@ def _forms(info):
         yield "bad input", True, partial(_within, nullcontext)
 
 
-def _samples(info, limit):
+def _samples(info, limit, dtypes):
     """Those that torch accepts, and those that it refuses."""
     torch.default_generator.manual_seed(0)
     supported = info.supported_dtypes("cpu")
-    dtypes = [each for each in (torch.float32, torch.complex64, torch.int64, torch.bool) if each in supported]
     good = []
-    for dtype in dtypes[:1]:
+    for dtype in [each for each in dtypes if each in supported][:1]:
         gradients = info.supports_autograd and dtype in (torch.float32, torch.complex64)
         good = list(info.sample_inputs_func(info, "cpu", dtype, gradients))
     bad = (
@@ -183,16 +174,20 @@ def _aliasing(tensors):
     bases = [
         each._is_view() and (id(each._base) not in ids or [ids.index(id(each._base))]) for each in tensors
     ]
-    return [ids.index(each) for each in ids], bases, [each and memories.index(each) for each in memories]
+    return {
+        "identities": [ids.index(each) for each in ids],
+        _BASES: bases,
+        "shared memory": [each and memories.index(each) for each in memories],
+    }
 
 
 def _versions(tensors):
     return [None if each.is_inference() else each._version for each in tensors]
 
 
-def _observe(sample, outcome):
+def _observe(sample, outcome, warned):
     inputs = _inputs(sample)
-    seen = {"inputs' versions": _versions(inputs)}
+    seen = {"inputs' versions": _versions(inputs), "warnings": warned}
     if isinstance(outcome, Exception):
         return seen | {"error": (type(outcome), re.sub(r"0x\w+", "", str(outcome).partition("\n")[0]))}
     results, gradients = outcome
@@ -201,36 +196,51 @@ def _observe(sample, outcome):
         "values": _Values(tree_leaves(results) + inputs),
         "nodes": [_node(each) for each in _tensors(results)],
         "kinds": [_kind(each) for each in (*_tensors(results), *inputs)],
-        "new tensors' versions": _versions(each for each in _tensors(results) if id(each) not in given),
-        "aliasing": _aliasing(inputs + _tensors(results)),
+        _VERSIONS: _versions(each for each in _tensors(results) if id(each) not in given),
+        **_aliasing(inputs + _tensors(results)),
         "gradients": _Values(list(gradients)),
     }
 
 
+@contextmanager
+def _all_warnings():
+    """Also those that torch gives only once."""
+    was_on = torch.is_warn_always_enabled()
+    torch.set_warn_always(True)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield caught
+    finally:
+        torch.set_warn_always(was_on)
+
+
 def _run(cases, marked):
-    samples, outcomes = [copy() for *_, copy in cases], []
+    samples, outcomes, warned = [copy() for *_, copy in cases], [], []
     if marked:
         pyprof.init(force=True)
     try:
         for (_, _, run, _), sample in zip(cases, samples, strict=True):
             torch.default_generator.manual_seed(0)
-            try:
-                outcomes.append(run(sample))
-            except Exception as error:
-                outcomes.append(error.with_traceback(None))
+            with _all_warnings() as caught:
+                try:
+                    outcomes.append(run(sample))
+                except Exception as error:
+                    outcomes.append(error.with_traceback(None))
+            warned.append([(each.category, str(each.message), each.filename, each.lineno) for each in caught])
     finally:
         pyprof.shutdown()
-    return list(map(_observe, samples, outcomes))
+    return list(map(_observe, samples, outcomes, warned))
 
 
 @dataclass
 class Differences:
     runs: Counter = field(default_factory=Counter)  # by form
-    documented: Counter = field(default_factory=Counter)  # by entry
+    documented: Counter = field(default_factory=Counter)  # by entry and kind
     faults: list = field(default_factory=list)
 
-    def compare(self, info, limit=None):
-        good, bad = _samples(info, limit)
+    def compare(self, info, limit=None, dtypes=DTYPES):
+        good, bad = _samples(info, limit, dtypes)
         cases = [
             (form, number, partial(run, info), partial(_copy, sample, gradients))
             for form, gradients, run in _forms(info)
@@ -249,8 +259,8 @@ class Differences:
             return
         if isinstance(without, _Values) and without.is_close_to(within):
             aspect += ", by rounding"
-        if any(all(map(re.fullmatch, patterns, (name, form, aspect))) for patterns in DOCUMENTED):
-            self.documented[name] += 1
+        if any(re.fullmatch(names, name) and aspect in aspects for names, aspects in DOCUMENTED):
+            self.documented[f"{name}: {aspect}"] += 1
         else:
             shown = "" if isinstance(without, _Values) else f": {without} became {within}"
             self.faults.append(f"{name} #{number}, {form}, {aspect}{shown}"[:500])

@@ -1,22 +1,10 @@
 """What needs mending before torch 2.10. These hold on every release."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounter
 
 import pyprof
-
-
-def test_an_op_on_another_thread_is_recorded_or_said_to_be_missing(capsys):
-    x = torch.ones(4, 4)
-    with pyprof.profile() as recording, ThreadPoolExecutor(1) as pool:
-        x + x
-        for _ in range(2):
-            pool.submit(torch.mm, x, x).result()
-    products = recording.result.rows.filter(op="mm").height
-    assert (products, capsys.readouterr().err.count("on another thread")) in [(2, 0), (0, 1)]
 
 
 @pytest.mark.filterwarnings("ignore:.*did not match the marked step")

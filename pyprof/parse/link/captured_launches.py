@@ -17,6 +17,7 @@ from pyprof.parse.link.pyprof_columns import with_pyprofs_columns
 _ROLES = {
     "begin": re.compile(r"StreamBeginCapture"),
     "end": re.compile(r"StreamEndCapture"),
+    "fork": re.compile(r"StreamWaitEvent"),
     "kernel": re.compile(r"Launch(Cooperative)?Kernel"),
     "memcpy": re.compile(r"Memcpy\w*Async"),
     "memset": re.compile(r"Memset\w*Async"),
@@ -46,9 +47,11 @@ def calls_in_captures(events: Events) -> pl.DataFrame:
         graph=begins.cum_sum().cast(pl.Int64),
         is_open=pl.when(begins | ends).then(begins).forward_fill().over("pid"),
     )
+    forks = pl.col("kind") == "fork"
+    calls = calls.filter("is_open").with_columns(has_branches=forks.any().over("graph")).filter(~forks)
     # What ran meanwhile was on a stream outside the capture.
     keys = ["correlation"] if events.work["pid"].has_nulls() else ["pid", "correlation"]
-    calls = calls.filter("is_open").join(events.work, keys, "anti", maintain_order="left")
+    calls = calls.join(events.work, keys, "anti", maintain_order="left")
     details = events.launch_details.unique(["pid", "correlation"], keep="first")
     return calls.join(details, ["pid", "correlation"], "left", maintain_order="left").drop("name", "is_open")
 

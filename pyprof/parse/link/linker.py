@@ -24,7 +24,6 @@ from pyprof.parse.link.notes import apply_notes
 from pyprof.parse.link.phases import with_phases
 from pyprof.parse.link.placing import placed
 from pyprof.parse.link.pyprof_columns import with_pyprofs_columns
-from pyprof.parse.link.remembered_graphs import remembered_launches
 from pyprof.parse.link.spells import spells_of
 from pyprof.parse.link.steps import with_steps
 from pyprof.parse.replay.matching import with_matches
@@ -63,7 +62,6 @@ def link(events: Events) -> Capture:
     """Empties `events` as it goes: its tables are most of the memory."""
     file, warnings, naming = events.file, events.warnings, Warnings()
     apply_notes(events)
-    remembered = remembered_launches(events)
     host, work = side_by_side(lambda: HostRanges(events), lambda: launched_work(events, naming))
     if borrow_from_marked_step(host, warnings):
         events.facts = msgspec.structs.replace(events.facts, timed_without_markers=True)
@@ -79,7 +77,7 @@ def link(events: Events) -> Capture:
     )
 
     attributor = Attributor(host)
-    captured = pl.concat([captured_launches(in_captures, attributor, events), remembered])
+    captured = captured_launches(in_captures, attributor, events)
     why = _ONLY_CAPTURES if why and len(captured) else why
     rows, facts = conform({}, ROWS), events.facts
     if len(work):

@@ -31,13 +31,13 @@ class Graph:
     usual_rows: int | None  # of most of its activations
     around: str | None  # the ops round its capture
     captured_at: tuple[int, int] | None  # the process and time, if that is in the replay's own trace
-    replays: tuple[int, ...]  # the start and end of each call that our recorder saw replay it
+    has_branches: bool
 
 
 def with_warm_up_names(capture: Capture) -> pl.DataFrame:
     """Its captured launches. One without a name takes the name and grid that equal calls ran."""
     captured = capture.captured
-    if not captured.filter(pl.col("graph") >= 0, kind="kernel")["kernel"].has_nulls():
+    if not captured.filter(kind="kernel")["kernel"].has_nulls():
         return captured
     ran = capture.work.filter(~pl.col("replayed"), ~pl.col("matched"), kind="kernel").sort("launch_start")
     seen = defaultdict(set)
@@ -64,11 +64,11 @@ def in_calls(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _jobs(rows: pl.DataFrame) -> list[Hashable]:
     numbered = zip(rows["ops"], rows["kind"], in_calls(rows).iter_rows(), strict=True)
-    return [(op, kind, *call[1:]) if (op := _described_op(cell)) else None for cell, kind, call in numbered]
+    return [(op, kind, *call[1:]) if (op := described_op(cell)) else None for cell, kind, call in numbered]
 
 
 @lru_cache(maxsize=4096)
-def _described_op(cell: str | None) -> str | None:
+def described_op(cell: str | None) -> str | None:
     ops = decode_ops(cell)
     return repr(ops[-1]) if ops and ops[-1].args is not None else None
 
@@ -92,9 +92,7 @@ def graphs_of(captured: pl.DataFrame, first_row: int, is_own: bool) -> Iterator[
             Node._make((*launch, op, job))
             for launch, op, job in zip(launches.iter_rows(), ops, _jobs(rows), strict=True)
         )
-        stated, around, pid, begun, replays = rows.select(
-            "graph_size", "around", "pid", "begun", "replays"
-        ).row(0)
+        stated, around, pid, begun = rows.select("graph_size", "around", "pid", "begun").row(0)
         usual = _usual_rows(rows["ops"])
         yield Graph(
             first_row,
@@ -104,7 +102,7 @@ def graphs_of(captured: pl.DataFrame, first_row: int, is_own: bool) -> Iterator[
             usual,
             around,
             (pid, begun) if is_own else None,
-            tuple(replays or ()),
+            bool(rows["has_branches"][0]),
         )
         first_row += len(rows)
 

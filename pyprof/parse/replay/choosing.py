@@ -25,7 +25,6 @@ class Replay(NamedTuple):
     requests: int | None
     rows_nearby: frozenset[int]  # of the activations of the ops that ran just after it
     own_graphs: int  # how many of this trace's graphs had been captured by then
-    remembered: Graph | None  # the graph that our recorder says it is
 
 
 class Chooser:
@@ -37,11 +36,7 @@ class Chooser:
 
     def candidates(self, replay: Replay) -> tuple[Fits, bool]:
         """The graphs that it can be; and whether some fit its kernels, but are not known to be of its size."""
-        if replay.remembered and (fits := self._best(replay, [replay.remembered])):
-            return fits, False
-        own = [graph for graph in self._graphs if graph.captured_at and not graph.replays][
-            : replay.own_graphs
-        ]
+        own = [graph for graph in self._graphs if graph.captured_at][: replay.own_graphs]
         graphs = own + [graph for graph in self._graphs if not graph.captured_at]
         alike = [graph for graph in graphs if replay.around and graph.around == replay.around]
         if fits := self._best(replay, alike):

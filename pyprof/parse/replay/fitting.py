@@ -67,9 +67,11 @@ def fit(replay: Sequence[Ran], graph: Graph, in_capture_order: bool) -> Fit | No
     is_unfounded = named + resembling < LEAST_RESEMBLING * (named + len(guessed)) and not graph.captured_at
     if len(wrong) > MOST_DOUBTFUL * len(nodes) or is_unfounded or not any(choices):
         return None
+    # Branches run in any order, so there a place tells nothing.
+    unknown = wrong | set(guessed) if graph.has_branches and not in_capture_order else wrong
     whole: list[Choices] = [()] * len(replay)
     for kept, (place, options) in enumerate(zip(places, choices, strict=True)):
-        whole[place] = () if kept in wrong else tuple(numbers[option] for option in options)
+        whole[place] = () if kept in unknown else tuple(numbers[option] for option in options)
     return Fit(whole, differ + len(wrong), 2 * compared > counts[1]["kernel"], len(guessed) > named)
 
 

@@ -16,6 +16,7 @@ from pyprof.parse.arrays import Flags, Ints, changes, list_cell, row_hashes, row
 from pyprof.parse.replay.captured_graphs import (
     Graph,
     activation_rows,
+    described_op,
     graphs_of,
     in_calls,
     with_warm_up_names,
@@ -47,7 +48,7 @@ _BY_PLACE = (
 
 def with_captures(capture: Capture, others: Sequence[pl.DataFrame]) -> Capture:
     """`others` has the captured launches of other files. The trace's own are used too."""
-    own = [with_warm_up_names(capture)] if len(capture.captured) else []
+    own = [with_warm_up_names(capture)] if _own_captures_say_more(capture) else []
     if not (own or others) or not capture.work.select(IS_NODE.any()).item():
         return capture
     tables = own + list(others)
@@ -74,8 +75,17 @@ def with_captures(capture: Capture, others: Sequence[pl.DataFrame]) -> Capture:
         row, answer, replay = map(np.concatenate, (rows, answers, replay_numbers))
         odd = nodes.odd_calls(answer[:, 0], work["short_name"].gather(row), replay)
         warnings.add(_UNSURE, int(odd.sum()))
-        work = _borrow(work, nodes.table, row, np.where(odd[:, None], -1, answer), replay)
+        # What a kernel has from an eager step gives way only to a launch whose arguments are known.
+        says_less = work["matched"].gather(row).to_numpy() & ~nodes.is_described[answer[:, 0]]
+        work = _borrow(work, nodes.table, row, np.where((odd | says_less)[:, None], -1, answer), replay)
     return replace(capture, work=work, warnings=warnings)
+
+
+def _own_captures_say_more(capture: Capture) -> bool:
+    """Our recorder marks no op during a capture, so an eager step may have told all that there is."""
+    ops = capture.captured["ops"].drop_nulls().unique()
+    is_unmatched = IS_NODE & ~pl.col("matched") & (pl.col("kind") == "kernel")
+    return any(map(described_op, ops)) or (len(ops) > 0 and capture.work.select(is_unmatched.any()).item())
 
 
 class _Nodes:
@@ -87,6 +97,7 @@ class _Nodes:
         self._marks = np.stack([row_hashes(self.table.select(group)) for group in groups], axis=1)
         self._calls = self.table["call"].fill_null(-1).to_numpy()
         self._counts = self.table["count"].to_numpy()
+        self.is_described = map_distinct(self.table["ops"], described_op).is_not_null().to_numpy()
         self._is_kernel = (self.table["kind"] == "kernel").to_numpy()
 
     def agreed(self, fits: Fits) -> Ints:
@@ -151,7 +162,7 @@ def _answers(
         if key not in agreed:
             agreed[key] = nodes.agreed(fits)
         warnings.add(_UNSURE, int((is_kernel & (agreed[key][:, 0] < 0)).sum()))
-        warnings.add(_BY_PLACE, any(each.by_place and not graph.replays for graph, each in fits.items()))
+        warnings.add(_BY_PLACE, any(each.by_place for each in fits.values()))
         yield rows, agreed[key]
 
 
@@ -177,13 +188,7 @@ def _replays(process: pl.DataFrame, graphs: list[Graph]) -> Iterator[tuple[Ints,
     )
     nearby = _rows_nearby(process, launch[firsts])
     heads = rows[firsts].select("by_id", pl.when(~pl.col("matched")).then("ops"), "ranges", "launch_start")
-    own_begins = [graph.captured_at[1] for graph in graphs if graph.captured_at and not graph.replays]
-    remembered = {
-        moment: graph
-        for graph in graphs
-        for start, stop in np.searchsorted(launch[firsts], np.array(graph.replays, np.int64)).reshape(-1, 2)
-        for moment in launch[firsts[start:stop]].tolist()
-    }
+    own_begins = [graph.captured_at[1] for graph in graphs if graph.captured_at]
     known: dict[object, Replay] = {}
     sequences: dict[bytes, tuple[Ran, ...]] = {}
     bounds = zip(firsts, [*firsts[1:], len(rows)], strict=True)
@@ -198,14 +203,7 @@ def _replays(process: pl.DataFrame, graphs: list[Graph]) -> Iterator[tuple[Ints,
             )
         step = step_among(decode_list(ranges))
         counts = (step.tokens, step.requests) if step else (None, None)
-        facts: tuple[Any, ...] = (
-            by_id,
-            around,
-            *counts,
-            rows_nearby,
-            bisect_left(own_begins, moment),
-            remembered.get(moment),
-        )
+        facts: tuple[Any, ...] = (by_id, around, *counts, rows_nearby, bisect_left(own_begins, moment))
         if (mark, facts) not in known:
             known[mark, facts] = Replay(sequences[mark], *facts)
         yield numbers[first:stop], is_kernel[first:stop], known[mark, facts]

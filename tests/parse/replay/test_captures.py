@@ -276,3 +276,33 @@ def test_real_pieces_match_launch_for_launch(corpus):
         .rows()
     ):
         assert decode_ops(cell)[-1].op == kernel
+
+
+def test_nameless_launches_of_a_graph_that_forks_are_not_paired_by_order(match):
+    """The two products are captured on two streams, and the driver runs them on one, in the other order."""
+    norm, up, gelu, down, mul = layer(8, 0)
+    start = Trace("cuda").capture([norm, up, down._replace(stream=9), gelu, mul])
+    assert found(match(Trace("cuda").replay([norm, down, up, gelu, mul]), start)) == [None] * 5
+
+
+@pytest.mark.parametrize("captured_ops", ["without shapes", "absent"])
+def test_a_capture_without_markers_leaves_replays_what_an_eager_step_gave_them(tmp_path, captured_ops):
+    trace = Trace("cuda").eager(model(8)).wait()
+    first = len(trace.events)
+    trace.capture(model(8))
+    for event in trace.events[first:]:
+        if event["cat"] == "cpu_op":
+            event.update({"args": {}} if captured_ops == "without shapes" else {"cat": "python_function"})
+    capture = read(trace.replay(model(8)).write(tmp_path / "own.json"))
+    assert (found(capture), said(capture)) == (truth(model(8)), "")
+
+
+def test_a_trace_with_an_earlier_releases_notes_of_graph_nodes_still_opens(tmp_path):
+    node = "pyprof/1 {'note':'node','numbers':[0,0,0,0],'paths':['k','3,1,1','128,1,1','pyprof/1 {}']}"
+    trace = Trace("cuda").eager(model(8)).wait()
+    with trace.range(node, "cpu_op"):
+        pass
+    with trace.range("pyprof/1 {'note':'replay','numbers':[0]}", "cpu_op"):
+        trace.replay(model(8))
+    capture = read(trace.write(tmp_path / "old.json"))
+    assert (found(capture), said(capture)) == (truth(model(8)), "")

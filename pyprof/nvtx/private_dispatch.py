@@ -1,0 +1,7 @@
+"""The private names of torch that only the dispatch mode and its exceptions use."""
+
+from pyprof.nvtx.private import RELEASE
+
+TENSOR_BASE_NAMES = frozenset({"TensorBase", "_TensorBase"})
+# Their `out=` forms are declared so that torch takes the first argument for the result on the way out of a mode.
+FFT_OUT_IS_MISTAKEN = RELEASE < (2, 10)
