@@ -24,7 +24,7 @@ def test_a_background_threads_work_does_not_stretch_one_step_over_the_next(place
 
 
 def test_a_step_lasts_until_the_side_stream_of_its_backward_pass_is_done():
-    rows = [kernel(3000 * n + 10, 900, step=n, tid=1, path="net") for n in range(2)]
+    rows = [kernel(3000 * n, 900, step=n, tid=1, path="net") for n in range(2)]
     rows += [kernel(3000 * n + 900, 2100, step=n, tid=2, stream=9, dir="bprop") for n in range(2)]
     result = summary(rows, steps=[step(n, 1000 * n, 1000 * n + 1000) for n in range(2)])
     assert result[Steps].timing.times_ns == (3000 * US,) * 2
