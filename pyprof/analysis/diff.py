@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
+from pyprof.analysis import doubts
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.devices import Devices
 from pyprof.analysis.measures.groups import ByName, Groups
@@ -90,6 +91,9 @@ class Diff:
     notes: list[str]
     memory: MemoryDiff | None = None
     fastest_change: float | None = None  # of the runs' fastest steps, if that is beyond their own noise
+    doubts: list[str] = field(default_factory=list)  # why the times and counts can't be compared
+    idle_filters: list[str] = field(default_factory=list)  # about values of filters that match nothing
+    only_one_has_steps: str | None = None  # old or new
 
     @property
     def delta_ns(self) -> float:
@@ -101,6 +105,8 @@ class Diff:
 
     @property
     def verdict(self) -> str:
+        if self.doubts:
+            return "unknown"
         if not self.delta_ns:
             return "same"
         if not (self.is_beyond_noise or self.delta_ns * (self.fastest_change or 0) > 0):
@@ -142,15 +148,13 @@ def _is_noise(old_ns: float, new_ns: float, noise_ns: float | None) -> bool:
 def compare(summarise: Callable[[int, bool], Summary]) -> Diff:
     """`summarise(side, per_step)` gives side 0, the old, or side 1, with `Request.noise`."""
     old, new = summarise(0, True), summarise(1, True)
-    if old.has_work != new.has_work:
-        empty = new if old.has_work else old
-        raise PyprofError(f"{empty.run.files[0]}: has no work to compare")
-    notes = []
+    memory = compare_memory(old, new)
+    if old.has_work != new.has_work and not memory:
+        raise PyprofError(f"one run has no work to compare: {next(doubts.about_work(old, new))}")
+    notes, with_steps = [], None
     if old.per_step != new.per_step:
-        notes.append(
-            f"Only the {'old' if old.per_step else 'new'} run has whole steps, so whole captures are "
-            "compared."
-        )
+        with_steps = "old" if old.per_step else "new"
+        notes.append(f"Only the {with_steps} run has whole steps, so whole captures are compared.")
         old, new = (summarise(0, False), new) if old.per_step else (old, summarise(1, False))
     elif not old.per_step and old.has_work:
         notes.append("Neither run has whole steps, so whole captures are compared.")
@@ -165,6 +169,7 @@ def compare(summarise: Callable[[int, bool], Summary]) -> Diff:
         ]
     key = old.request.keys[0]
     ids = [[finding.id for finding in summary[Findings]] for summary in (old, new)]
+    unsound = [*doubts.about_recordings(old, new), *doubts.about_work(old, new)]
     return Diff(
         key=key,
         per_step=old.per_step,
@@ -176,8 +181,11 @@ def compare(summarise: Callable[[int, bool], Summary]) -> Diff:
         findings_gone=[name for name in ids[0] if name not in ids[1]],
         findings_new=[name for name in ids[1] if name not in ids[0]],
         notes=notes + _cautions(old, new),
-        memory=compare_memory(old, new),
+        memory=memory,
         fastest_change=_fastest_change(old, new, measure),
+        doubts=list(dict.fromkeys(unsound)),
+        idle_filters=list(doubts.about_filters(old, new)),
+        only_one_has_steps=with_steps,
     )
 
 

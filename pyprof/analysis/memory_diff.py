@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from pyprof.analysis import doubts
 from pyprof.analysis.measures.memory import Memory, Peak
 from pyprof.analysis.request import MemoryRequest
 from pyprof.analysis.summary import Summary
@@ -14,6 +15,8 @@ class MemoryDiff(NamedTuple):
     old: Peak
     new: Peak
     kinds: dict[str, int]  # the change of each, largest first; empty if they were not told in the same way
+    doubts: list[str]  # why the peaks can't be compared
+    may_be_higher: list[str]  # why the new peak is only a lower bound
 
     @property
     def delta_bytes(self) -> int:
@@ -41,4 +44,5 @@ def compare_memory(old: Summary, new: Summary) -> MemoryDiff | None:
     changed = sorted(
         ((kind, count) for kind, count in kinds.items() if count), key=lambda each: -abs(each[1])
     )
-    return MemoryDiff(before.peaks[0], after.peaks[0], dict(changed))
+    unsound = [*doubts.about_recordings(old, new), *doubts.about_memory(old, new), *doubts.about_peak(old)]
+    return MemoryDiff(before.peaks[0], after.peaks[0], dict(changed), unsound, list(doubts.about_peak(new)))

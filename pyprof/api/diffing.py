@@ -11,9 +11,10 @@ from pyprof.analysis.gate import Limits
 from pyprof.analysis.memory_diff import BY_KIND
 from pyprof.analysis.request import Request
 from pyprof.api.loading import Profile, opened, selection_of
+from pyprof.model.errors import PyprofError
 from pyprof.prof.pricing import PricingOptions
 from pyprof.report.data.records import diff_record
-from pyprof.report.text.diff import regression_texts, render_diff
+from pyprof.report.text.diff import regression_texts, render_diff, unchecked_texts
 from pyprof.report.text.page import Page
 
 
@@ -33,7 +34,10 @@ def diff(
     fail_over_kernels: float | None = None,
     fail_on_new_finding: bool = False,
 ) -> "DiffView":
-    """Each side is what `load` takes or gives, a `profile` or a `benchmark`. Options are those of `pyprof diff`."""
+    """Each side is what `load` takes or gives, a `profile` or a `benchmark`. Options are those of `pyprof diff`.
+
+    A limit that can't be checked raises PyprofError, which also names the regressions that the others found.
+    """
     results = (getattr(side, "result", side) for side in (old, new))
     sides = [each if isinstance(each, Profile) else opened(each, PricingOptions()) for each in results]
     request = Request((by,), selection_of(step, phase, module, None, op), noise=True, memory=BY_KIND)
@@ -41,7 +45,10 @@ def diff(
     limits = Limits(
         fail_over, fail_over_memory, fail_over_flops, fail_over_bytes, fail_over_kernels, fail_on_new_finding
     )
-    return DiffView(compared, limits)
+    view = DiffView(compared, limits)
+    if unchecked := unchecked_texts(compared, limits):
+        raise PyprofError("\n".join([*unchecked, *(f"regression: {text}" for text in view.regressions)]))
+    return view
 
 
 class DiffView:

@@ -19,6 +19,7 @@ from pyprof.model.errors import UsageError
 from pyprof.model.output import printable
 from pyprof.model.tables import Capture
 from pyprof.parse.reading import read
+from pyprof.pipeline.files_read import files_read
 from pyprof.pipeline.inputs import Inputs
 from pyprof.pipeline.summarising import summarise_files
 from pyprof.prof.model_config import load_config
@@ -218,16 +219,16 @@ class Profile:
     ) -> None:
         """Write what `pyprof report` writes."""
         request, scenario = Request(per_step=per_step), _scenario(faster, fix)
-        write_report(
-            os.fspath(path), list(self._paths), lambda: self._told_of, request, scenario, _targets(on)
-        )
+        inputs = files_read(list(self._paths), self._pricing, _targets(on))
+        write_report(os.fspath(path), inputs, lambda: self._told_of, request, scenario, _targets(on))
 
     def timeline(self, path: PathLike) -> None:
         """Write what `pyprof timeline` writes. That is of one file."""
         if len(self._paths) > 1:
             raise UsageError("a timeline is of one file; load that alone")
         (file,) = self._paths
-        write_timeline_file(os.fspath(path), file, lambda: self._capture or self._priced(file))
+        inputs = files_read([file], self._pricing)
+        write_timeline_file(os.fspath(path), inputs, lambda: self._capture or self._priced(file))
 
     def _summarise(self, request: Request) -> Summary:
         if self._capture:

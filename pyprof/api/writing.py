@@ -1,7 +1,7 @@
 """Writes the report and the timeline, for the commands and for Python alike. A bad path is refused before any work."""
 
 import gzip
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import IO, cast
 
@@ -15,7 +15,7 @@ from pyprof.parse.overwriting import check_replaceable
 
 def write_report(
     output: str,
-    inputs: Sequence[str],
+    inputs: Iterable[str],
     open_inputs: Callable[[], Callable[[Request], Summary]],
     request: Request,
     scenario: Scenario,
@@ -39,11 +39,11 @@ def write_report(
     return summary
 
 
-def write_timeline_file(output: str, file: str, priced: Callable[[], Capture]) -> Capture:
+def write_timeline_file(output: str, inputs: Iterable[str], priced: Callable[[], Capture]) -> Capture:
     from pyprof.report.perfetto.timeline import write_timeline
 
     check_replaceable(output)
-    with whole_file(output, [file]) as scratch:
+    with whole_file(output, inputs) as scratch:
         capture = priced()
         with gzip.open(scratch, "wb", 1) if output.endswith(".gz") else scratch.open("wb") as stream:
             write_timeline(capture, cast(IO[bytes], stream))

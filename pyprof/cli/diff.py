@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     from pyprof.analysis.gate import Limits
     from pyprof.analysis.memory_diff import BY_KIND
     from pyprof.report.data.records import diff_record
-    from pyprof.report.text.diff import outcome, regression_texts, render_diff
+    from pyprof.report.text.diff import outcome, regression_texts, render_diff, unchecked_texts
     from pyprof.report.text.page import Page
 
     paths = (args.old, args.new)
@@ -76,13 +76,17 @@ def run(args: argparse.Namespace) -> int:
     code = max(tell_problems(diff.old.summary), tell_problems(diff.new.summary))
     counts = (args.fail_over_flops, args.fail_over_bytes, args.fail_over_kernels)
     limits = Limits(args.fail_over, args.fail_over_memory, *counts, args.fail_on_new_finding)
-    regressions = regression_texts(diff, limits)
+    regressions, unchecked = regression_texts(diff, limits), unchecked_texts(diff, limits)
     if args.json:
         print(json.dumps(diff_record(diff, limits, args.top), indent=1))
     else:
         print(render_diff(diff, Page.for_stdout(), args.top))
     for text in regressions:
         tell(f"regression: {text}")
+    for text in unchecked:
+        tell(f"error: {text}")
+    if unchecked:
+        return 1
     if args.fail_over is not None and diff.is_over(args.fail_over) and not diff.exceeds(args.fail_over):
         more = "runs" if diff.new.runs > 1 else "steps"
         tell(f"warning: {outcome(diff)}; record more {more} to hold a limit of {args.fail_over:g}%")

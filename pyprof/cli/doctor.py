@@ -14,7 +14,7 @@ from typing import Any
 
 import pyprof
 from pyprof.model.errors import PyprofError, UsageError
-from pyprof.model.output import printable
+from pyprof.model.output import is_stdout, printable
 
 _PACKAGES = ("torch", "nvtx", "polars", "cxxfilt")
 _NEWEST_FOR_NVPROF = [7, 5]
@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
         return 0
     if args.output and args.self_test is not True:
         raise UsageError("-o goes with --calibrate, or with --self-test when it records")
+    if args.output and is_stdout(args.output):
+        raise UsageError("the self-test reads its archive back, so it can't go to stdout; name a file")
     if args.self_test is not None:
         from pyprof.cli.self_test.command import check, record_and_check
 

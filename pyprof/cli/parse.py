@@ -5,6 +5,8 @@ import sys
 
 from pyprof.cli.messages import tell, tell_about
 from pyprof.cli.options import add_capture_argument
+from pyprof.model.output import is_stdout
+from pyprof.prof.options import PricingOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--copies", action="store_true", help="list copies and memsets too")
     parser.add_argument(
-        "-o", "--output", metavar="OUT", help="a .dict, .jsonl or .parquet file (default: .dict on stdout)"
+        "-o",
+        "--output",
+        default="-",
+        metavar="OUT",
+        help="a .dict, .jsonl or .parquet file (default: -, which is .dict on stdout)",
     )
     add_capture_argument(parser)
 
@@ -22,24 +28,26 @@ def run(args: argparse.Namespace) -> int:
     from pyprof.model.tables import COPY_KINDS
     from pyprof.parse.reading import read
     from pyprof.parse.records import writing as records
+    from pyprof.pipeline.files_read import files_read
 
-    if args.output:
+    if not is_stdout(args.output):
         records.check_output(args.output)
     capture = read(args.file, captures=args.capture)
     tell_about(capture)
-    if args.output:
-        records.write(capture, args.output, args.copies)
-    else:
+    if is_stdout(args.output):
         records.write_text(capture, sys.stdout.buffer, ".dict", args.copies)
+    else:
+        inputs = files_read([args.file], PricingOptions(captures=tuple(args.capture)))
+        records.write(capture, args.output, args.copies, inputs)
+    if len(capture.captured) and not capture.work["replayed"].any():
+        tell(f"warning: {capture.file}: records don't hold its captured graphs, so keep it for --capture")
     counts = dict(capture.work["kind"].value_counts(sort=True).rows())
     if counts:
         found = ", ".join(
             f"{count:,} {kind}"
             for kind, count in sorted(counts.items(), key=lambda item: item[0] in COPY_KINDS)
         )
-        listed = (
-            args.copies or (args.output or "").endswith(".parquet") or not counts.keys() & set(COPY_KINDS)
-        )
+        listed = args.copies or args.output.endswith(".parquet") or not counts.keys() & set(COPY_KINDS)
         tell(
             f"{capture.file}: found {found} rows{'' if listed else '; --copies lists copies and memsets too'}"
         )

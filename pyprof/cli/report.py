@@ -7,16 +7,20 @@ from pyprof.cli.options import (
     add_change_arguments,
     add_files_argument,
     add_shared_arguments,
+    pricing_options,
     request_of,
     scenario_of,
     summariser,
     tell_problems,
 )
+from pyprof.model.output import is_stdout
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_files_argument(parser)
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="such as report.html")
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="OUT", help="such as report.html; - is stdout"
+    )
     parser.add_argument(
         "--per-step",
         action="store_true",
@@ -28,16 +32,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from pyprof.api.writing import write_report
+    from pyprof.pipeline.files_read import files_read
 
     predicts = bool(args.on or args.faster or args.fix)
     summary = write_report(
         args.output,
-        args.files,
+        files_read(args.files, pricing_options(args), args.on),
         lambda: summariser(args.files, args, asked_again=predicts),
         request_of(args, ("op",), args.per_step),
         scenario_of(args),
         args.on,
     )
     code = tell_problems(summary)
-    tell(f"wrote {args.output}")
+    if not is_stdout(args.output):
+        tell(f"wrote {args.output}")
     return code

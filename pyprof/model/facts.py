@@ -5,6 +5,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+# A share of the launches. Whole real traces lack up to 0.5% of their kernels, launched as the profiler stopped.
+NOTABLE_LOSS = 0.02
 
 
 class Timings(Struct, frozen=True):
@@ -21,6 +23,7 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     unfinished: tuple[str, ...] = ()  # oneDNN primitives that never ended
     benchmark: Timings | None = None
     copies_left_out: int = 0  # copies and memsets that a record file lacks, so that idle time is overstated
+    lost_launches: int = 0  # kernels that were launched and not recorded
     allocations_untimed: bool = False  # their `start` only gives their order
     expandable_segments: bool = False  # the allocator is known to use them
     timed_without_markers: bool = False  # modules and lines are borrowed from a marked step

@@ -2,6 +2,9 @@
 
 import os
 import re
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,16 +16,30 @@ _CONTROL = re.compile(CONTROL_CHARACTERS)
 _NUMBER_OR_DASH = re.compile(r"-|[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
 
 
+def is_stdout(path: str | Path) -> bool:
+    """Only as typed, since a Path spells `./-` as `-` too. A file that stdout leads to is written to, not replaced."""
+    return path in ("-", "/dev/stdout")
+
+
 @contextmanager
 def whole_file(path: str | Path, inputs: Iterable[str | Path] = ()) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` when the block ends well. Refuses to replace an input."""
+    if is_stdout(path):
+        with tempfile.TemporaryDirectory(prefix="pyprof-") as folder:
+            yield Path(folder, "output")
+            if not hasattr(sys.stdout, "buffer"):
+                raise PyprofError("this stdout takes no bytes, as in a notebook; name an output file")
+            sys.stdout.flush()
+            with open(Path(folder, "output"), "rb") as written:
+                shutil.copyfileobj(written, sys.stdout.buffer)
+        return
     target = Path(path)
     if target.exists():
         if any(os.path.exists(source) and target.samefile(source) for source in inputs):
             raise PyprofError(f"{path}: is also an input; choose another output file")
         if target.is_dir():
             raise PyprofError(f"{path}: is a folder; name an output file")
-        if not target.is_file():  # a pipe or /dev/stdout can only be written to
+        if not target.is_file():  # a pipe or a device can only be written to
             yield target
             return
     target = target.resolve()

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pyprof.model.errors import InputError, PyprofError
 from pyprof.model.marker import FAMILY
+from pyprof.model.output import is_stdout
 from pyprof.parse.formats import GLANCE, RECORDS, Format, contains, format_of, holds_a_capture
 from pyprof.parse.packing import other_packer
 from pyprof.parse.source import Source, open_source
@@ -21,8 +22,10 @@ Output = Literal["recording", "records", "view"]
 
 def check_replaceable(path: str | Path, output: Output = "view") -> None:
     """A recording may replace one of ours, and records ours. Nothing else that a profiler wrote is replaced."""
-    if not os.path.isfile(path):
+    if is_stdout(path) or not os.path.isfile(path):
         return
+    if os.path.realpath(path).endswith(".py"):  # a script or a file of formulas may import it
+        raise PyprofError(f"{path}: is Python source, so it is not overwritten; name another output")
     try:
         with open_source(os.path.abspath(path), block=GLANCE) as source:
             found = _what_would_be_lost(source, output)

@@ -8,6 +8,7 @@ from pyprof.model.errors import InputError
 from pyprof.model.facts import Facts
 from pyprof.model.tables import WORK, Capture, conform
 from pyprof.parse.collection import Collection
+from pyprof.parse.events import Events
 from pyprof.parse.formats import ONEDNN, Format, format_of
 from pyprof.parse.packing import other_packer
 from pyprof.parse.readers.cupti import nsys_report
@@ -101,10 +102,9 @@ def _read(source: Source, its_format: Format) -> Capture:
 
         return dict_reader.read(source)
     if its_format is Format.JSON:
-        from pyprof.parse.link.linker import link
         from pyprof.parse.readers.kineto import trace as kineto
 
-        return link(kineto.read(source))
+        return _linked(kineto.read(source))
     if its_format is Format.TABLE:
         raise InputError(source.name, _TABLE)
     if its_format is Format.TIMELINE:
@@ -122,7 +122,6 @@ def _read(source: Source, its_format: Format) -> Capture:
 
 
 def _read_database(path: Path, name: str) -> Capture:
-    from pyprof.parse.link.linker import link
     from pyprof.parse.readers.cupti import nsys, nvprof
     from pyprof.parse.readers.cupti.database import open_database
 
@@ -131,4 +130,12 @@ def _read_database(path: Path, name: str) -> Capture:
         if reader is None:
             raise InputError(name, "is an SQLite database, but not from Nsight Systems or nvprof")
         events = reader.read(database, name)
-    return link(events)
+    return _linked(events)
+
+
+def _linked(events: Events) -> Capture:
+    from pyprof.parse.link.linker import link
+    from pyprof.parse.lost_work import Launches
+
+    launches = Launches(events)
+    return launches.accounted_for(link(events))

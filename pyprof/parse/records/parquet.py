@@ -1,5 +1,6 @@
 """Records as Parquet. Everything is in columns, because other libraries drop the metadata when they save."""
 
+import math
 from pathlib import Path
 
 import polars as pl
@@ -7,25 +8,29 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pyprof.model.errors import InputError, Warnings
-from pyprof.model.tables import SIDE_TABLES, TEXT, WORK, Capture, known_columns
+from pyprof.model.tables import ALLOCATIONS, SIDE_TABLES, TEXT, WORK, Capture, conform, known_columns
 from pyprof.parse.records.assembly import LACKS_COPY_COLUMNS, assemble
-from pyprof.parse.records.description import IN_DESCRIPTION, describe, pieces
+from pyprof.parse.records.description import IN_DESCRIPTION, describe, pieces, restore
 from pyprof.parse.records.fields import CAPTURE_KEY, FAULTS, VERSION, VERSION_KEY, check_version, typed
 from pyprof.parse.source import MAX_LINE
 
 _GROUP_ROWS = 125_000
 _FEW_ROWS = 2_000_000
 _MAX_RATIO = 500
+_ALLOCATIONS_PER_BLANK_ROW = 10_000
 
 
 def write(capture: Capture, path: Path) -> None:
-    rows = len(capture.work)
+    work = capture.work
+    if work.is_empty():  # the metadata could not hold a long history of memory, so blank rows carry it
+        work = work.clear(math.ceil(len(capture.allocations) / _ALLOCATIONS_PER_BLANK_ROW))
+    rows = len(work)
     columns = [pl.Series(CAPTURE_KEY, [describe(capture, ())])]
     for name in SIDE_TABLES:
         table = getattr(capture, name).cast({pl.Categorical: pl.String})
         lists = [piece.to_struct(name).implode() for piece in pieces(table, rows)]
         columns.append(pl.concat([pl.Series(name, [], pl.List(pl.Struct(table.schema))), *lists]))
-    stored = capture.work.select(
+    stored = work.select(
         *WORK,
         pl.lit(VERSION).alias(VERSION_KEY),
         *(column.extend_constant(None, rows).head(rows) for column in columns),
@@ -34,6 +39,7 @@ def write(capture: Capture, path: Path) -> None:
     metadata = {VERSION_KEY: str(VERSION), CAPTURE_KEY: description}
     schema = stored.clear().to_arrow().schema.with_metadata(metadata)
     texts = [name for name, dtype in WORK.items() if dtype == TEXT]
+    texts += [f"allocations.list.element.{name}" for name, dtype in ALLOCATIONS.items() if dtype == TEXT]
     options = {"compression": "zstd", "use_dictionary": texts, "write_page_checksum": True}
     with path.open("wb") as stream, pq.ParquetWriter(stream, schema, **options) as writer:
         for group in stored.iter_slices(_GROUP_ROWS):
@@ -59,6 +65,8 @@ def read(path: Path, name: str) -> Capture:
     except (pa.ArrowException, OSError, *FAULTS) as error:
         raise InputError(name, "is a Parquet file that is cut off or damaged") from error
     descriptions = stored[CAPTURE_KEY].drop_nulls().to_list() or [metadata.get(CAPTURE_KEY.encode())]
+    if len(stored) and not any(stored[column].count() for column in WORK):
+        return restore(name, conform({}, WORK), stored, descriptions, warnings)
     return assemble(name, stored, descriptions, warnings)
 
 

@@ -1,15 +1,15 @@
 """Writes a capture as `.dict`, `.jsonl` or `.parquet` records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
 import msgspec
 import polars as pl
 
-from pyprof.model.errors import UsageError
+from pyprof.model.errors import InputError, UsageError
 from pyprof.model.output import whole_file
 from pyprof.model.progress import progress
 from pyprof.model.signature import compact_json
@@ -18,9 +18,11 @@ from pyprof.parse.overwriting import check_replaceable
 from pyprof.parse.records.description import IN_DESCRIPTION, describe, pieces
 from pyprof.parse.records.fields import BATCH_ROWS, CAPTURE_KEY
 from pyprof.parse.records.lines import dict_lines, json_lines
+from pyprof.parse.source import MAX_LINE
 
 _ROWS_PER_WRITE = 500  # small enough to stay in the cache
-_MAX_PIECE_ROWS = 200_000  # keeps a line within what we read; a reader warns of the rest
+_MAX_PIECE_ROWS = 200_000  # keeps a line within what we read
+_USE_PARQUET = "write it with -o NAME.parquet"
 SUFFIXES = (".dict", ".jsonl", ".parquet")
 
 
@@ -30,14 +32,15 @@ def check_output(path: str | Path) -> None:
     check_replaceable(path, "records")
 
 
-def write(capture: Capture, path: str | Path, copies: bool = True) -> None:
-    """The format goes by the name. Parquet always holds the copies."""
+def write(capture: Capture, path: str | Path, copies: bool = True, inputs: Iterable[str] = ()) -> None:
+    """The format goes by the name. Parquet always holds the copies. `inputs` are never replaced."""
     check_output(path)
     suffix = Path(path).suffix
-    with whole_file(path, inputs=[capture.file]) as scratch:
+    with whole_file(path, chain([capture.file], inputs)) as scratch:
         if suffix == ".parquet":
             from pyprof.parse.records import parquet
 
+            _check_nothing_is_dropped(capture, suffix)
             parquet.write(capture, scratch)
         else:
             with scratch.open("wb") as stream:
@@ -51,6 +54,7 @@ def write_text(capture: Capture, stream: IO[bytes], suffix: str, copies: bool) -
         capture = replace(
             capture, work=work, facts=msgspec.structs.replace(capture.facts, copies_left_out=left_out)
         )
+    _check_nothing_is_dropped(capture, suffix)
     lines_of = dict_lines if suffix == ".dict" else json_lines
     extras = _extra_keys(capture, suffix)
     with progress("writing", len(capture.work), "row") as advance:
@@ -62,6 +66,23 @@ def write_text(capture: Capture, stream: IO[bytes], suffix: str, copies: bool) -
             for some in lines[extended:].to_frame().iter_slices(_ROWS_PER_WRITE):
                 stream.write(some.to_series().str.join("\n").cast(pl.Binary).item() + b"\n")
             advance(len(batch))
+
+
+def _check_nothing_is_dropped(capture: Capture, suffix: str) -> None:
+    """In text, all else rides on the lines of the work, so it needs enough of those."""
+    if capture.work.is_empty() and len(capture.captured):
+        raise InputError(
+            capture.file, "holds only captured graphs, which records can't; give it as --capture"
+        )
+    if suffix == ".parquet":
+        return
+    kept = SIDE_TABLES if len(capture.work) else ["allocations"]  # the others only describe the work
+    held = [name for name in kept if len(getattr(capture, name)) > _MAX_PIECE_ROWS * len(capture.work)]
+    held += ["timings"] if capture.facts.benchmark and capture.work.is_empty() else []
+    if held:
+        raise InputError(
+            capture.file, f"has too few kernels for {suffix} records to hold its {held[0]}; {_USE_PARQUET}"
+        )
 
 
 def _extra_keys(capture: Capture, suffix: str) -> Iterator[str]:
@@ -76,7 +97,12 @@ def _extra_keys(capture: Capture, suffix: str) -> Iterator[str]:
         texts = {} if number else {CAPTURE_KEY: describe(capture, described)}
         for name, tables in spread.items():
             if number < len(tables):
-                texts[name] = compact_json(tables[number].head(_MAX_PIECE_ROWS).to_dict(as_series=False))
-        yield "".join(
+                texts[name] = compact_json(tables[number].to_dict(as_series=False))
+        keys = "".join(
             f", {key!r}: {text!r}" if suffix == ".dict" else f',"{key}":{text}' for key, text in texts.items()
         )
+        if len(keys) > MAX_LINE:
+            raise InputError(
+                capture.file, f"has too much beside its work for a line of {suffix}; {_USE_PARQUET}"
+            )
+        yield keys

@@ -5,7 +5,7 @@ import io
 from dataclasses import asdict
 
 from pyprof.analysis.diff import Change, Diff, Side
-from pyprof.analysis.gate import Limits, counts, memory_limit, regressions
+from pyprof.analysis.gate import Check, Limits, checks, counts
 from pyprof.analysis.measures.devices import Devices
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.memory_diff import MemoryDiff
@@ -58,16 +58,23 @@ def _change(change: Change) -> Record:
     }
 
 
-def _memory(memory: MemoryDiff, limit: float | None) -> Record:
+def _regression(check: Check | None) -> bool | None:
+    """False only for a limit that was checked, and held."""
+    return None if check is None or (check.unchecked and not check.exceeded) else check.exceeded
+
+
+def _memory(memory: MemoryDiff, check: Check | None) -> Record:
     return {
         "old": memory.old._asdict(),
         "new": memory.new._asdict(),
         **{name: getattr(memory, name) for name in ("delta_bytes", "change", "kinds")},
-        "regression": None if limit is None else memory.exceeds(limit),
+        "doubts": memory.doubts + memory.may_be_higher,
+        "regression": _regression(check),
     }
 
 
 def diff_record(diff: Diff, limits: Limits, top: int | None = None) -> Record:
+    checked = {check.what: check for check in checks(diff, limits)}
     return {
         "version": VERSION,
         "by": diff.key,
@@ -75,11 +82,12 @@ def diff_record(diff: Diff, limits: Limits, top: int | None = None) -> Record:
         "measure": diff.measure,
         "old": _side(diff.old),
         "new": _side(diff.new),
-        **{name: getattr(diff, name) for name in ("delta_ns", "change", "noise_ns", "verdict")},
-        "regression": None if limits.time is None else diff.exceeds(limits.time),
-        "regressions": [each.what for each in regressions(diff, limits)],
+        **{name: getattr(diff, name) for name in ("delta_ns", "change", "noise_ns", "verdict", "doubts")},
+        "regression": _regression(checked.get("time")),
+        "regressions": [what for what, check in checked.items() if check.exceeded],
+        "unchecked": {what: check.unchecked for what, check in checked.items() if check.unchecked},
         "groups": [_change(change) for change in diff.changes[:top]],
         "findings": {"gone": diff.findings_gone, "new": diff.findings_new},
         "notes": diff.notes,
-        "memory": diff.memory and _memory(diff.memory, memory_limit(diff, limits)),
+        "memory": diff.memory and _memory(diff.memory, checked.get("memory")),
     }

@@ -1,7 +1,7 @@
 """A diff as text."""
 
 from pyprof.analysis.diff import Change, Diff
-from pyprof.analysis.gate import Limits, memory_limit, regressions
+from pyprof.analysis.gate import Limits, checks, memory_limit
 from pyprof.analysis.memory_diff import MemoryDiff
 from pyprof.analysis.units import counted, duration, number, percent
 from pyprof.report.sections.blocks import Column, Row, Table
@@ -15,6 +15,8 @@ from pyprof.report.text.summary import title
 
 _FIGURES = [Column(label) for label in ("old", "new", "change", "by work", "by speed", "calls", "verdict")]
 _MEASURES = {"benchmark": "Benchmark", "steps": "Step", "span": "Span", "work": "Work"}
+_LIMITS = {"flops": "FLOPs", "new_finding": "new findings"}
+_MOST_CAUSES = 3
 
 
 def _signed(ns: float) -> str:
@@ -23,6 +25,8 @@ def _signed(ns: float) -> str:
 
 def outcome(diff: Diff) -> str:
     """Such as `12.0% slower, beyond noise`."""
+    if diff.doubts:
+        return _cannot_tell(diff.doubts)
     if diff.verdict == "same":
         return "no change"
     by = percent(abs(diff.change)) if diff.change else duration(abs(diff.delta_ns))
@@ -45,16 +49,21 @@ def outcome(diff: Diff) -> str:
 def memory_outcome(memory: MemoryDiff) -> str:
     """Such as `peak 1.00 GB > 1.20 GB, 20.0% higher`."""
     old, new = memory.old, memory.new
+    if memory.doubts or (memory.may_be_higher and memory.delta_bytes <= 0):
+        peaks = f"recorded peak {size(old.peak_bytes)} > {size(new.peak_bytes)}"
+        return f"{peaks}; {_cannot_tell(memory.doubts or memory.may_be_higher)}"
     if not memory.delta_bytes:
         return f"peak {size(new.peak_bytes)}, no change"
     by = percent(abs(memory.change)) if memory.change else size(memory.delta_bytes)
     direction = "higher" if memory.delta_bytes > 0 else "lower"
+    by = f"at least {by}" if memory.may_be_higher else by
     return f"peak {size(old.peak_bytes)} > {size(new.peak_bytes)}, {by} {direction}"
 
 
 def regression_texts(diff: Diff, limits: Limits) -> list[str]:
     texts = []
-    for what, text in regressions(diff, limits):
+    for check in filter(lambda check: check.exceeded, checks(diff, limits)):
+        what, text = check.what, check.text
         if what == "memory" and diff.memory:
             text = f"{memory_outcome(diff.memory)}; the limit is {memory_limit(diff, limits):g}%"
         elif what == "time":
@@ -66,6 +75,24 @@ def regression_texts(diff: Diff, limits: Limits) -> list[str]:
     return texts
 
 
+def unchecked_texts(diff: Diff, limits: Limits) -> list[str]:
+    """Limits with the same causes share a line."""
+    by_cause: dict[str, list[str]] = {}
+    for check in checks(diff, limits):
+        if check.unchecked:
+            by_cause.setdefault(_listed(check.unchecked), []).append(_LIMITS.get(check.what, check.what))
+    return [f"can't check the limit on {', '.join(names)}: {cause}" for cause, names in by_cause.items()]
+
+
+def _cannot_tell(causes: list[str]) -> str:
+    return f"we can't tell what changed, because {_listed(causes)}"
+
+
+def _listed(causes: list[str]) -> str:
+    others = len(causes) - _MOST_CAUSES
+    return "; ".join(causes[:_MOST_CAUSES]) + (f"; and {others:,} more" if others > 0 else "")
+
+
 def _memory(memory: MemoryDiff) -> str:
     notable = NOTABLE_SHARE * max(memory.old.peak_bytes, memory.new.peak_bytes)
     kinds = [f"{kind} {'+' * (by > 0)}{size(by)}" for kind, by in memory.kinds.items() if abs(by) >= notable]
@@ -75,7 +102,7 @@ def _memory(memory: MemoryDiff) -> str:
 
 
 def render_diff(diff: Diff, page: Page, top: int | None = None) -> str:
-    if diff.memory and not diff.old.summary.has_work:
+    if diff.memory and not (diff.old.summary.has_work and diff.new.summary.has_work):
         page.paragraph("Old", title(diff.old.summary))
         page.paragraph("New", title(diff.new.summary))
         page.paragraph("Memory", _memory(diff.memory))
@@ -84,11 +111,12 @@ def render_diff(diff: Diff, page: Page, top: int | None = None) -> str:
         noun = "run" if side.timing.source == "runs" else "call" if diff.measure == "benchmark" else "step"
         measured = f" over {counted(len(side.timing.times_ns), noun)}" * (diff.per_step or noun != "step")
         page.paragraph(label, f"{title(side.summary)}: {spread(side.timing)}{measured}")
-    page.paragraph(_MEASURES[diff.measure], f"{_signed(diff.delta_ns)}: {outcome(diff)}")
+    headline = outcome(diff) if diff.doubts else f"{_signed(diff.delta_ns)}: {outcome(diff)}"
+    page.paragraph(_MEASURES[diff.measure], headline)
     if diff.memory:
         page.paragraph("Memory", _memory(diff.memory))
     page.paragraphs("Note", diff.notes)
-    if not diff.changes:
+    if diff.doubts or not diff.changes:  # what a recording lost would show as a gain
         return str(page)
 
     rows = _parts(split_names(diff.old.summary), diff.old.parts, diff.new.parts, 0)

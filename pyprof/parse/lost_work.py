@@ -1,0 +1,77 @@
+"""Notices kernels that were launched and never recorded, as when a profiler's buffers fill or are not written."""
+
+from dataclasses import replace
+
+import msgspec
+import polars as pl
+
+from pyprof.model.facts import NOTABLE_LOSS
+from pyprof.model.tables import Capture, map_distinct
+from pyprof.parse.events import Events
+from pyprof.parse.link.captured_launches import calls_in_captures
+
+_STEPS_LOST = "a step lacks some of the kernels that it launched, so it counts as partial"
+_WORK_LOST = "a kernel was launched and not recorded, so the totals are too low"
+# A kernel whose id matches no launch may be what a launch without a kernel ran.
+_UNCLAIMED = ((pl.col("kind") == "kernel") & pl.col("launch_start").is_null()).sum()
+
+
+class Launches:
+    """Made before linking, which empties the events."""
+
+    def __init__(self, events: Events) -> None:
+        calls = events.calls.select("pid", "tid", "correlation", "start", "end", "name")
+        runs_work = map_distinct(calls["name"], _runs_work, pl.Boolean)
+        self._all = calls.filter(runs_work).drop("name").drop_nulls("correlation")
+        keys = ["correlation"] if events.work["pid"].has_nulls() else ["pid", "correlation"]
+        self._lost = self._all.join(events.work.select(keys), keys, "anti")
+        if len(self._lost) and len(captured := calls_in_captures(events)):
+            self._lost = self._lost.join(captured, ["pid", "correlation"], "anti")
+        if len(self._lost):
+            self._lost = _apart_from(self._lost, self._all.join(events.work.select(keys), keys, "semi"))
+
+    def accounted_for(self, capture: Capture) -> Capture:
+        """Steps that lost kernels become partial, so that no figure for a step rests on them."""
+        work = capture.work.filter(pl.col("kind") != "cpu") if len(self._lost) else None
+        if work is None or work.is_empty():
+            return capture
+        steps = capture.steps.with_row_index()
+        lost = self._on_the_clock_of(work).join_asof(
+            steps.sort("start"), left_on="moment", right_on="start", by="pid", check_sortedness=False
+        )
+        lost = lost.filter(pl.col("moment") < pl.col("end"), ~pl.col("partial"))
+        counts = lost.group_by("index", "pid", "step").agg(lost=pl.len().cast(pl.Int64))
+        counts = counts.join(
+            work.group_by("pid", "step").agg(kept=pl.len(), unclaimed=_UNCLAIMED), ["pid", "step"]
+        )
+        damaged = counts.filter(pl.col("lost") - pl.col("unclaimed") > NOTABLE_LOSS * pl.col("kept"))["index"]
+        partial = pl.col("partial") | pl.col("index").is_in(damaged.implode())
+        steps = steps.with_columns(partial=partial).drop("index")
+        capture.warnings.add(_STEPS_LOST, len(damaged))
+        in_all = max(len(self._lost) - work.select(_UNCLAIMED).item(), 0)
+        if steps["partial"].all() and in_all > NOTABLE_LOSS * len(work):
+            capture.warnings.add(_WORK_LOST, in_all)
+        facts = msgspec.structs.replace(capture.facts, lost_launches=in_all)
+        return replace(capture, steps=steps, facts=facts)
+
+    def _on_the_clock_of(self, work: pl.DataFrame) -> pl.DataFrame:
+        """The linker takes pauses out of the clock. A lost launch moves as far as the nearest kept one did."""
+        kept, lost = (table.cast({"pid": pl.Int64}).sort("start") for table in (self._all, self._lost))
+        kept = kept.join(work.select("pid", "correlation", "launch_start"), ["pid", "correlation"])
+        shifts = kept.select("pid", "start", shift=pl.col("launch_start") - pl.col("start")).sort("start")
+        lost = lost.join_asof(shifts, on="start", by="pid", strategy="nearest", check_sortedness=False)
+        return lost.select("pid", moment=pl.col("start") + pl.col("shift").fill_null(0)).sort("moment")
+
+
+def _runs_work(call: str | None) -> bool:
+    return any(word in (call or "") for word in ("LaunchKernel", "LaunchCooperativeKernel", "GraphLaunch"))
+
+
+def _apart_from(lost: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
+    """A runtime call can have the driver's row inside it, and then the kernel carries the id of only one."""
+    both = pl.concat([lost.with_columns(is_lost=True), kept.with_columns(is_lost=False)])
+    both = both.sort("pid", "tid", "start", -pl.col("end"))
+    begins = (pl.col("start") >= pl.col("end").cum_max().shift()).fill_null(True)
+    both = both.with_columns(launch=begins.cum_sum().over("pid", "tid"))
+    launch = ("pid", "tid", "launch")
+    return both.filter(pl.col("is_lost").all().over(launch)).unique(launch).select(lost.columns)
