@@ -14,14 +14,15 @@ from tests.parse.builders import Program, training_step
 
 MAY_IMPORT = {
     "model": set(),
+    "launch": {"model"},
     "nvtx": {"model"},
     "parse": {"model"},
     "prof": {"model"},
     "analysis": {"model", "prof"},
-    "pipeline": {"model", "parse", "prof", "analysis"},
+    "pipeline": {"model", "launch", "parse", "prof", "analysis"},
     "report": {"model", "prof", "analysis"},
     "api": {"model", "nvtx", "parse", "prof", "analysis", "pipeline", "report"},
-    "cli": {"model", "nvtx", "parse", "prof", "analysis", "pipeline", "report", "api"},
+    "cli": {"model", "launch", "nvtx", "parse", "prof", "analysis", "pipeline", "report", "api"},
 }
 PACKAGE = ROOT / "pyprof"
 

@@ -4,12 +4,13 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from types import TracebackType
 from typing import NoReturn
 
 import msgspec
 
-from pyprof.cli.process.scratch_files import ScratchFiles
 from pyprof.cli.process.script import run_as_main
+from pyprof.launch.protection.failures import explain
 from pyprof.model.importing import when_imported
 from pyprof.model.shape_run import RESULT_FILE, Plan, Run
 
@@ -31,14 +32,20 @@ def main() -> None:
 
         session.begin(plan, run, stop)
 
+    def show(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if not explain(error):
+            sys.__excepthook__(kind, error, traceback)
+
     when_imported("torch", begin)
-    ScratchFiles(plan.scratch, run.unwritten).install()
+    sys.excepthook = show
     try:
         run_as_main(plan.script, list(plan.arguments), is_module=False)
     except SystemExit as ending:
         if isinstance(ending.code, str):
             print(ending.code, file=sys.stderr)
-        if ending.code:
+        if ending.code and (explanation := explain(getattr(sys, "last_value", ending))):
+            run.error = explanation
+        elif ending.code:
             run.error = f"{plan.script}: the script failed"
             if run.made_up:
                 run.error += f", perhaps because a value read at {run.made_up[-1].line} was made up"

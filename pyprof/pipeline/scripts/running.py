@@ -1,7 +1,6 @@
 """Starts the process that runs a script with shapes only."""
 
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -9,11 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from pyprof.launch.protection.running import run_protected
 from pyprof.model.device import Device
 from pyprof.model.errors import InputError, PyprofError
 from pyprof.model.shape_run import RESULT_FILE, Card, Extent, Plan, Run
 
-_STDERR = 2
 _START = "import sys; sys.path.append({!r}); from pyprof.cli.shapes import main; main()"
 
 
@@ -40,22 +39,21 @@ def run_with_shapes(script: Script, device: Device) -> Run:
     """What the script prints goes to stderr."""
     if not os.path.exists(script.path):
         raise InputError(script.path, "no such file")
-    with tempfile.TemporaryDirectory(prefix="pyprof-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="pyprof-", ignore_cleanup_errors=True) as scratch:
         plan = msgspec.json.encode(
             Plan(script.path, script.arguments, card_of(device), scratch, script.extent)
         )
         # The child finds this very package, wherever it is; and a real GPU is none of its business.
         start = _START.format(str(Path(__file__).parents[3]))
-        environment = os.environ | {"TMPDIR": scratch, "CUDA_VISIBLE_DEVICES": ""}
-        sys.stderr.flush()
-        child = subprocess.run(
-            [sys.executable, "-c", start, plan], env=environment, stdout=_STDERR, check=False
-        )
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        command = [sys.executable, "-c", start, plan.decode()]
+        code, unwritten = run_protected(command, scratch, environment, script.unprotected)
         result = Path(scratch, RESULT_FILE)
         if not result.exists():
-            how = f"signal {-child.returncode}" if child.returncode < 0 else f"exit code {child.returncode}"
+            how = f"signal {-code}" if code < 0 else f"exit code {code}"
             raise InputError(script.path, f"its process ended with {how} before it could be predicted")
         run = msgspec.json.decode(result.read_bytes(), type=Run)
+    run.unwritten = unwritten
     if run.error:
         raise PyprofError(run.error)
     return run

@@ -1,0 +1,1 @@
+"""Runs a user's script in a child process."""

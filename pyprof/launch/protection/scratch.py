@@ -1,0 +1,18 @@
+"""The layout of the scratch folder, the only place that a protected script can change."""
+
+import os
+
+
+class Scratch:
+    def __init__(self, folder: str) -> None:
+        self.folder = os.path.realpath(folder)
+        self.twins = f"{self.folder}/files"  # the script's version of /a/b is files/a/b
+        self.removals = f"{self.folder}/removed"  # a mark for each real path that the script removed
+        self.temporary = f"{self.folder}/tmp"
+        self.caches = f"{self.folder}/caches"
+        self.changes = f"{self.folder}/changes"  # lists the paths that the script meant to change
+        self.refusal = f"{self.folder}/refusal"  # says why the system can't protect the user's files
+
+    def create(self) -> None:
+        for folder in (self.twins, self.removals, self.temporary, self.caches):
+            os.makedirs(folder, exist_ok=True)

@@ -1,0 +1,1 @@
+"""A folder that goes on `PYTHONPATH`, for the sake of its `sitecustomize`."""
