@@ -67,6 +67,9 @@ def about_steps(old: Summary, new: Summary) -> Iterator[str]:
     """Where a step, or the work in it, is not the same thing on both sides."""
     if old.on_cpu != new.on_cpu:
         yield f"the {'old' if old.on_cpu else 'new'} run has no GPU work, and the other has"
+    is_unsure = old[Completeness].unsure_of_steps or new[Completeness].unsure_of_steps
+    if is_unsure and len(old[Steps].each) != len(new[Steps].each):
+        yield "the runs repeat their kernels a different number of times, and those may be layers and not steps"
     mixes = [_mix(side) for side in (old, new)]
     if all(mixes) and max((mixes[0] - mixes[1]).values(), default=0) > ALIKE_MIXES:
         yield "the runs mix prefill and decode steps differently; choose one kind with --step"
@@ -91,7 +94,7 @@ def about_peak(side: Summary) -> Iterator[str]:
     highest = memory.peaks[0]
     for peak in memory.peaks:
         if peak.at_least and (peak.device is None) == (highest.device is None):
-            why = "has no history" if side.formats == ["snapshot"] else "lacks the allocator's own sums"
+            why = "has no history" if side.formats == ["snapshot"] else "shows only a part of the memory"
             yield f"{peak.file}: {why}, so its true peak may be higher"
     for peak, _ in memory.failures:
         yield f"{peak.file}: ran out of memory, so its peak is what it got and not what it needed"

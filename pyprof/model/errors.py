@@ -1,6 +1,13 @@
 """Errors that reach the user as one line, and warnings that are counted."""
 
+import re
 from collections import Counter
+
+# Records keep a trace's warnings as text, those of earlier releases too, so the text has to tell.
+_TELLS_OF_LOSS = re.compile(
+    r"\bis cut off\b|recording has not ended|is missing or (damaged|unusable)|left out a damaged part"
+    r"|left out (GPU work|an allocation|an event|a line|a record|a part|an entry)\b"
+)
 
 
 class PyprofError(Exception):
@@ -29,6 +36,10 @@ class Warnings(Counter[str]):
     def add(self, message: str, count: int = 1) -> None:
         if count:
             self[message] += int(count)
+
+    def losses(self) -> list[str]:
+        """Those which say that a part of the recording is gone."""
+        return list(filter(_TELLS_OF_LOSS.search, self))
 
     def lines(self) -> list[str]:
         return [message if count == 1 else f"{message} ({count:,} times)" for message, count in self.items()]

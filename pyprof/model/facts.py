@@ -24,6 +24,7 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     benchmark: Timings | None = None
     copies_left_out: int = 0  # copies and memsets that a record file lacks, so that idle time is overstated
     lost_launches: int = 0  # kernels that were launched and not recorded
+    crashed: bool = False  # the recorded program ended with an exception
     allocations_untimed: bool = False  # their `start` only gives their order
     expandable_segments: bool = False  # the allocator is known to use them
     timed_without_markers: bool = False  # modules and lines are borrowed from a marked step

@@ -1,4 +1,4 @@
-"""Notices kernels that were launched and never recorded, as when a profiler's buffers fill or are not written."""
+"""Keeps steps that lost work from counting: a file was cut off, or a profiler's buffers filled or were not written."""
 
 from dataclasses import replace
 
@@ -29,6 +29,8 @@ class Launches:
             self._lost = self._lost.join(captured, ["pid", "correlation"], "anti")
         if len(self._lost):
             self._lost = _apart_from(self._lost, self._all.join(events.work.select(keys), keys, "semi"))
+        else:  # linking needs the memory
+            self._all = self._all.clear()
 
     def accounted_for(self, capture: Capture) -> Capture:
         """Steps that lost kernels become partial, so that no figure for a step rests on them."""
@@ -61,6 +63,18 @@ class Launches:
         shifts = kept.select("pid", "start", shift=pl.col("launch_start") - pl.col("start")).sort("start")
         lost = lost.join_asof(shifts, on="start", by="pid", strategy="nearest", check_sortedness=False)
         return lost.select("pid", moment=pl.col("start") + pl.col("shift").fill_null(0)).sort("moment")
+
+
+def with_cut_step_partial(capture: Capture) -> Capture:
+    """A step's range comes early in a file, so it can outlast a cut that took the rest of its work."""
+    if not any(
+        "is cut off" in loss and "after its last event" not in loss for loss in capture.warnings.losses()
+    ):
+        return capture
+    last = capture.work.group_by("pid").agg(last=pl.col("step").max())
+    steps = capture.steps.join(last, "pid", "left", nulls_equal=True, maintain_order="left")
+    is_cut = (pl.col("step") >= pl.col("last")).fill_null(False)
+    return replace(capture, steps=steps.with_columns(partial=pl.col("partial") | is_cut).drop("last"))
 
 
 def _runs_work(call: str | None) -> bool:

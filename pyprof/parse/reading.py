@@ -10,6 +10,7 @@ from pyprof.model.tables import WORK, Capture, conform
 from pyprof.parse.collection import Collection
 from pyprof.parse.events import Events
 from pyprof.parse.formats import ONEDNN, Format, format_of
+from pyprof.parse.lost_work import Launches, with_cut_step_partial
 from pyprof.parse.packing import other_packer
 from pyprof.parse.readers.cupti import nsys_report
 from pyprof.parse.source import STDIN, Source, open_source
@@ -53,7 +54,7 @@ def _read_alone(file: str | Path, name: str) -> Capture:
     except OSError as error:
         raise InputError(name, error.strerror or str(error)) from error
     capture.warnings.update(source.warnings)
-    return capture
+    return with_cut_step_partial(capture)
 
 
 def _read_only_trace(found: Collection, name: str, what: str) -> Capture:
@@ -135,7 +136,6 @@ def _read_database(path: Path, name: str) -> Capture:
 
 def _linked(events: Events) -> Capture:
     from pyprof.parse.link.linker import link
-    from pyprof.parse.lost_work import Launches
 
     launches = Launches(events)
     return launches.accounted_for(link(events))

@@ -170,6 +170,7 @@ def test_a_missing_rank(cli, tmp_path, old_ranks, new_ranks, code):
 
 def test_a_run_that_ended_before_its_first_whole_step():
     assert "ended early" in causes(run(100, 100, 100), run(40, steps=False), time=5)
+    assert "crashed" in causes(run(100, 100), run(100, 100, facts={"crashed": True}), time=5)
     assert causes(run(100, steps=False), run(40, steps=False), time=5) == ""
 
 
@@ -239,3 +240,13 @@ def test_python_passes_nothing_unchecked(old, tmp_path):
         pyprof.diff(old, old, op="misspelt", fail_over=5)
     with pytest.raises(UsageError, match="percentage"):
         pyprof.diff(old, old, fail_over=math.nan)
+
+
+def test_repeats_that_may_be_layers_are_not_taken_for_steps():
+    def layers(count):
+        rows = [kernel(100 * n, 100, step=n) for n in range(count)]
+        marks = [step(n, 100 * n, 100 * n + 100) | {"source": "kernels"} for n in range(count)]
+        return lambda per_step: summary(rows, steps=marks, per_step=per_step)
+
+    assert "may be layers" in causes(layers(4), layers(8), time=5)
+    assert causes(layers(4), layers(4), time=5) == ""

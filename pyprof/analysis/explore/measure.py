@@ -13,6 +13,7 @@ from pyprof.analysis.explore.sites import KEYS, MOST_SITES, added, by_site, capp
 from pyprof.analysis.explore.thinning import MOST_DETAIL, thinned
 from pyprof.analysis.findings.measure import findings_of
 from pyprof.analysis.measures.collectives import Collectives
+from pyprof.analysis.measures.completeness import Completeness
 from pyprof.analysis.measures.coverage import Coverage
 from pyprof.analysis.measures.devices import Devices
 from pyprof.analysis.measures.groups import Groups
@@ -31,6 +32,7 @@ _MOST_WAITING = 8  # of those, the ranks that are kept for spending most time in
 _SITES_OF_ALL_RANKS = 160_000
 _OF_A_RANK: tuple[Any, ...] = (
     *(Run, Runs, Groups, Devices, WallTime, Rates, Coverage, Steps, Serving, Ranks, Collectives),
+    Completeness,
 )
 
 Measures = dict[type, Measure[Any]]

@@ -160,6 +160,10 @@ def _beside_fused_update(scope: Scope) -> pl.Expr:
     return unnamed | scope.where("ranges", lambda cell: steps.intersection(decode_list(cell)))
 
 
+# As benchmarks/promised_savings.py measured it.
+_OPTIMIZER_ERROR = " The gain has been as little as a third of this, as page faults vary from run to run."
+
+
 def unfused_optimizer(scope: Scope) -> Finding | None:
     skipped = re.compile("fused|zero|fill|triton|norm").search
     updates = (
@@ -199,7 +203,7 @@ def unfused_optimizer(scope: Scope) -> Finding | None:
         remedy="Use torch.optim's Adam, AdamW, SGD or Adagrad with fused=True; torch.compile the step of any "
         "other.",
         basis=f"{basis}: a fused step reads and writes each tensor once."
-        + " The gain is often less, as the temporaries' page faults vary from run to run." * scope.on_cpu,
+        + (_OPTIMIZER_ERROR if scope.on_cpu else ""),
         fix=Fix(
             updates, keep=1 - saving / time, launching=_only_first(pl.col("phase").eq_missing("optimizer"))
         ),

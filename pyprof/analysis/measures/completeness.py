@@ -1,6 +1,5 @@
-"""What each side of a diff lacks, and how it was measured: what a gate must know before it trusts a figure."""
+"""What a recording lacks, and how it was measured: what a gate must know before it trusts a figure."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,15 +8,9 @@ import polars as pl
 
 from pyprof.analysis.process import File, Process
 from pyprof.analysis.request import Selection
-from pyprof.analysis.rows import IS_COMMUNICATION, IS_COPY, IS_PRICED, TIME, selected
+from pyprof.analysis.rows import IS_BACKWARD, IS_COMMUNICATION, IS_COPY, IS_PRICED, TIME, selected
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.totals import Additive
-
-# Records keep a trace's warnings as text, those of earlier releases too, so the text has to tell.
-_TELLS_OF_LOSS = re.compile(
-    r"\bis cut off\b|recording has not ended|is missing or (damaged|unusable)|left out a damaged part"
-    r"|left out (GPU work|an allocation|an event|a line|a record|a part|an entry)\b"
-)
 
 
 @dataclass
@@ -29,6 +22,7 @@ class UnpricedWork(Additive):
 @dataclass
 class Completeness(Measure["Completeness"]):
     losses: list[str] = field(default_factory=list)  # each names its file
+    unsure_of_steps: int = 0  # ranks whose steps may be a model's layers
     without_work: list[str] = field(default_factory=list)  # files, each with the cause
     without_allocations: list[str] = field(default_factory=list)  # files
     matched: Counter[Selection] = field(default_factory=Counter)  # the filters' values that chose a row
@@ -43,14 +37,19 @@ class Completeness(Measure["Completeness"]):
 
     @staticmethod
     def reduce(file: File) -> Iterator["Completeness"]:
-        if not file.request.noise:
-            return
         capture, facts = file.capture, file.capture.facts
-        losses = [message for message in capture.warnings if _TELLS_OF_LOSS.search(message)]
-        losses += ["the run hung in a oneDNN primitive"] if facts.unfinished else []
+        yield Completeness(losses=[f"{capture.file}: {loss}" for loss in capture.warnings.losses()])
+        for rank in file.ranks:
+            yield Completeness(unsure_of_steps=_steps_may_be_layers(rank))
+        if not file.request.noise:  # the rest is for a diff
+            return
+        endings = {
+            "the run hung in a oneDNN primitive": facts.unfinished,
+            "the program crashed": facts.crashed,
+        }
         why_empty = f"{capture.file}: {facts.empty or 'holds no work'}"
         yield Completeness(
-            losses=[f"{capture.file}: {loss}" for loss in losses],
+            losses=[f"{capture.file}: {ending}" for ending, happened in endings.items() if happened],
             without_work=[why_empty] if capture.work.is_empty() else [],
             without_allocations=[capture.file] if capture.allocations.is_empty() else [],
             launches=len(capture.work) + facts.lost_launches,
@@ -83,6 +82,15 @@ def _matching_values(process: Process) -> Iterator[Selection]:
         conditions = [pl.col("device").is_in(value.devices)] if value.devices else selected(rows, value)
         if rows.select(pl.all_horizontal(conditions).any()).item():
             yield value
+
+
+def _steps_may_be_layers(rank: Process) -> bool:
+    """Repeating kernels are surely steps only if they have a backward pass, or each turn crosses the bus."""
+    if not len(rank.counted) or rank.counted["source"][0] != "kernels":
+        return False
+    crossings = pl.col("copy_direction").is_in(["HtoD", "DtoH"]) & pl.col("step").is_not_null()
+    trains, copies = rank.rows.select(trains=IS_BACKWARD.any(), copies=crossings.sum()).row(0)
+    return not trains and copies < len(rank.counted)
 
 
 def _of_rank(rank: Process) -> Completeness:

@@ -12,6 +12,9 @@ from pyprof.analysis.rows import IS_COMMUNICATION, IS_COPY, IS_PRICED, TIME
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.units import share_of
 
+# Generous for two sockets of the widest server CPUs: vector units for the wide types, and matrix units for the rest.
+_FASTEST_CPU_TFLOPS = pl.when(pl.col("dtype").is_in(["float32", "float64"])).then(100).otherwise(1000)
+
 
 @dataclass(frozen=True)
 class Rate:
@@ -22,6 +25,7 @@ class Rate:
     peak_flops: float | None
     peak_name: str | None  # such as `bfloat16 tensor-core`
     priced_share: float  # of compute time; the FLOPs of the rest are missing
+    impossible_share: float  # of the FLOPs: those of CPU ops that can't have done them
 
 
 @dataclass
@@ -30,6 +34,7 @@ class Rates(Measure[Rate | None]):
     work_ns: int = 0
     compute_ns: int = 0  # without copies and communication
     priced_ns: int = 0  # of that
+    impossible_flops: int = 0
 
     @staticmethod
     def reduce(file: File) -> Iterator["Rates"]:
@@ -40,7 +45,9 @@ class Rates(Measure[Rate | None]):
                 flops[f"{dtype or ''}{' tensor-core' * (tensor_cores == '1')}".strip(), peak or 0.0] += total
             computing = rank.scope.filter(~IS_COPY & ~IS_COMMUNICATION)
             times = computing.select(TIME, priced=(pl.col("duration") * IS_PRICED).sum()).collect().row(0)
-            yield Rates(+flops, rank.scope_work_ns, *times)
+            too_fast = rank.scope.filter(pl.col("kind") == "cpu", pl.col("tflops") > _FASTEST_CPU_TFLOPS)
+            impossible = too_fast.select(pl.col("flops").cast(pl.Int128).sum()).collect().item()
+            yield Rates(+flops, rank.scope_work_ns, *times, impossible_flops=impossible)
 
     def finish(self, summary: Summary) -> Rate | None:
         flops, wall = self.flops.total(), summary[WallTime]
@@ -49,5 +56,6 @@ class Rates(Measure[Rate | None]):
         if not flops or not busy or priced < 0.5:
             return None
         name, peak = max(sorted(self.flops), key=self.flops.__getitem__)
+        impossible = self.impossible_flops / flops
         overall = flops / wall.split.total_ns * 1e9 if wall else None
-        return Rate(flops / busy * 1e9, overall, peak or None, name if peak else None, priced)
+        return Rate(flops / busy * 1e9, overall, peak or None, name if peak else None, priced, impossible)

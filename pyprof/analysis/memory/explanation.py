@@ -38,14 +38,16 @@ def explain(usage: Usage, request: MemoryRequest) -> Explanation:
 
 def _cautions(usage: Usage) -> Iterator[str]:
     ledger, is_snapshot = usage.ledger, usage.capture.format == "snapshot"
-    if is_snapshot and usage.is_partial:
+    for loss in usage.capture.warnings.losses()[:1]:
+        yield f"We can't tell the true peak, because {loss}."
+    if is_snapshot and usage.lacks_its_past:
         yield (
             "The snapshot has no history, so this is the moment when it was taken, and the peak may have been "
             "higher. Call torch.cuda.memory._record_memory_history() first."
         )
     elif not ledger.peak_moment:
         yield "Memory was highest when the recording began, so the true peak may be earlier."
-    if usage.is_partial and not is_snapshot:
+    if usage.lacks_its_past and not is_snapshot:
         yield (
             "The trace lacks the allocator's own sums, so what was allocated before it and never freed is "
             "missing: the true peak is higher."

@@ -41,7 +41,12 @@ class Usage:
 
     @property
     def is_partial(self) -> bool:
-        """Whether the peak is only a lower bound: no history, or nothing of what came before the recording."""
+        """Whether the peak is only a lower bound."""
+        return self.lacks_its_past or bool(self.capture.warnings.losses())
+
+    @property
+    def lacks_its_past(self) -> bool:
+        """No history, or nothing of what came before the recording."""
         ledger = self.ledger
         if self.capture.format == "snapshot":
             return not ledger.events["action"].is_in(["alloc", "free"]).any()

@@ -78,7 +78,7 @@ def _check_nothing_is_dropped(capture: Capture, suffix: str) -> None:
         return
     kept = SIDE_TABLES if len(capture.work) else ["allocations"]  # the others only describe the work
     held = [name for name in kept if len(getattr(capture, name)) > _MAX_PIECE_ROWS * len(capture.work)]
-    held += ["timings"] if capture.facts.benchmark and capture.work.is_empty() else []
+    held += ["timings"] if capture.work.is_empty() and capture.facts.benchmark else []
     if held:
         raise InputError(
             capture.file, f"has too few kernels for {suffix} records to hold its {held[0]}; {_USE_PARQUET}"

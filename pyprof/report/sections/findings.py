@@ -100,7 +100,8 @@ class FindingSection(Section):
             return f"saves {self._bare_time(least)} to {self.scope_time(most)} ({shares})"
         if finding.replayed_ns and saving < NEXT_TO_NOTHING * min(finding.concerns_ns, whole / 20):
             return f"saves nothing yet{LIMITED}"
-        return f"saves about {self.scope_time(saving)} ({percent(share_of(saving, whole))})" if saving else ""
+        how = "about" if finding.replayed_ns else "at most"  # without a replay, the step may not wait for it
+        return f"saves {how} {self.scope_time(saving)} ({percent(share_of(saving, whole))})" if saving else ""
 
     def _basis(self, finding: Finding) -> str:
         if self._is_range(finding):

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from pyprof.analysis.measures.completeness import Completeness
 from pyprof.analysis.measures.devices import Devices
 from pyprof.analysis.measures.rates import Rates
 from pyprof.analysis.units import amount, counted, percent
 from pyprof.report.sections.blocks import Card, Fact
 from pyprof.report.sections.section import Record, Section
 
+IMPOSSIBLE_SHARE = 0.01  # of the FLOPs; less leaves the rate as it is shown
 _ROW_NOUNS = {"cpu": "op", "memcpy": "copy"}
 
 
@@ -24,6 +26,8 @@ class Overview(Section):
         rows = ", ".join(counted(count, nouns.get(kind, kind)) for kind, count in kinds)
         if devices:
             yield Fact("Device", f"{devices}: {rows}" + f" in {counted(run.ranks, 'rank')}" * (run.ranks > 1))
+        if losses := summary[Completeness].losses:
+            yield Fact("Damaged", f"We can't tell the true totals, because {losses[0]}.")
         yield Fact("Only", str(summary.request.selection))
 
     def record(self) -> Record:
@@ -31,6 +35,7 @@ class Overview(Section):
         return {
             "files": summary.run.files,
             "failed": summary.run.failures,
+            "losses": summary[Completeness].losses,
             "devices": devices.counts,
             "by": summary.request.keys[0],
             "per_step": summary.per_step,
@@ -44,6 +49,14 @@ class Overview(Section):
 class RateSection(Section):
     def facts(self) -> Iterator[Fact]:
         if not (rate := self.summary[Rates]):
+            return
+        if rate.impossible_share > IMPOSSIBLE_SHARE:
+            yield Fact(
+                "Rate",
+                f"We can't tell, because {percent(rate.impossible_share)} of the FLOPs are in ops that ended sooner "
+                "than any CPU could do them. They probably had meta or fake tensors, or only launched work; "
+                "record with `pyprof run`.",
+            )
             return
         peak, partly = rate.peak_flops, rate.priced_share < 0.95
         text = ", ".join(

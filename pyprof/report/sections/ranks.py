@@ -104,6 +104,8 @@ class CollectiveSection(Section):
         notes = [f"{len(kinds) - most:,} more"] * (len(kinds) > most)
         if self.summary[Collectives].overlap >= NOTABLE_OVERLAP:
             notes.append("calls overlap, so these sums are more than the wall time that they take")
+        if ranks > 1 and any((each.group_size or 0) > ranks for each in kinds):
+            notes.append("some ranks' traces are missing, so we can't tell waiting for those from transfer")
         if rows := [_collective_row(each, per) for each in kinds[:most]]:
             yield Table(
                 [name, *_COLLECTIVE_COLUMNS],

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from pyprof.analysis.measures.completeness import Completeness
 from pyprof.analysis.measures.serving import Served, Serving
 from pyprof.analysis.measures.steps import StepKind, Steps, Timing
 from pyprof.analysis.units import amount, counted, duration, percent, share_of
@@ -35,6 +36,8 @@ class StepSection(Section):
         )
         if timing := steps.timing:
             asides = [_STEP_SOURCES.get(timing.source), omitted and f"{omitted} left out"]
+            if self.summary[Completeness].unsure_of_steps:
+                asides[0] = "found from repeating kernels, which we can't tell from a model's layers"
             aside = f" ({'; '.join(filter(None, asides))})" if any(asides) else ""
             work = " of summed work" if self.summary.run.untimed_files else ""
             if steps.named:

@@ -28,9 +28,9 @@ def render_memory(summary: Summary, page: Page, key: str, top: int | None = None
     page.heading(title(summary))
     for failed, failure in memory.failures[:_MOST_FAILURES]:
         page.paragraph("Failed", failure_text(failure, device_name(failed, memory)))
-    at = when(explanation.at)
+    at, bound = when(explanation.at), "at least " if peak.at_least else ""
     page.paragraph(
-        "Peak", f"{size(peak.peak_bytes)} allocated on {device_name(peak, memory)}{at and f': {at}'}"
+        "Peak", f"{bound}{size(peak.peak_bytes)} allocated on {device_name(peak, memory)}{at and f': {at}'}"
     )
     if peak.peak_reserved_bytes and (reserved := explanation.reserved_bytes):
         unused = f"{percent(share_of(max(reserved - peak.peak_bytes, 0), reserved))} of it unused"
