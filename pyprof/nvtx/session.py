@@ -34,6 +34,8 @@ class _Session:
         self._profiler = ProfilerType.NONE
         self._while_used = Patches()
         self._while_marking = Patches()
+        self._mending: Patches | None = None  # what a program needs while any of its threads has our mode
+        self._threads_with_mode: set[threading.Thread] = set()
         self._lock = threading.RLock()
 
     def join(self, user: object, force: bool = False) -> None:
@@ -51,6 +53,9 @@ class _Session:
             self._refresh()
             if not self._users:
                 self._while_used.close()
+                if self._mending and not self._threads_with_mode:
+                    self._mending.close()
+                    self._mending = None
 
     def end(self) -> None:
         for user in list(self._users):
@@ -58,6 +63,7 @@ class _Session:
 
     def end_in_child(self) -> None:
         self._lock = threading.RLock()  # Another thread may have held it at the fork.
+        self._threads_with_mode.clear()
         self.end()
 
     def is_idle(self) -> bool:
@@ -118,10 +124,12 @@ class _Session:
         patches.wrap(*private.DISABLE_PROFILER_SLOT, partial(self._noticing, starts=False))
         patches.wrap(*private.NVTX_SLOT, annotations.TorchNvtx)
         patches.wrap(threading.Thread, "_bootstrap_inner", self._marking_thread)
-        older_torch.mend(patches)
-        allow_subclasses(patches)
-        watch_captures(patches)
-        register_kernels()
+        if self._mending is None:
+            self._mending = Patches()
+            older_torch.mend(self._mending)
+            allow_subclasses(self._mending)
+            watch_captures(self._mending)
+            register_kernels()
 
     def _noticing(self, switch_profiler: Callable[..., Any], starts: bool) -> Callable[..., Any]:
         @wraps(switch_profiler)
@@ -139,12 +147,14 @@ class _Session:
         @wraps(run_thread)
         def run(thread: threading.Thread) -> None:
             # A mode can be added to a thread only from inside it, so it is now or never.
-            wanted = bool(self._users) and (listeners.ops or self._nvtx_tool)
-            set_mode_on_this_thread(wanted and not is_any_capture_open())
+            if self._users and (listeners.ops or self._nvtx_tool) and not is_any_capture_open():
+                self._threads_with_mode.add(thread)
+                set_mode_on_this_thread(True)
             try:
                 run_thread(thread)
             finally:
                 set_mode_on_this_thread(False)  # Freeing it after Python has left the thread can deadlock.
+                self._threads_with_mode.discard(thread)
 
         return run
 

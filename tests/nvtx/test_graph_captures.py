@@ -11,6 +11,8 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 import pyprof
 from pyprof.nvtx.dispatch import MODE
+from pyprof.nvtx.graphs import watch_captures
+from pyprof.nvtx.session import session
 
 
 def modes():
@@ -32,6 +34,8 @@ class Graph:
 @pytest.fixture(autouse=True)
 def graph_class(monkeypatch):
     monkeypatch.setattr(torch.cuda.graphs, "CUDAGraph", Graph)
+    if session._mending:  # It outlasts a recording while a thread of an earlier test lives.
+        watch_captures(session._mending)
 
 
 @contextmanager
@@ -74,6 +78,18 @@ def test_marking_that_is_switched_in_a_capture_waits_for_its_end(listener, befor
 def test_a_thread_that_starts_in_a_capture_has_no_mode(marked):
     with capture(), ThreadPoolExecutor(1) as pool:
         assert pool.submit(modes).result() == 0
+
+
+def test_a_thread_that_keeps_its_mode_after_the_recording_captures_without_it(marked):
+    def modes_outside_and_inside():
+        outside = modes()
+        with capture():
+            return outside, modes()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(modes).result()
+        pyprof.shutdown()
+        assert pool.submit(modes_outside_and_inside).result() == (1, 0)
 
 
 def test_a_capture_inside_a_compiled_function_and_its_backward(marked):
