@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, Protocol
 
 FORMAT = 1
 INDEX = "self-test.json"
 SKIPPED, STEPS = 2, 3  # of each program's steps
+SIDE = 256  # of the square matrices that the scripts multiply
 
 Step = Callable[[], object]
 
@@ -43,7 +45,9 @@ class CannotRunHere(Exception):
 
 
 class Trial(Protocol):
-    """What a program records with. It uses one of these, once."""
+    """What a program records with. Its claims are about its last recording."""
+
+    trace: Path
 
     def record(self, step: Step, first: Step | None = None) -> None:
         """Skip `SKIPPED` steps and record `STEPS`. With `first`, skip none: that is step 0, and all are marked."""

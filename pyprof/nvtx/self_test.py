@@ -6,12 +6,15 @@ as the user's, and the copy goes into the archive.
 """
 
 import inspect
+import threading
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import nn
 
-from pyprof.model.self_test import STEPS, CannotRunHere, Claim, Trial
+from pyprof.model.self_test import STEPS, CannotRunHere, Claim, Step, Trial
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if ON_GPU else "cpu")
@@ -20,6 +23,8 @@ UP, UP_BIAS, DOWN = 2 * BATCH * INPUTS * HIDDEN, BATCH * HIDDEN, 2 * BATCH * HID
 FORWARD = UP + UP_BIAS + DOWN
 BACKWARD = UP + 2 * DOWN  # The batch needs no gradient.
 PRODUCTS = "mm|addmm"
+LONG_SIDE = 8192  # A product of such matrices takes milliseconds on any GPU.
+STOPS = 25 if ON_GPU else 3  # The test suite makes hundreds on a CPU.
 
 
 class Net(nn.Module):
@@ -141,38 +146,100 @@ def cuda_graph(trial: Trial) -> list[Claim]:
     ]
 
 
-def remembered_graph(trial: Trial) -> list[Claim]:
-    """It is captured in a skipped step, so the trace sees its ops only as the recorder remembers them."""
+def same_capture(trial: Trial) -> list[Claim]:
+    """Under a dispatch mode, torch would pick other kernels for this bias and for the gather's gradient."""
     _need_gpu()
-    net, x = Net().requires_grad_(False), _batch()
-    graphs: list[torch.cuda.CUDAGraph] = []
-    net(x)
+    net, x = Net(), torch.randn(2, BATCH // 2, INPUTS, device=DEVICE).transpose(0, 1)
+    index = torch.zeros(BATCH // 2, 2, 1, dtype=torch.int64, device=DEVICE)
+    plain, marked, stream = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph(), torch.cuda.Stream()
 
     def step() -> None:
-        if not graphs:
-            graphs.append(torch.cuda.CUDAGraph())
-            with torch.cuda.graph(graphs[0]):
-                net(x)
-        graphs[0].replay()
+        torch.autograd.grad(net(x).gather(2, index).sum(), list(net.parameters()))
 
-    trial.record(step)
-    return [
-        _each_step("replayed products", FORWARD, op=PRODUCTS, basis="matched"),
-        _each_step("replays of down", DOWN, op=PRODUCTS, basis="matched", path="down"),
-    ]
+    def warm_up_and_capture(graph: torch.cuda.CUDAGraph) -> None:
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            step()
+        with torch.cuda.graph(graph, stream=stream):
+            step()
+
+    warm_up_and_capture(plain)
+    trial.record(marked.replay, first=lambda: warm_up_and_capture(marked))
+    expected, found = _kernels_of(plain.replay), _kernels_of(marked.replay)
+    assert expected, "torch.profiler saw no kernels in a replay"
+    assert found == expected, f"with markers it also captured {found - expected}, and not {expected - found}"
+    return [Claim("the warm-up", BACKWARD, where={"op": PRODUCTS, "phase": "backward", "step": "0"})]
+
+
+def _kernels_of(step: Step) -> Counter[str]:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        step()
+        torch.cuda.synchronize()
+    return Counter(event.name for event in profiler.events() or () if event.device_type.name == "CUDA")
+
+
+def synchronisation(trial: Trial) -> list[Claim]:
+    """The critical path needs to know which stream waited for which."""
+    _need_gpu()
+    if torch.version.hip:
+        raise CannotRunHere("only CUDA records what a stream waits for")
+    claims = two_streams(trial)
+    assert b"Stream Wait Event" in trial.trace.read_bytes(), "the trace has no synchronisation events"
+    return claims
+
+
+def second_gpu(trial: Trial) -> list[Claim]:
+    """Its work is queued in far less time than it takes, on a GPU that is not the current one."""
+    _need_gpu()
+    if torch.cuda.device_count() < 2:
+        raise CannotRunHere("needs two GPUs")
+    x = torch.ones(LONG_SIDE, LONG_SIDE, device="cuda:1")
+
+    def waited_ns() -> int:
+        start = time.perf_counter_ns()
+        x @ x
+        torch.cuda.synchronize(1)
+        return time.perf_counter_ns() - start
+
+    least = min(waited_ns() for _ in range(STEPS))
+    times, _ = trial.benchmark(lambda: x @ x)
+    assert min(times) > least / 2, f"calls that take {least} ns were timed at {times}"
+    return [_each_step("products on the second GPU", 2 * LONG_SIDE**3, op="mm", device="1")]
+
+
+def busy_threads(trial: Trial) -> list[Claim]:
+    """Stopping a profiler while another thread is inside an op can crash the process, now and then."""
+    net, x, is_over = Net().requires_grad_(False), _batch(), threading.Event()
+
+    def work() -> None:
+        while not is_over.is_set():
+            torch.ones(BATCH, device=DEVICE).add(1).sum()
+
+    with ThreadPoolExecutor(2) as pool:
+        workers = [pool.submit(work) for _ in range(2)]
+        try:
+            for _ in range(STOPS):
+                trial.record(lambda: net(x))
+        finally:
+            is_over.set()
+    for worker in workers:
+        worker.result()
+    return [_each_step("products", FORWARD, op=PRODUCTS)]
 
 
 def reduce_overhead(trial: Trial) -> list[Claim]:
-    """Its first call compiles, and its second is captured."""
+    """Its first call runs eagerly, its second is captured, and the later ones are replays."""
     _need_gpu()
     weight, x = torch.randn(INPUTS, HIDDEN, device=DEVICE), _batch()
-    compiled = torch.compile(lambda x: (x @ weight).cos() * 2, mode="reduce-overhead")
+    compiled = torch.compile(
+        lambda x: ((x @ weight).cos() @ weight.T).sin(), mode="reduce-overhead", dynamic=True
+    )
     try:
-        compiled(x)
+        compiled(x[:2])  # Each shape has its own graph, so the recording sees the whole batch's first call.
     except Exception as error:
         raise CannotRunHere(f"torch.compile fails here without pyprof too: {error}") from error
-    trial.record(lambda: compiled(x))
-    return [_each_step("the replayed product", UP, op="mm", basis="matched")]
+    trial.record(lambda: compiled(x), first=lambda: compiled(x))
+    return [_each_step("the replayed products", 2 * UP, op="mm", basis="matched")]
 
 
 def benchmark(trial: Trial) -> list[Claim]:
@@ -213,9 +280,12 @@ PROGRAMS = {
     "convolution": convolution,
     "autocast": autocast,
     "two streams": two_streams,
+    "synchronisation": synchronisation,
+    "second GPU": second_gpu,
     "CUDA graph": cuda_graph,
-    "remembered graph": remembered_graph,
+    "same capture": same_capture,
     "reduce-overhead": reduce_overhead,
     "benchmark": benchmark,
     "torch.compile": torch_compile,
+    "busy threads": busy_threads,
 }

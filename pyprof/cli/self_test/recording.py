@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -15,14 +16,17 @@ from typing import Any
 import pyprof
 from pyprof.cli.messages import tell
 from pyprof.cli.self_test import trials
+from pyprof.cli.self_test.scripts import SCRIPTS, Script, why_not_collected
 from pyprof.model.errors import PyprofError
 from pyprof.model.output import whole_file
 from pyprof.model.self_test import FORMAT, INDEX, SKIPPED, STEPS, Index, Outcome
 
 PACKAGE = Path(pyprof.__file__).parent
 PROGRAMS = PACKAGE / "nvtx" / "self_test.py"
+SCRIPT_FOLDER = PACKAGE / "nvtx" / "self_test_scripts"
 LOG = "log.txt"
 _HANG_SECONDS = 300
+_ERROR = re.compile(r"[\w.]+Error\b")
 _TRACES_OF_RUN = {"torch": "run-torch.json", "nsys": "run-nsys.sqlite"}
 
 
@@ -32,11 +36,13 @@ def record(archive: str) -> Index:
     with whole_file(archive) as scratch, tempfile.TemporaryDirectory(prefix="pyprof-") as name:
         folder = Path(name)
         shutil.copy(PROGRAMS, folder / trials.PROGRAMS)
-        tell("recording the self-test's programs, which takes about a minute")
+        tell("recording the self-test's programs, which takes a minute or two")
         _record_in_process(folder)
         machine = json.loads((folder / trials.MACHINE).read_text())
         for collector, trace in _TRACES_OF_RUN.items():
-            _record_with_run(folder, collector, trace, is_rocm=machine["build"].startswith("ROCm"))
+            _record_with_run(folder, collector, trace, machine)
+        for script in SCRIPTS:
+            trials.store_outcome(folder, _record_script(folder, script, machine))
         index = Index(
             FORMAT, _facts(machine), bool(machine["gpus"]), list(trials.read_outcomes(folder).values())
         )
@@ -79,11 +85,10 @@ def _record_in_process(folder: Path) -> None:
             trials.store_outcome(folder, Outcome(last.name, "failed", failure, last.trace))
 
 
-def _record_with_run(folder: Path, collector: str, trace: str, is_rocm: bool) -> None:
+def _record_with_run(folder: Path, collector: str, trace: str, machine: dict[str, Any]) -> None:
     name = f"pyprof run, with {collector}"
-    if collector != "torch" and (is_rocm or not shutil.which(collector)):
-        reason = "records NVIDIA GPUs only" if is_rocm else "is not on PATH"
-        trials.store_outcome(folder, Outcome(name, "skipped", f"{collector} {reason}"))
+    if reason := why_not_collected(collector, machine):
+        trials.store_outcome(folder, Outcome(name, "skipped", reason))
         return
     options = ["--collector", collector, "--skip", str(SKIPPED), "--steps", str(STEPS), "-o", trace]
     failure = _python(
@@ -92,6 +97,16 @@ def _record_with_run(folder: Path, collector: str, trace: str, is_rocm: bool) ->
     outcome = trials.read_outcomes(folder).get(name)
     if failure and not (outcome and outcome.reason):
         trials.store_outcome(folder, Outcome(name, "failed", failure, trace))
+
+
+def _record_script(folder: Path, script: Script, machine: dict[str, Any]) -> Outcome:
+    if reason := script.why_skipped(machine):
+        return Outcome(script.name, "skipped", reason)
+    trace = Path(script.file).stem + Path(_TRACES_OF_RUN[script.collector]).suffix
+    options = ["--collector", script.collector, *script.options, "-o", trace]
+    if failure := _python(folder, "-m", "pyprof", "run", *options, str(SCRIPT_FOLDER / script.file)):
+        return Outcome(script.name, "failed", failure, trace)
+    return Outcome(script.name, "recorded", trace=trace, claims=list(script.claims))
 
 
 def _python(folder: Path, *arguments: str) -> str | None:
@@ -108,6 +123,7 @@ def _python(folder: Path, *arguments: str) -> str | None:
     ):  # A rank renames its trace.
         environment.pop(variable, None)
     with (folder / LOG).open("ab") as log:
+        start = log.tell()
         try:
             code = subprocess.call(
                 [sys.executable, *arguments],
@@ -122,5 +138,7 @@ def _python(folder: Path, *arguments: str) -> str | None:
             return f"no end in {_HANG_SECONDS} s"
     if code < 0:
         return f"the process died of signal {-code}"
-    said = (folder / LOG).read_text(errors="replace").strip().rpartition("\n")[2]
+    lines = (folder / LOG).read_bytes()[start:].decode(errors="replace").strip().splitlines()
+    # `pyprof run` has more to say after the script's own error.
+    said = next(filter(_ERROR.match, reversed(lines)), lines[-1] if lines else "")
     return f"exit {code}: {said}" if code else None

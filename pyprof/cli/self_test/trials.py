@@ -24,13 +24,13 @@ MACHINE = "machine.json"
 
 class _InProcess:
     def __init__(self, trace: Path) -> None:
-        self._trace = trace
+        self.trace = trace
 
     def record(self, step: Step, first: Step | None = None) -> None:
         from pyprof.api.profiling import profile
 
         skipped, recorded = (0, [first, *[step] * STEPS]) if first else (SKIPPED, [step] * STEPS)
-        with profile(self._trace, skip=skipped, steps=len(recorded)) as recording:
+        with profile(self.trace, skip=skipped, steps=len(recorded)) as recording:
             for each in [step] * skipped + recorded:
                 each()
                 recording.step()
@@ -38,7 +38,7 @@ class _InProcess:
     def benchmark(self, step: Step) -> tuple[Sequence[int], str]:
         from pyprof.api.profiling import time_and_profile
 
-        return time_and_profile(step, SKIPPED, STEPS, self._trace)[:2]
+        return time_and_profile(step, SKIPPED, STEPS, self.trace)[:2]
 
 
 class _UnderRun(_InProcess):

@@ -65,11 +65,20 @@ def test_it_records_with_only_torch_and_nvtx_and_passes_elsewhere(python, cli, n
 
     checked = cli("doctor", "--self-test", archive)
     on_any_device = ["forward and backward", "convolution", "autocast", "benchmark", "torch.compile"]
-    on_any_device += ["pyprof run, with torch", "pyprof run, with nsys"]
+    on_any_device += ["pyprof run, with torch", "pyprof run, with nsys", "busy threads", "GradScaler's skip"]
+    only_on_a_gpu = [
+        "two streams",
+        "synchronisation",
+        "second GPU",
+        "CUDA graph",
+        "same capture",
+        "reduce-overhead",
+    ]
+    only_on_a_gpu += ["late start of CUDA", "device-side assert", "graph under nsys", "Triton's arguments"]
     on_a_gpu = "passed" if torch.cuda.is_available() else "skipped needs a GPU"
     assert verdicts(checked) == {
         **dict.fromkeys(on_any_device, "passed"),
-        **dict.fromkeys(["two streams", "CUDA graph", "remembered graph", "reduce-overhead"], on_a_gpu),
+        **dict.fromkeys(only_on_a_gpu, on_a_gpu),
     }
     assert checked.returncode == 0
 
@@ -78,6 +87,7 @@ def test_a_wrong_count_an_error_and_a_crash_each_fail_and_the_rest_still_run(cli
     (tmp_path / "faulty.py").write_text(FAULTY)
     monkeypatch.setattr(recording, "PROGRAMS", tmp_path / "faulty.py")
     monkeypatch.setattr(recording, "_TRACES_OF_RUN", {})
+    monkeypatch.setattr(recording, "SCRIPTS", ())
     result = cli("doctor", "--self-test", "-o", tmp_path / "out.zip")
     assert result.returncode == 1
     assert verdicts(result) == {
