@@ -14,10 +14,6 @@ from pyprof.prof.model_config import ModelConfig
 
 _UNLIKE_LAYERS = 1.2  # Sorted by time, equal layers are each within a few percent of the next.
 _FEWEST_FULL_LAYERS = 2  # One slow layer alone may have met a cold cache, or another kernel.
-_MAY_SLIDE = (
-    "some layers' attention is much quicker than others', as with a sliding window, "
-    "so it is not priced until you pass the model's config.json to --config"
-)
 
 
 class Serving(NamedTuple):
@@ -81,8 +77,7 @@ def serving_of(work: pl.DataFrame, model: ModelConfig | None) -> Serving:
 def _with_windows(calls: pl.DataFrame, model: ModelConfig | None) -> tuple[pl.DataFrame, list[str]]:
     """No op records its layer, so a step's nth call is taken as the nth layer's, if the counts agree."""
     if model is None:
-        calls = _with_quick_layers_unknown(calls)
-        return calls, [_MAY_SLIDE] if calls["window"].count() else []
+        return _with_quick_layers_unknown(calls), []
     windows = [UNKNOWN_WINDOW if window is None else window for window in model.windows]
     layers = len(windows)
     by_layer = pl.col("layer").replace_strict(dict(enumerate(windows)), default=None, return_dtype=pl.Int64)

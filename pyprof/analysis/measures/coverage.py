@@ -28,8 +28,8 @@ _REASONS = {
     ),
     "bad-arguments": ("its op's recorded arguments are not enough", "`pyprof prof --explain ROW` says why"),
     "data-dependent": (
-        "its cost depends on data, such as a sparse or nested tensor's size",
-        "if you know that, give it in a @pyprof.formula",
+        "its cost depends on data, such as a sparse tensor's size or an attention window",
+        "give a model's windows with --config, and anything else in a @pyprof.formula",
     ),
     "not-run": ("its op raised an exception or could not have run", "it did no work to count"),
     "no-size": ("its copy's size was not recorded", "a newer profiler records it"),
