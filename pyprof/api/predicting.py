@@ -12,6 +12,7 @@ from pyprof.analysis.request import Faster, Request, Scenario
 from pyprof.api.loading import PathLike, checked_top, several
 from pyprof.api.what_if import groups_table
 from pyprof.model.output import printable
+from pyprof.model.shape_run import SECONDS, Extent
 from pyprof.pipeline.scripts.predicting import predict_script
 from pyprof.pipeline.scripts.running import Script
 from pyprof.prof.options import PricingOptions
@@ -54,12 +55,15 @@ def predict(
     faster: str | Iterable[str] = (),
     fix: str | Iterable[str] = (),
     formulas: PathLike | Iterable[PathLike] = (),
+    skip: int | None = None,
+    steps: int | None = None,
+    seconds: float = SECONDS,
     unprotected: bool = False,
 ) -> ScriptView:
     """Run a script with shapes only, in another process. The options are those of `pyprof predict`."""
     top = checked_top(top)
     predictions = predict_script(
-        Script(os.fspath(script), tuple(map(str, arguments)), unprotected=unprotected),
+        Script(os.fspath(script), tuple(map(str, arguments)), Extent(skip, steps, seconds), unprotected),
         map(os.fspath, several(on)),
         Request((by,), per_step=per_step),
         Scenario(tuple(map(Faster.parse, several(faster))), several(fix)),

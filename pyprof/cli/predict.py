@@ -16,6 +16,8 @@ from pyprof.cli.options import (
     summariser,
     tell_problems,
 )
+from pyprof.model.errors import UsageError
+from pyprof.model.shape_run import SECONDS, Extent
 
 
 def _is_script(word: str) -> bool:
@@ -43,6 +45,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_grouping_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print everything as JSON")
     script = parser.add_argument_group("for a script")
+    script.add_argument("--skip", type=int, metavar="N", help="steps to leave out of the times first")
+    script.add_argument(
+        "--steps", type=int, metavar="M", help="steps to give the times of (default: some of the usual kind)"
+    )
+    script.add_argument(
+        "--seconds",
+        type=float,
+        metavar="S",
+        help=f"how long to run on after the first step, in search of the peak of memory (default: {SECONDS:g})",
+    )
     script.add_argument(
         "--unprotected",
         action="store_true",
@@ -55,6 +67,10 @@ def run(args: argparse.Namespace) -> int:
     scenario = scenario_of(args)
     if _is_script(args.files[0]):
         return _run_script(args, scenario)
+    if args.unprotected or (args.skip, args.steps, args.seconds) != (None, None, None):
+        raise UsageError(
+            "--skip, --steps, --seconds and --unprotected are for a script; --step chooses a trace's"
+        )
 
     from pyprof.analysis.prediction.predicting import predict_on
     from pyprof.report.data.prediction import predictions_record
@@ -78,7 +94,8 @@ def _run_script(args: argparse.Namespace, scenario: Scenario) -> int:
     from pyprof.report.text.page import Page
     from pyprof.report.text.script_prediction import render_script
 
-    script = Script(args.files[0], tuple(args.files[1:]), unprotected=args.unprotected)
+    extent = Extent(args.skip, args.steps, SECONDS if args.seconds is None else args.seconds)
+    script = Script(args.files[0], tuple(args.files[1:]), extent, args.unprotected)
     request = request_of(args, (args.by,), args.per_step)
     predictions = predict_script(script, args.on, request, scenario, pricing_options(args))
     for warning in dict.fromkeys(text for each in predictions for text in each.warnings):

@@ -1,11 +1,22 @@
 """What passes between `pyprof predict` and the process that runs a script with shapes only."""
 
+import math
+import sys
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from pyprof.model.errors import UsageError
 
 RESULT_FILE = "run.json"
 Reading = Literal["value", "count", "branch"]
+# The fields of one record, each as the `struct` module and NumPy name its type.
+LAUNCH = {"call": "i", "site": "i"}
+# `bytes` is negative when the block is freed, and `op` and `site` can be UNKNOWN.
+ALLOCATION = {"launches_before": "i", "block": "i", "bytes": "q", "on_gpu": "b", "op": "i", "site": "i"}
+UNKNOWN = -1
+SECONDS = 30.0  # for which a script runs on, unless told otherwise
+LONG_LOOP = 100_000  # So many launches without the end of a step are taken for a loop that has none.
 
 
 class Card(Struct, frozen=True):
@@ -23,7 +34,21 @@ class Extent(Struct, frozen=True):
 
     skip: int | None = None
     steps: int | None = None
-    seconds: float | None = None
+    seconds: float = SECONDS
+
+    def __post_init__(self) -> None:
+        if (self.skip or 0) < 0 or (self.steps is not None and self.steps < 1):
+            raise UsageError("skip must be 0 or more, and steps 1 or more")
+        if not 0 <= self.seconds < math.inf:
+            raise UsageError("seconds must be a number, 0 or more")
+
+    @property
+    def chosen_steps(self) -> range | None:
+        """As in `pyprof run`. Without `steps` they go on for as long as the script does."""
+        if self.skip is None and self.steps is None:
+            return None
+        first = 1 if self.skip is None else self.skip
+        return range(first, first + self.steps if self.steps else sys.maxsize)
 
 
 class Plan(Struct, frozen=True):
@@ -43,11 +68,13 @@ class Site(Struct, frozen=True, array_like=True):
     layers: tuple[str, ...]
     phase: str
     node: str | None
+    records_gradients: bool = False
 
 
-class Launch(Struct, frozen=True, array_like=True):
+class Call(Struct, frozen=True, array_like=True):
+    """Something that the script launched."""
+
     op: int  # an index into `Run.ops`
-    site: int  # into `Run.sites`
     on_gpu: bool
     tf32: bool = False  # a float32 product may run as TF32
     copy: str | None = None  # HtoD or DtoH
@@ -55,13 +82,12 @@ class Launch(Struct, frozen=True, array_like=True):
     waits: bool = False  # the host waits for it
 
 
-class Allocation(Struct, frozen=True, array_like=True):
-    launches_before: int
-    block: int
-    bytes: int  # negative when it is freed
-    on_gpu: bool
-    op: str | None = None
-    site: int | None = None
+class Loop(Struct, frozen=True):
+    """A loop that the script was stopped in, and whose length could be read."""
+
+    line: str
+    running_since: int  # how many launches came before it was first seen
+    launches_left: int  # if it keeps its pace
 
 
 class MadeUp(Struct, frozen=True):
@@ -72,10 +98,13 @@ class MadeUp(Struct, frozen=True):
 
 
 class Run(Struct):
+    """A run can have millions of launches and allocations, so those are packed as LAUNCH and ALLOCATION say."""
+
     ops: list[str] = []  # encode_ops() of each distinct call
+    calls: list[Call] = []
     sites: list[Site] = []
-    launches: list[Launch] = []
-    allocations: list[Allocation] = []
+    launches: bytearray = field(default_factory=bytearray)
+    allocations: bytearray = field(default_factory=bytearray)
     step_ends: list[int] = []  # how many launches came before each
     waits: list[int] = []  # the same, for each time that the script synchronised
     made_up: list[MadeUp] = []
@@ -83,5 +112,8 @@ class Run(Struct):
     notes: list[str] = []
     uses_gpu: bool = False  # it put a tensor there
     asks_about_gpu: bool = False  # such as its name or its memory
-    ending: Literal["end", "steps", "limit"] = "end"
+    has_optimizer_stepped: bool = False
+    out_of_time_after: float | None = None  # seconds; None unless it was stopped for that
+    awaits_optimizer: bool = False  # it seemed about to train when it was stopped
+    loops: list[Loop] = []  # outermost first
     error: str | None = None

@@ -68,7 +68,7 @@ class StepFinder:
         hook_step, add_group = Optimizer.profile_hook_step, Optimizer.add_param_group
 
         @wraps(add_group)
-        def add_group_and_note(optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
+        def add_group_and_note(optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> None:
             add_group(optimizer, *args, **kwargs)
             if not is_dynamo_compiling():
                 self._optimizers.add(optimizer)

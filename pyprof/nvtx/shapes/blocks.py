@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import resource
 import sys
 from functools import cache
 from itertools import count
@@ -9,13 +10,16 @@ from typing import Any
 
 import torch
 
-from pyprof.model.shape_run import Allocation
+from pyprof.model.shape_run import UNKNOWN
 from pyprof.nvtx import private
 from pyprof.nvtx.shapes.log import log
 
 HOST = torch.device("cpu")
-_ADDRESSES = 1 << 40
+_MOST_ADDRESSES, _LEAST_ADDRESSES = 1 << 40, 1 << 26
+_SHARE_OF_LIMIT = 1 / 8  # of `ulimit -v`; torch and the script's own data need the rest
+_ALIGNMENT = 64
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
+_ORDINARY = (torch.Tensor, torch.nn.Parameter)
 _numbers = count(1)
 
 
@@ -24,33 +28,30 @@ class Block:
 
     __slots__ = ("bytes", "is_made_up", "number", "on_gpu", "stand_in")
 
-    def __init__(self, size: int, on_gpu: bool, is_made_up: bool, op: str | None, site: int | None) -> None:
+    def __init__(self, size: int, on_gpu: bool, is_made_up: bool, op: int, site: int) -> None:
         self.bytes, self.on_gpu, self.is_made_up = size, on_gpu, is_made_up
         self.stand_in = 1  # what every element is said to be, if made up; 1 can be divided by
         self._allocate(op, site)
 
-    def _allocate(self, op: str | None = None, site: int | None = None) -> None:
+    def _allocate(self, op: int, site: int) -> None:
         self.number = next(_numbers)
-        self._note(self.bytes, op, site)
+        if self.bytes:
+            log.allocation(self.number, self.bytes, self.on_gpu, op, site)
 
-    def _note(self, change: int, op: str | None = None, site: int | None = None) -> None:
-        if change:
-            run = log.run
-            run.allocations.append(Allocation(len(run.launches), self.number, change, self.on_gpu, op, site))
+    def _free(self) -> None:
+        if self.bytes:
+            log.allocation(self.number, -self.bytes, self.on_gpu, UNKNOWN, UNKNOWN)
 
-    def become(self, size: int, on_gpu: bool, op: str, site: int) -> None:
+    def become(self, size: int, on_gpu: bool, op: int, site: int) -> None:
         if (size, on_gpu) != (self.bytes, self.on_gpu):
-            self._note(-self.bytes)
+            self._free()
             self.bytes, self.on_gpu = size, on_gpu
             self._allocate(op, site)
 
-    def __del__(self) -> None:
-        self._note(-self.bytes)
+    __del__ = _free
 
 
-def block_of(
-    tensor: torch.Tensor, on_gpu: bool = False, op: str | None = None, site: int | None = None
-) -> Block:
+def block_of(tensor: torch.Tensor, on_gpu: bool = False, op: int = UNKNOWN, site: int = UNKNOWN) -> Block:
     """The other arguments describe a storage that is met for the first time, and holds real values."""
     storage = tensor.untyped_storage()
     block = vars(storage).get("pyprof_block")
@@ -60,7 +61,8 @@ def block_of(
 
 
 def has_block(tensor: torch.Tensor) -> bool:
-    return tensor.layout is torch.strided and not tensor.is_meta and not torch.nn.parameter.is_lazy(tensor)
+    is_dense = tensor.layout is torch.strided and not tensor.is_meta
+    return is_dense and (type(tensor) in _ORDINARY or not torch.nn.parameter.is_lazy(tensor))
 
 
 def is_gpu(device: Any) -> bool:
@@ -76,25 +78,39 @@ def is_on_gpu(tensor: torch.Tensor) -> bool:
 
 
 def is_made_up(tensor: torch.Tensor) -> bool:
-    """Weights are, however small: they are never trained."""
-    if not has_block(tensor):
-        return False
+    return has_block(tensor) and block_as_read(tensor).is_made_up
+
+
+def block_as_read(tensor: torch.Tensor) -> Block:
+    """Its block, marked as made up if it holds a weight: however small those are, they are never trained."""
     block = block_of(tensor)
-    block.is_made_up |= tensor.requires_grad or isinstance(tensor, torch.nn.Parameter)
-    return block.is_made_up
+    if not block.is_made_up and (tensor.requires_grad or isinstance(tensor, torch.nn.Parameter)):
+        block.is_made_up = True
+    return block
 
 
 @cache
 def _untouched_pages() -> tuple[mmap.mmap, int]:
     """Addresses that read as zeros and take no memory, in case native code follows a tensor's pointer."""
-    pages = mmap.mmap(-1, _ADDRESSES, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
-    return pages, ctypes.addressof(ctypes.c_char.from_buffer(pages))
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    size = _MOST_ADDRESSES if limit == resource.RLIM_INFINITY else int(limit * _SHARE_OF_LIMIT)
+    while True:
+        try:
+            pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+        except OSError:  # `ulimit -d` and strict overcommit count even pages that are never touched.
+            size //= 8
+            if size < _LEAST_ADDRESSES:
+                log.refuse("the limits on memory (see `ulimit -a`) leave no room for a run with shapes only")
+        else:
+            return pages, ctypes.addressof(ctypes.c_char.from_buffer(pages))
 
 
-def hollow_storage(size: int, on_gpu: bool, op: str, site: int) -> torch.UntypedStorage:
+def hollow_storage(size: int, on_gpu: bool, op: int, site: int) -> torch.UntypedStorage:
     block = Block(size, on_gpu, True, op, site)
     # Libraries tell shared weights by their pointers, so each gets its own.
-    storage: Any = private.storage_at(_untouched_pages()[1] + 64 * block.number, HOST, size)
+    pages, first_address = _untouched_pages()
+    offset = _ALIGNMENT * (block.number % (len(pages) // (2 * _ALIGNMENT)))
+    storage: Any = private.storage_at(first_address + offset, HOST, size)
     vars(storage)["pyprof_block"] = block
     return storage
 

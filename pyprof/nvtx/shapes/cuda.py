@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
-from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
 
@@ -74,10 +73,6 @@ _Generator = torch.Generator
 
 class Generator(metaclass=_AnyGenerator):
     """Every generator is the CPU's."""
-
-
-def _sums() -> list[int]:
-    return [0, *accumulate(each.bytes for each in log.run.allocations if each.on_gpu)]
 
 
 def _about_the_card(answer: Callable[..., Any]) -> Callable[..., Any]:
@@ -152,9 +147,11 @@ def pretend_cuda(patches: Patches, card: Card) -> None:
     }
     functions: dict[str, Any] = {
         **{name: _answer(value) for name, value in answers.items()},
-        **dict.fromkeys(("memory_allocated", "memory_reserved"), lambda device=None: _sums()[-1]),
-        **dict.fromkeys(("max_memory_allocated", "max_memory_reserved"), lambda device=None: max(_sums())),
-        "mem_get_info": lambda device=None: (card.memory_bytes - _sums()[-1], card.memory_bytes),
+        **dict.fromkeys(("memory_allocated", "memory_reserved"), lambda device=None: log.gpu_bytes),
+        **dict.fromkeys(
+            ("max_memory_allocated", "max_memory_reserved"), lambda device=None: log.most_gpu_bytes
+        ),
+        "mem_get_info": lambda device=None: (card.memory_bytes - log.gpu_bytes, card.memory_bytes),
         "synchronize": lambda device=None: log.wait(),
         "set_device": is_gpu,
         "Event": Event,

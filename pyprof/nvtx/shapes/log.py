@@ -1,5 +1,6 @@
-"""What the script has done so far: its ops with their places, its steps, and what it was told."""
+"""What the script has done so far: its ops with their places, its allocations, and what it was told."""
 
+import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
@@ -8,88 +9,113 @@ from typing import Any, NoReturn
 import torch
 
 from pyprof.model.marker import LAYER_PREFIX
-from pyprof.model.shape_run import Launch, MadeUp, Reading, Run, Site
+from pyprof.model.shape_run import ALLOCATION, LAUNCH, Call, MadeUp, Reading, Run, Site
 from pyprof.model.signature import Signature, encode_ops
 from pyprof.nvtx import private
 from pyprof.nvtx.arguments import key_of, named_values, values_of
 from pyprof.nvtx.places import Place, Places
 from pyprof.nvtx.ranges import Label, layers
 
-STEPS = 4
-MOST_OPS_IN_A_STEP = 100_000
 _Origin = tuple[Place, tuple[Label, ...]]
+_pack_launch, _pack_allocation = (
+    struct.Struct("=" + "".join(fields.values())).pack for fields in (LAUNCH, ALLOCATION)
+)
+# A backward pass follows its forward pass closely, so only the newest nodes' origins are kept.
+_NODES_KEPT = 1 << 20
 
 
 class Log:
     def __init__(self) -> None:
         self.run = Run()
         self.stop: Callable[[], NoReturn] = sys.exit  # ends the script where it stands
+        self.after_launch: Callable[[], None] = lambda: None
+        self.launches = self.device_launches = 0  # the latter leaves out work on real values on the host
+        self.gpu_bytes = self.most_gpu_bytes = 0
         self._places = Places()
         self._ops: dict[Any, int] = {}
+        self._calls: dict[Call, int] = {}
         self._sites: dict[Any, int] = {}
-        self._origins: dict[int, _Origin] = {}  # by autograd node
+        self._origins: list[_Origin | None] = [None] * _NODES_KEPT  # by autograd node
         self._next_node = 0
-        self._ops_in_step = 0.0
         self._is_after_backward = True  # or before any forward pass
 
-    def claim_nodes(self, caller: FrameType | None) -> None:
-        """Autograd makes a node just before its op comes to us, so the newest belong to this place."""
+    def claim_nodes(self, caller: FrameType | None) -> Place | None:
+        """Autograd makes a node just before its op comes to us, so the newest belong to this place.
+
+        Finding a place is slow, so it is returned if it had to be found.
+        """
         first, self._next_node = self._next_node, private.next_sequence_number()
-        if first < self._next_node:
-            self._is_after_backward = False
-            origin = self._places.of(caller, private.running_node() is not None), layers.open
-            self._origins.update(dict.fromkeys(range(first, self._next_node), origin))
+        if first >= self._next_node:
+            return None
+        self._is_after_backward = False
+        place = self._places.of(caller, private.running_node() is not None)
+        for number in range(first, self._next_node):
+            self._origins[number % _NODES_KEPT] = place, layers.open
+        return place
 
     def site(self, caller: FrameType | None) -> int:
         node = private.running_node()
-        place, names = self._places.of(caller, node is not None), layers.open
-        phase = place.phase
+        place = self.claim_nodes(caller) or self._places.of(caller, node is not None)
+        phase, names = place.phase, layers.open
         if node is not None and phase != "recompute":
             phase = "backward"
-            place, forward_layers = self._origins.get(private.sequence_number_of(node), (place, ()))
-            names = forward_layers or names
-            if hasattr(node, "variable") and (owner := self._places.modules.owner(node.variable)):
+            if not hasattr(node, "variable"):
+                origin = self._origins[private.sequence_number_of(node) % _NODES_KEPT]
+                place, names = (origin[0], origin[1] or names) if origin else (place, names)
+            elif owner := self._places.modules.owner(node.variable):
                 place = self._places.named(owner.name, owner.stack)
         if phase in ("forward", "backward"):
             self._is_after_backward = phase == "backward"
         phase = phase or ("other" if self._is_after_backward else "forward")
-        key = place, names, phase, node.name() if node else None
-        if key not in self._sites:
-            self._sites[key] = len(self.run.sites)
+        key = place, names, phase, node.name() if node else None, torch.is_grad_enabled()
+        number = self._sites.get(key)
+        if number is None:
+            number = self._sites[key] = len(self.run.sites)
             texts = tuple(label.text.removeprefix(LAYER_PREFIX) for label in names)
-            self.run.sites.append(Site(place.path, place.module, place.stack, texts, phase, key[-1]))
-        return self._sites[key]
+            self.run.sites.append(Site(place.path, place.module, place.stack, texts, *key[2:]))
+        return number
 
-    def op(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
-        key = name, key_of(args), tuple(kwargs), key_of(kwargs.values())
+    def op(
+        self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], ignores_floats: bool = False
+    ) -> int:
+        """With `ignores_floats`, calls that differ only in such numbers as a learning rate are one op."""
+        positional, named = key_of(args), key_of(kwargs.values()) if kwargs else ()
+        key = name, tuple(kwargs), positional, named
+        number = self._ops.get(key)
+        if number is not None:
+            return number
+        if ignores_floats:
+            key = name, tuple(kwargs), _without_floats(positional), _without_floats(named)
         if key not in self._ops:
             self._ops[key] = len(self.run.ops)
-            signature = Signature(name, values_of(key[1]), named_values(kwargs, key[3]))
+            signature = Signature(name, values_of(positional), named_values(kwargs, named))
             self.run.ops.append(encode_ops([signature]))
         return self._ops[key]
 
-    def launch(self, launch: Launch, counts: bool = True) -> None:
-        """Work on real values on the host, such as preparing data, counts for less toward the limit."""
-        self.run.launches.append(launch)
-        self._ops_in_step += 1 if counts else 0.25
-        if self._ops_in_step >= MOST_OPS_IN_A_STEP:
-            self.run.ending = "limit"
-            self.stop()
+    def launch(self, call: Call, site: int, is_host_work: bool = False) -> None:
+        number = self._calls.get(call)
+        if number is None:
+            number = self._calls[call] = len(self.run.calls)
+            self.run.calls.append(call)
+        self.run.launches += _pack_launch(number, site)
+        self.launches += 1
+        self.device_launches += not is_host_work
+        self.after_launch()
 
     def copy(self, tensor: torch.Tensor, direction: str, waits: bool, name: str = "aten::copy_") -> None:
         op = self.op(name, (tensor, tensor) if name == "aten::copy_" else (tensor,), {})
         size = tensor.numel() * tensor.element_size()
-        self.launch(Launch(op, self.site(sys._getframe()), True, False, direction, size, waits))
+        self.launch(Call(op, True, False, direction, size, waits), self.site(sys._getframe()))
+
+    def allocation(self, block: int, change: int, on_gpu: bool, op: int, site: int) -> None:
+        self.run.allocations += _pack_allocation(self.launches, block, change, on_gpu, op, site)
+        if on_gpu:
+            self.gpu_bytes += change
+            if self.gpu_bytes > self.most_gpu_bytes:
+                self.most_gpu_bytes = self.gpu_bytes
 
     def wait(self) -> None:
-        self.run.waits.append(len(self.run.launches))
-
-    def end_step(self, missed: int = 0) -> None:
-        self._ops_in_step = 0
-        self.run.step_ends.append(len(self.run.launches))
-        if len(self.run.step_ends) >= STEPS:
-            self.run.ending = "steps"
-            self.stop()
+        self.run.waits.append(self.launches)
 
     def line(self) -> str | None:
         """The script's own line, and the library's below it if there is one."""
@@ -112,6 +138,18 @@ class Log:
         line = self.line()
         self.run.error = f"{line}: {cause}" if line else cause
         self.stop()
+
+
+def _without_floats(key: Any) -> Any:
+    """`key_of` gives a float as `(float, value)`, and a list as `(tuple, key)`."""
+
+    def masked(item: Any) -> Any:
+        kind = item[0] if type(item) is tuple else None
+        if kind is tuple:
+            return tuple, _without_floats(item[1])
+        return float if kind is float else item
+
+    return tuple(map(masked, key))
 
 
 log = Log()

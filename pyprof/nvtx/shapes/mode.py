@@ -10,15 +10,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from pyprof.model.shape_run import Launch
+from pyprof.model.shape_run import Call
 from pyprof.nvtx import private, running
 from pyprof.nvtx.arguments import tensors_in
 from pyprof.nvtx.shapes.blocks import (
     HOST,
+    block_as_read,
     block_of,
     has_block,
     hollow_storage,
@@ -33,6 +34,7 @@ from pyprof.nvtx.shapes.results import Result, mapped, results_of
 _MOST_REAL_FLOAT_BYTES = 1 << 18
 _MOST_REAL_INTEGER_BYTES = 1 << 23
 _UNDECLARED_VIEWS = ("aten::_unsafe_view", "aten::unsafe_split", "aten::unsafe_split_with_sizes")
+_empty = torch.empty  # as it is before `placement` wraps it
 _MASKS = (torch.bool, torch.uint8)
 _DEPENDS_ON_VALUES = (
     "the shape that {} gives depends on values, and a run with shapes only has none; "
@@ -40,7 +42,7 @@ _DEPENDS_ON_VALUES = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Op:
     name: str
     is_bookkeeping: bool
@@ -52,6 +54,9 @@ class _Op:
     shape_needs_values: bool
     written: tuple[tuple[int, str], ...]  # the position and name of each argument that it changes
     only_writes: bool
+    lends_shape: bool  # its tensor gives the result a shape and nothing else
+    does_no_work: bool
+    ignores_floats: bool  # no float among its arguments sets a shape
 
 
 @cache
@@ -78,6 +83,9 @@ def _describe(func: Any) -> _Op:
         torch.Tag.dynamic_output_shape in tags,
         written,
         bool(written) and not schema.returns,
+        name.endswith("_like") or "::new_" in name,
+        "empty" in name or "resize" in name,
+        torch.Tag.pointwise in tags or name.startswith(("aten::_foreach_", "aten::_fused_", "aten::fill")),
     )
 
 
@@ -98,20 +106,22 @@ class ShapesMode(private.ObservingMode):
         kwargs, op = kwargs or {}, _describe(func)
         if op.is_bookkeeping:
             return func(*args, **kwargs)
-        if any(kind.__torch_dispatch__ is not private.NO_DISPATCH for kind in types):
+        if types and any(kind.__torch_dispatch__ is not private.NO_DISPATCH for kind in types):
             return NotImplemented
         if func in GPU_CHOICES:  # Autograd takes these apart before they come here, except in inference mode.
             with self:
                 return GPU_CHOICES[func](*args, **kwargs)
         if op.is_composite:
             return running.run_parts(self, func, args, kwargs)
-        log.claim_nodes(sys._getframe(1))
         with private.DisableTorchFunction():
-            return func(*args, **kwargs) if op.is_view else _call(func, op, args, kwargs)
+            if op.is_view:
+                log.claim_nodes(sys._getframe(1))
+                return func(*args, **kwargs)
+            return _call(func, op, args, kwargs, log.site(sys._getframe(1)))
 
 
-def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    tensors = tensors_in((*args, *kwargs.values()))
+def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site: int) -> Any:
+    tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
     device = kwargs.get("device")
     asks_for_gpu = device is not None and device.type == "cuda"
     if asks_for_gpu:
@@ -121,7 +131,7 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     if not all(map(has_block, tensors)) or (device is not None and device.type == "meta"):
         if any(tensor.layout is not torch.strided for tensor in tensors):
             log.refuse(f"{op.name} is given a sparse or nested tensor, whose size depends on values")
-        if not (op.name.endswith("_like") or "::new_" in op.name) or device is None or device.type == "meta":
+        if not op.lends_shape or device is None or device.type == "meta":
             return func(*args, **kwargs)
         tensors = []  # They only lend their shape.
     if kwargs.get("layout") not in (None, torch.strided):
@@ -129,28 +139,41 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     if op.name in ("aten::_local_scalar_dense", "aten::equal", "aten::allclose"):
         return _read(func, op, args, kwargs, tensors)
 
-    reads_gpu = any(block_of(tensor).on_gpu for tensor in tensors)
+    reads_gpu, is_known = False, True
+    for tensor in tensors:
+        block = block_as_read(tensor)
+        reads_gpu |= block.on_gpu
+        is_known &= op.lends_shape or not block.is_made_up
     # A backward formula makes its zeros on "the same device", which is the CPU for all that torch knows.
     on_gpu = asks_for_gpu or reads_gpu or (not tensors and private.running_node() is not None)
     on_gpu = on_gpu if transfer.to_gpu is None else transfer.to_gpu
-    site = log.site(sys._getframe(2))
-    written = tensors_in(args[place] if place < len(args) else kwargs.get(name) for place, name in op.written)
-    call = log.op(op.name, args, kwargs)
-    result, is_real = _outcome(func, op, args, kwargs, tensors, written, on_gpu, site)
+    written = tensors_in(
+        [args[place] if place < len(args) else kwargs.get(name) for place, name in op.written]
+    )
+    number = log.op(op.name, args, kwargs, op.ignores_floats)
+    expected = _expected(func, op, number, args, kwargs, written, is_known)
+    is_real = False
+    if is_known and expected.is_worth_computing:
+        with suppress(NotImplementedError):  # Only a GPU has this op.
+            result, is_real = func(*args, **kwargs), True
+            for tensor in tensors_in((result,)):
+                block_of(tensor, on_gpu, number, site)
+    if not is_real:
+        result = _hollow(expected.results, tensors, on_gpu, number, site)
+        _choose_stand_in(result, func, op, args, kwargs)
     for tensor in written:
         block = block_of(tensor)
         block.is_made_up |= not is_real
-        block.become(tensor.untyped_storage().nbytes(), on_gpu, op.name, site)
+        block.become(tensor.untyped_storage().nbytes(), on_gpu, number, site)
 
     outputs = tensors_in((result, *written))
     if transfer.to_gpu is not None and op.name in ("aten::_to_copy", "aten::copy_"):
         log.copy(outputs[0], "HtoD" if on_gpu else "DtoH", transfer.waits)
-    elif any(tensor.numel() for tensor in outputs) and not ("empty" in op.name or "resize" in op.name):
-        is_host_scalar = is_real and not on_gpu and not any(tensor.dim() for tensor in (*tensors, *outputs))
-        if not is_host_scalar:
+    elif not op.does_no_work and any(map(torch.Tensor.numel, outputs)):
+        is_host_work = is_real and not on_gpu
+        if not is_host_work or any(tensor.dim() for tensor in (*tensors, *outputs)):
             waits = op.shape_needs_values and (op.name != "aten::index" or bool(_masks_in(args[1])))
-            launch = Launch(call, site, on_gpu, may_use_tf32(op.name), waits=waits)
-            log.launch(launch, counts=on_gpu or not is_real)
+            log.launch(Call(number, on_gpu, may_use_tf32(op.name), waits=waits), site, is_host_work)
     return result
 
 
@@ -171,23 +194,33 @@ def _masks_in(indices: Sequence[torch.Tensor | None]) -> list[torch.Tensor]:
     return [index for index in indices if index is not None and index.dtype in _MASKS]
 
 
-def _outcome(
+class _Expected(NamedTuple):
+    results: Any  # what the op returns, with a Result for each tensor
+    is_worth_computing: bool  # if its inputs are known
+
+
+# Working these out takes most of an op's time, so a step that repeats an earlier one finds them here.
+_expectations: dict[tuple[_Op, int, torch.dtype], _Expected] = {}
+
+
+def _expected(
     func: Any,
     op: _Op,
+    number: int,
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
-    tensors: list[torch.Tensor],
     written: list[torch.Tensor],
-    on_gpu: bool,
-    site: int,
-) -> tuple[Any, bool]:
-    """What the op returns, and whether that was really computed."""
-    lends_shape = op.name.endswith("_like") or "::new_" in op.name
-    is_known = lends_shape or not any([is_made_up(tensor) for tensor in tensors])  # noqa: C419 (it marks weights)
+    is_known: bool,
+) -> _Expected:
+    """`number` is the log's for this op with these arguments."""
+    key = op, number, torch.get_default_dtype()
+    if expected := _expectations.get(key):
+        return expected
+    depends_on_values = op.shape_needs_values and (op.name != "aten::index" or _masks_in(args[1]))
     if op.only_writes:
-        results, is_small = None, all(_is_small(each.dtype, each.nbytes) for each in written)
-    elif is_known and op.shape_needs_values and (op.name != "aten::index" or _masks_in(args[1])):
-        results, is_small = None, True
+        expected = _Expected(None, all(_is_small(each.dtype, each.nbytes) for each in written))
+    elif is_known and depends_on_values:
+        expected = _Expected(None, True)
     else:
         results = _shapes(func, op, args, kwargs, is_known)
         flat: list[Result] = []
@@ -196,31 +229,30 @@ def _outcome(
         is_data = op.is_random and any(
             each.dtype.is_floating_point and each.bytes > each.dtype.itemsize for each in flat
         )
-        is_small = not is_data and all(_is_small(each.dtype, each.bytes) for each in flat)
-    if is_known and is_small:
-        with suppress(NotImplementedError):  # Only a GPU has this op.
-            real = func(*args, **kwargs)
-            for tensor in tensors_in((real,)):
-                block_of(tensor, on_gpu, op.name, site)
-            return real, True
+        expected = _Expected(results, not is_data and all(_is_small(each.dtype, each.bytes) for each in flat))
+    if not depends_on_values and (op.only_writes or expected.results is not None):
+        _expectations[key] = expected
+    return expected
 
+
+def _hollow(results: Any, tensors: list[torch.Tensor], on_gpu: bool, op: int, site: int) -> Any:
     def hollow(result: Result) -> torch.Tensor:
         if result.argument is None:
-            tensor = torch.empty(0, dtype=result.dtype, device=HOST)
+            tensor = _empty(0, dtype=result.dtype, device=HOST)
         elif (tensor := tensors[result.argument]).shape == result.shape:
             return tensor
-        return tensor.set_(
-            hollow_storage(result.bytes, on_gpu, op.name, site), 0, result.shape, result.strides
-        )
+        return tensor.set_(hollow_storage(result.bytes, on_gpu, op, site), 0, result.shape, result.strides)
 
-    made = mapped(results, Result, hollow)
+    return mapped(results, Result, hollow)
+
+
+def _choose_stand_in(made: Any, func: Any, op: _Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     if isinstance(made, torch.Tensor) and (op.is_logic or (op.is_elementwise and made.dtype is torch.bool)):
         block_of(made).stand_in = _truth(func, args, kwargs)
     elif op.name == "aten::isin":  # No made-up token ends a text.
         block_of(made).stand_in = False
     elif op.name == "aten::copy_" and transfer.to_gpu is not None:
         block_of(made).stand_in = block_of(args[1]).stand_in
-    return made, False
 
 
 def _is_small(dtype: torch.dtype, size: int) -> bool:

@@ -39,10 +39,12 @@ def _parse_with_numbers(*args: Any, **kwargs: Any) -> Any:
     return _parse(*args, **kwargs)
 
 
-def _move(tensor: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
+def _move(tensor: Tensor, /, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
     if torch.nn.parameter.is_lazy(tensor):
         tensor.data = _move(tensor.data, *args, **kwargs)
         return tensor
+    if "tensor" in kwargs:
+        args = (kwargs.pop("tensor"),)
     if args and isinstance(args[0], Tensor):
         args = (args[0].device, args[0].dtype, *args[1:])
     if len(args) > 2 and isinstance(args[-1], bool) and isinstance(args[-2], bool):

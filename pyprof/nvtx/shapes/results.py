@@ -1,4 +1,4 @@
-"""The shapes that an op gives, from torch's meta kernels. Each distinct call is worked out once."""
+"""The shapes that an op gives, from torch's meta kernels."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from pyprof.nvtx import private
-from pyprof.nvtx.arguments import key_of, tensors_in
+from pyprof.nvtx.arguments import tensors_in
 
 _META = torch.device("meta")
 
@@ -91,18 +91,11 @@ _RULES: dict[str, Callable[..., Any]] = {
     "aten::_cudnn_rnn_backward": _recurrent_backward,
     "aten::_amp_update_scale_": lambda op, scale, *_: scale,
 }
-_known: dict[Any, Any] = {}
 
 
 def results_of(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """What the op returns, with a Result for each tensor."""
-    key = op, key_of(args), tuple(kwargs), key_of(kwargs.values()), torch.get_default_dtype()
-    if key not in _known:
-        _known[key] = _work_out(op, args, kwargs)
-    return _known[key]
 
-
-def _work_out(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     def on_meta(tensor: torch.Tensor) -> torch.Tensor:
         return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=_META)
 

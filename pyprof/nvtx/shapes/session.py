@@ -12,6 +12,7 @@ from pyprof.model.shape_run import Plan, Run
 from pyprof.nvtx import private
 from pyprof.nvtx.patches import Patches
 from pyprof.nvtx.shapes.autocast import use_gpu_autocast
+from pyprof.nvtx.shapes.budget import Budget
 from pyprof.nvtx.shapes.cuda import pretend_cuda
 from pyprof.nvtx.shapes.gpu_ops import choose_gpu_ops
 from pyprof.nvtx.shapes.log import log
@@ -19,7 +20,6 @@ from pyprof.nvtx.shapes.mode import MODE
 from pyprof.nvtx.shapes.placement import pretend_placement
 from pyprof.nvtx.shapes.saving import save_nothing
 from pyprof.nvtx.shapes.values import make_up_values
-from pyprof.nvtx.steps import StepFinder
 
 _library = torch.library.Library("aten", "IMPL")  # Its kernels last as long as it does.
 
@@ -51,6 +51,6 @@ def begin(plan: Plan, run: Run, stop: Callable[[], NoReturn]) -> None:
     pretend_placement(patches)
     make_up_values(patches)
     save_nothing(patches)
+    Budget(plan.extent).watch()
     patches.wrap(threading.Thread, private.THREAD_START, _in_the_mode)
-    StepFinder(log.end_step).watch()
     private.push_mode(MODE)

@@ -1,17 +1,15 @@
-"""A run with shapes only, as a priced capture with a row for each op. Its times are all 0."""
+"""The calls of a run with shapes only, as the rows of a priced capture. Their times are all 0."""
 
 from functools import cache
 
 import polars as pl
 
 from pyprof.model.device import Device
-from pyprof.model.errors import InputError
-from pyprof.model.shape_run import Launch, Run, Site
+from pyprof.model.shape_run import Run, Site
 from pyprof.model.signature import Tensor, compact_json, decode_ops
 from pyprof.model.tables import WORK, Capture, Gpu, conform
 from pyprof.pipeline.scripts.running import card_of
 from pyprof.prof.formulas import formula_for
-from pyprof.prof.ops.call import tensors_in
 from pyprof.prof.ownership import PRODUCT_CATEGORIES
 from pyprof.prof.pricing import PricingOptions, price
 
@@ -20,7 +18,7 @@ PID = 0
 _PLACE = ("path", "module_class", "line", "trace", "layer", "phase", "node")
 
 
-def places_of(run: Run, sites: list[int | None]) -> pl.DataFrame:
+def places_of(run: Run, sites: pl.Series) -> pl.DataFrame:
     def cells(site: Site) -> tuple[str | None, ...]:
         line = site.stack[-1] if site.stack else None
         return (
@@ -34,32 +32,21 @@ def places_of(run: Run, sites: list[int | None]) -> pl.DataFrame:
         )
 
     distinct = pl.DataFrame(list(map(cells, run.sites)), {name: WORK[name] for name in _PLACE}, orient="row")
-    places = distinct.select(pl.all().gather(pl.Series(sites, dtype=pl.UInt32)))
+    places = distinct.select(pl.all().gather(sites))
     return places.with_columns(line_is_def=False)
 
 
-def _is_counted(run: Run, on_gpu: bool, phase: str | None) -> bool:
-    """A script that never names a GPU is taken to run on it whole, but for loading its data."""
-    return on_gpu if run.uses_gpu else phase != "data"
-
-
-def priced_launches(run: Run, file: str, device: Device, pricing: PricingOptions) -> Capture:
-    """`correlation` is a row's place among the run's launches. Set-up, such as filling weights, is left out."""
-    counted = [
-        (place, launch)
-        for place, launch in enumerate(run.launches)
-        if _is_counted(run, launch.on_gpu, run.sites[launch.site].phase)
-    ]
-    if not counted:
-        raise InputError(file, "ran no torch op on the GPU" if run.launches else "ran no torch op")
-    first = _end_of_set_up(run, [launch for _, launch in counted])
-    numbers, launches = zip(*counted[first:], strict=True)
+def priced_launches(
+    run: Run, launches: pl.DataFrame, file: str, device: Device, pricing: PricingOptions
+) -> Capture:
+    """A row for each of `launches`, whose `place` among the run's becomes its `correlation`."""
 
     @cache
-    def kernel(launch: Launch) -> str:
-        return (
-            f"Memcpy {launch.copy}" if launch.copy else _kernel_name(run.ops[launch.op], launch.tf32, device)
-        )
+    def cells(number: int) -> tuple[str, str, str, str | None, int | None]:
+        call = run.calls[number]
+        if call.copy:
+            return "memcpy", f"Memcpy {call.copy}", run.ops[call.op], call.copy, call.copy_bytes
+        return "kernel", _kernel_name(run.ops[call.op], call.tf32, device), run.ops[call.op], None, None
 
     card = card_of(device)
     gpu = Gpu(
@@ -68,16 +55,10 @@ def priced_launches(run: Run, file: str, device: Device, pricing: PricingOptions
         device.compute_capability,
         memory_bytes=card.memory_bytes,
     )
-    columns = {
-        "correlation": numbers,
-        "kind": ["memcpy" if launch.copy else "kernel" for launch in launches],
-        "kernel": list(map(kernel, launches)),
-        "ops": [run.ops[launch.op] for launch in launches],
-        "copy_direction": [launch.copy for launch in launches],
-        "copy_bytes": [launch.copy_bytes if launch.copy else None for launch in launches],
-    }
-    rows = pl.DataFrame(columns, {name: WORK[name] for name in columns})
-    rows = rows.hstack(places_of(run, [launch.site for launch in launches])).with_columns(
+    columns = {name: WORK[name] for name in ("kind", "kernel", "ops", "copy_direction", "copy_bytes")}
+    rows = pl.DataFrame(list(map(cells, launches["call"])), columns, orient="row")
+    rows = rows.with_columns(correlation=launches["place"].cast(WORK["correlation"]))
+    rows = rows.hstack(places_of(run, launches["site"])).with_columns(
         *(pl.lit(0).alias(name) for name in ("start", "duration", "tid", "device", "stream", "sub")),
         pid=PID,
         gpu=pl.lit(gpu.encode()),
@@ -90,18 +71,6 @@ def priced_launches(run: Run, file: str, device: Device, pricing: PricingOptions
         matched=False,
     )
     return price(Capture(file, FORMAT, conform(rows, WORK)), pricing)
-
-
-def _end_of_set_up(run: Run, launches: list[Launch]) -> int:
-    """The first row in a module or a layer, or that is a product; else the first that reads a tensor."""
-    sites = [run.sites[launch.site] for launch in launches]
-    has_modules = any(site.path or site.layers for site in sites)
-    for row, (launch, site) in enumerate(zip(launches, sites, strict=True)):
-        (call,) = decode_ops(run.ops[launch.op])
-        reads_a_tensor = any(tensors_in(call.args or ())) and not call.op.endswith("_")
-        if site.path or site.layers or product_category(call.op) or (reads_a_tensor and not has_modules):
-            return row
-    return 0
 
 
 def product_category(op: str) -> str | None:

@@ -1,6 +1,7 @@
 """From a script to a prediction for each GPU."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -11,19 +12,32 @@ from pyprof.analysis.prediction.script import ScriptPrediction
 from pyprof.analysis.request import Request, Scenario
 from pyprof.analysis.units import percent, share_of
 from pyprof.model.device import Device
-from pyprof.model.errors import UsageError
+from pyprof.model.errors import PyprofError, UsageError
 from pyprof.model.shape_run import Run
 from pyprof.model.signature import decode_ops
+from pyprof.model.tables import Capture
+from pyprof.pipeline.scripts.allocations import allocations_table, counted_allocations
 from pyprof.pipeline.scripts.capture import priced_launches, product_category
+from pyprof.pipeline.scripts.growth import coverage_of
+from pyprof.pipeline.scripts.launches import all_launches, counted_launches
 from pyprof.pipeline.scripts.running import Script, card_of, run_with_shapes
-from pyprof.pipeline.scripts.steps import steps_of
-from pyprof.pipeline.scripts.timing import LAUNCH_NS, LINK_GB_PER_S, on_a_timeline, with_durations
+from pyprof.pipeline.scripts.steps import choose, steps_of
+from pyprof.pipeline.scripts.timing import (
+    LAUNCH_NS,
+    LINK_GB_PER_S,
+    on_a_timeline,
+    timeline_of,
+    with_durations,
+)
 from pyprof.prof import user_formulas
 from pyprof.prof.hardware.accuracy import error_of_model
 from pyprof.prof.hardware.devices import target_devices
 from pyprof.prof.hardware.transfer import lacking_types
 from pyprof.prof.options import PricingOptions
 from pyprof.prof.ownership import PRODUCT_CATEGORIES
+
+# A script that fails after so many steps, as an evaluation may on made-up values, is predicted up to there.
+_STEPS_DESPITE_A_FAILURE = 3
 
 
 def predict_script(
@@ -40,16 +54,27 @@ def predict_script(
         is_recent = card_of(target).capability >= (8, 0)
         if is_recent not in runs or runs[is_recent].asks_about_gpu:
             runs[is_recent] = run_with_shapes(script, target)
-        predictions.append(_prediction(runs[is_recent], script.path, target, request, scenario, pricing))
+        predictions.append(_prediction(runs[is_recent], script, target, request, scenario, pricing))
     return predictions
 
 
 def _prediction(
-    run: Run, file: str, target: Device, request: Request, scenario: Scenario, pricing: PricingOptions
+    run: Run, script: Script, target: Device, request: Request, scenario: Scenario, pricing: PricingOptions
 ) -> ScriptPrediction:
-    capture = with_durations(priced_launches(run, file, target, pricing), target)
-    steps = steps_of(run, capture.work)
-    capture = on_a_timeline(capture, run, steps)
+    def timed(launches: pl.DataFrame) -> Capture:
+        return with_durations(priced_launches(run, launches, script.path, target, pricing), target)
+
+    if run.error and len(run.step_ends) < _STEPS_DESPITE_A_FAILURE:
+        raise PyprofError(run.error)
+    launches = counted_launches(run, script.path)
+    distinct = launches.unique("call", keep="first", maintain_order=True)
+    timeline = timeline_of(run, launches, distinct.select("call", timed(distinct).work["duration"]))
+    steps, allocations = steps_of(run, launches), counted_allocations(run)
+    choice = choose(run, timeline, steps, script.extent, script.path)
+    first, end = steps.bounds[choice.shown.start], steps.bounds[choice.shown.stop]
+    capture = timed(launches.filter(pl.col("place").is_between(first, end, "left")))
+    capture = on_a_timeline(capture, timeline, steps, choice.shown)
+    capture = replace(capture, allocations=allocations_table(run, allocations, timeline, first, end))
     unchanged = predicted = summarise(capture, request)
     if scenario.faster or scenario.fixes:
         predicted = predict(partial(summarise, capture), request, scenario).predicted
@@ -57,12 +82,13 @@ def _prediction(
     mostly_narrow = capture.work.select((pl.col("flops") * (is_narrow - 0.5)).sum()).item() > 0
     error, notes = error_of_model(target, mostly_narrow), list(_notes(run, capture.work, target))
     return ScriptPrediction(
-        target, scenario, unchanged, predicted, error, steps.words, notes, run.made_up, run.unwritten
+        *(target, scenario, unchanged, predicted, error, choice.words, choice.kinds),
+        *(coverage_of(run, allocations, steps), notes, run.made_up, run.unwritten),
     )
 
 
 def _notes(run: Run, work: pl.DataFrame, target: Device) -> Iterator[str]:
-    copies = f", and copies to go at {LINK_GB_PER_S} GB/s" * bool((work["kind"] == "memcpy").any())
+    copies = f", and copies to go at {LINK_GB_PER_S} GB/s" if (work["kind"] == "memcpy").any() else ""
     yield f"The host is assumed to launch an op every {LAUNCH_NS // 1000} us and never to wait for data{copies}."
     if not run.uses_gpu:
         yield "The script puts nothing on a GPU, so all of it is taken to run there."
@@ -79,6 +105,7 @@ def _notes(run: Run, work: pl.DataFrame, target: Device) -> Iterator[str]:
 
 
 def _module_on_the_host(run: Run) -> str | None:
-    on_host = dict.fromkeys((launch.op, launch.site) for launch in run.launches if not launch.on_gpu)
+    launches = all_launches(run).select("call", "site").unique(maintain_order=True).iter_rows()
+    on_host = ((run.calls[call].op, site) for call, site in launches if not run.calls[call].on_gpu)
     paths = (run.sites[site].path for op, site in on_host if product_category(decode_ops(run.ops[op])[0].op))
     return next(filter(None, paths), None)

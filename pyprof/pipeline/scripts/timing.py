@@ -1,7 +1,6 @@
 """Gives a run with shapes only its times: each op's from the model, and the host's from its launches."""
 
 from dataclasses import replace
-from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -9,8 +8,8 @@ import polars as pl
 from pyprof.model.device import Device
 from pyprof.model.shape_run import Run
 from pyprof.model.signature import decode_ops
-from pyprof.model.tables import ALLOCATIONS, HOST, STEPS, WORK, Capture, conform, map_distinct
-from pyprof.pipeline.scripts.capture import PID, places_of
+from pyprof.model.tables import HOST, STEPS, WORK, Capture, conform, map_distinct
+from pyprof.pipeline.scripts.capture import PID
 from pyprof.pipeline.scripts.steps import Steps
 from pyprof.prof.hardware.attainable import attainable_ns
 from pyprof.prof.hardware.transfer import as_if_on
@@ -19,7 +18,6 @@ from pyprof.prof.ops.call import tensors_in
 # Both are assumed: a script can't show what host it will run on.
 LAUNCH_NS = 10_000
 LINK_GB_PER_S = 10
-_BLOCK = 512  # the allocator rounds every request up to this
 
 
 def with_durations(priced: Capture, device: Device) -> Capture:
@@ -36,73 +34,41 @@ def with_durations(priced: Capture, device: Device) -> Capture:
     return replace(priced, work=as_if_on(work.with_columns(duration=duration), device))
 
 
-def on_a_timeline(capture: Capture, run: Run, steps: Steps) -> Capture:
-    """The host launches at a steady rate and waits where the script does. The GPU runs one op at a time."""
-    work, synchronised = capture.work, set(run.waits)
-    durations = dict(work.select("correlation", "duration").iter_rows())
-    host = gpu = 0
-    moments, starts, ends, waits = (
-        [],
-        [],
-        [],
-        [],
-    )  # by launch: where the host is; when it runs; when all is done
-    for place, launch in enumerate(run.launches):
-        if place in synchronised and gpu > host:
-            waits.append((host, host := gpu))
-        moments.append(host)
-        ends.append(max(host, gpu))
-        if place in durations:
-            host += LAUNCH_NS
-            starts.append(max(host, gpu))
-            gpu = starts[-1] + durations[place]
-            if launch.waits:
-                waits.append((host, host := gpu))
-    moment, end = np.array([*moments, host]), np.array([*ends, max(host, gpu)])
+def timeline_of(run: Run, launches: pl.DataFrame, durations: pl.DataFrame) -> pl.DataFrame:
+    """Adds when the host has `launched` each, its `start` and `end`, and whether the host `waits` for it.
 
-    places, bounds = work["correlation"].to_numpy(), np.array(steps.bounds)
-    work = work.with_columns(
-        start=pl.Series(starts),
-        launch_start=moment[places] + LAUNCH_NS // 2,
-        launch_end=moment[places] + LAUNCH_NS,
-        step=np.searchsorted(bounds, places, "right") - 1,
-    ).filter(pl.col("step").is_in(steps.shown))
-    shown = np.array(steps.shown)
-    table = pl.DataFrame({"step": shown, "start": end[bounds[shown]], "end": end[bounds[shown + 1]]})
-    table = table.with_columns(pid=PID, partial=False, source=pl.lit(steps.source))
-    first, last = moment[bounds[shown[0]]], end[bounds[shown[-1] + 1]]
-    syncs = pl.DataFrame(waits, {"start": pl.Int64, "end": pl.Int64}, orient="row").filter(
-        pl.col("start").is_between(first, last)
+    The host launches at a steady rate and waits where the script does. The GPU runs one op at a time.
+    `durations` has each call's.
+    """
+    waits = pl.Series([call.waits for call in run.calls]).gather(launches["call"]).to_numpy().copy()
+    synchronised = np.searchsorted(launches["place"], run.waits) - 1
+    waits[synchronised[synchronised >= 0]] = True
+    # After each wait the host and the GPU start level, so the stretches between waits are independent.
+    rows = launches.join(durations, "call", "left", maintain_order="left").with_columns(
+        waits=waits, stretch=np.cumsum(waits) - waits
     )
+    duration = pl.col("duration")
+    launched, worked = pl.int_range(1, pl.len() + 1) * LAUNCH_NS, duration.cum_sum()
+    idled = (launched - (worked - duration)).cum_max()
+    rows = rows.with_columns(launched=launched.over("stretch"), end=(worked + idled).over("stretch"))
+    earlier = (pl.col("end") * pl.col("waits")).cum_sum().shift(fill_value=0)
+    return rows.with_columns(pl.col("launched", "end") + earlier).with_columns(start=pl.col("end") - duration)
+
+
+def on_a_timeline(capture: Capture, timeline: pl.DataFrame, steps: Steps, shown: range) -> Capture:
+    """`capture` has the rows of the shown steps."""
+    bounds = np.searchsorted(timeline["place"], steps.bounds[shown.start : shown.stop + 1])
+    rows = timeline[int(bounds[0]) : int(bounds[-1])]
+    work = capture.work.with_columns(
+        start=rows["start"],
+        launch_start=rows["launched"] - LAUNCH_NS // 2,
+        launch_end=rows["launched"],
+        step=pl.Series(np.repeat(shown, np.diff(bounds))).cast(WORK["step"]),
+    )
+    done = np.append(0, timeline["end"])[bounds]
+    table = pl.DataFrame({"step": shown, "start": done[:-1], "end": done[1:]})
+    source = "model" if steps.source == "whole" else steps.source
+    table = table.with_columns(pid=PID, partial=False, source=pl.lit(source))
+    syncs = rows.filter("waits").select("end", start="launched")
     syncs = syncs.with_columns(activity=pl.lit("sync"), name=pl.lit("cudaStreamSynchronize"), pid=PID, tid=0)
-    return replace(
-        capture,
-        work=work.with_columns(pl.col(name).cast(WORK[name]) for name in ("start", "step")),
-        steps=conform(table, STEPS),
-        host=conform(syncs, HOST),
-        allocations=_allocations(run, moment),
-    )
-
-
-def _allocations(run: Run, moment: np.ndarray) -> pl.DataFrame:
-    """Of the whole run, as the peak can come while a model is built."""
-    counted, events = set(), []
-    for each in run.allocations:
-        if each.bytes > 0 and (each.on_gpu or not run.uses_gpu):
-            counted.add(each.block)
-        if each.block in counted:
-            events.append(each)
-    sizes = [-(-abs(each.bytes) // _BLOCK) * _BLOCK for each in events]
-    columns = {
-        "action": ["alloc" if each.bytes > 0 else "free" for each in events],
-        "start": moment[[each.launches_before for each in events]],
-        "address": [each.block for each in events],
-        "bytes": sizes,
-        "allocated": list(
-            accumulate(size if each.bytes > 0 else -size for each, size in zip(events, sizes, strict=True))
-        ),
-        "op": [each.op for each in events],
-    }
-    places = places_of(run, [each.site for each in events]).drop("layer", "module_class")
-    table = pl.DataFrame(columns, {name: ALLOCATIONS[name] for name in columns}).hstack(places)
-    return conform(table.with_columns(pid=PID, tid=0, device=0), ALLOCATIONS)
+    return replace(capture, work=work, steps=conform(table, STEPS), host=conform(syncs, HOST))

@@ -10,6 +10,12 @@ from pyprof.report.sections.prediction import changes_of, times_of
 from pyprof.report.sections.section import Record
 
 
+def _coverage_record(prediction: ScriptPrediction) -> Record:
+    coverage = prediction.coverage
+    growth = coverage.growth and coverage.growth._asdict()
+    return {"whole": coverage.is_whole, **coverage._asdict(), "growth": growth}
+
+
 def script_record(predictions: list[ScriptPrediction], top: int | None = None) -> Record:
     """The first one's keys; and where there are several, `devices` with all of them."""
     records = [
@@ -19,6 +25,10 @@ def script_record(predictions: list[ScriptPrediction], top: int | None = None) -
             **times_of(each.predicted),
             "measured": None,
             "peak_bytes": each.peak_bytes,
+            "seen_peak_bytes": each.seen_peak_bytes,
+            "fits": each.fits,
+            "covered": _coverage_record(each),
+            "step_kinds": [kind._asdict() for kind in each.kinds],
             "device": each.device.name,
             "memory_bytes": each.device.memory_bytes,
             "constants": constants_for(each.device).level,

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from pyprof.analysis.measures.devices import Devices
 from pyprof.analysis.measures.groups import Groups, costliest
+from pyprof.analysis.measures.memory import Memory
 from pyprof.analysis.prediction.measure import Carrying
 from pyprof.analysis.prediction.predicting import Prediction
+from pyprof.analysis.prediction.script import SURELY_FITS
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import amount, duration, percent
 from pyprof.model.device import Device
@@ -14,7 +16,6 @@ from pyprof.report.sections.blocks import Column, Figure, Lines, Row, Table
 from pyprof.report.sections.groups import TOP, name_cells, name_columns
 
 WORTH_A_WORD, MUCH_UNPRICED = 0.001, 0.2
-SURELY_FITS = 0.85  # of the nominal memory; the driver, libraries and the allocator's slack take some
 
 
 def column_name(prediction: Prediction) -> str:
@@ -66,9 +67,23 @@ def basis_lines(predictions: list[Prediction]) -> Iterator[Lines]:
 
 def memory_lines(predictions: list[Prediction]) -> Iterator[Lines]:
     targets = [each.scenario.on for each in predictions if each.scenario.on]
-    if peak := predictions[0].peak_bytes:
+    peak, memory = predictions[0].peak_bytes, predictions[0].measured[Memory]
+    if not (peak and memory):
+        return
+    if memory.peaks[0].at_least or memory.failures:
+        cause = (
+            "the run had too little memory" if memory.failures else "the recording shows only a part of it"
+        )
+        verdicts = "; ".join(
+            fit_in_memory(peak, each)
+            if peak > (each.memory_bytes or 0)
+            else f"we can't tell for the {each.name}"
+            for each in targets
+        )
+        yield Lines("Memory", [f"The peak is {amount(peak, 'B')} or more, as {cause}: {verdicts}."])
+    else:
         verdicts = "; ".join(fit_in_memory(peak, each) for each in targets)
-        yield Lines("Memory", [f"The recorded peak is {amount(peak, 'B')}: {verdicts}."])
+        yield Lines("Memory", [f"What was recorded peaks at {amount(peak, 'B')}: {verdicts}."])
 
 
 def compared_groups(predictions: list[Prediction], top: int | None) -> Table:

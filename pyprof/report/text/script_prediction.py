@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable
 
 from pyprof.analysis.prediction.script import ScriptPrediction
-from pyprof.analysis.units import amount, duration
+from pyprof.analysis.units import duration
 from pyprof.prof.hardware.accuracy import constants_origin
 from pyprof.report.sections.blocks import Column, Row, Table
 from pyprof.report.sections.groups import GroupSection
-from pyprof.report.sections.other_gpus import fit_in_memory, groups_side_by_side
+from pyprof.report.sections.other_gpus import groups_side_by_side
 from pyprof.report.sections.prediction import changes_of, times_of
+from pyprof.report.sections.script_coverage import coverage_words, memory_words
 from pyprof.report.text.page import Page
 from pyprof.report.text.summary import title, write_sections
 
@@ -19,6 +20,21 @@ _LISTED = 6
 def _listed(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     return ", ".join(distinct[:_LISTED]) + f" and {len(distinct) - _LISTED} more" * (len(distinct) > _LISTED)
+
+
+def _kinds_table(prediction: ScriptPrediction, folder: str) -> Table:
+    heading = f"on ~{prediction.device.name}" + (", unchanged" if changes_of(prediction) else "")
+    rows = [
+        Row(
+            [
+                kind.name.replace(folder, ""),
+                *(f"{kind.steps:,}", "-" if kind.first_step is None else str(kind.first_step)),
+                *map(duration, (kind.step_ns, kind.least_ns, kind.most_ns)),
+            ]
+        )
+        for kind in prediction.kinds
+    ]
+    return Table([Column(name) for name in (heading, "steps", "first", "mean", "least", "most")], rows)
 
 
 def render_script(predictions: list[ScriptPrediction], page: Page, top: int | None = None) -> str:
@@ -36,14 +52,8 @@ def render_script(predictions: list[ScriptPrediction], page: Page, top: int | No
     if changes := changes_of(first):
         page.paragraph("Changes", "; ".join(changes))
     page.paragraphs("Error", dict.fromkeys(f"Summed work was off by {each.error}." for each in predictions))
-    page.paragraphs(
-        "Memory",
-        (
-            f"Tensors peak at {amount(each.peak_bytes, 'B')}: {fit_in_memory(each.peak_bytes, each.device)}."
-            for each in predictions
-            if each.peak_bytes
-        ),
-    )
+    page.paragraphs("Covered", dict.fromkeys(map(coverage_words, predictions)))
+    page.paragraphs("Memory", (words.replace(here, "") for words in map(memory_words, predictions) if words))
     if lines := _listed(value.line.removeprefix(here) for each in predictions for value in each.made_up):
         page.paragraph("Made up", f"the values read at {lines}")
     if files := _listed(file for each in predictions for file in each.unwritten):
@@ -55,6 +65,10 @@ def render_script(predictions: list[ScriptPrediction], page: Page, top: int | No
     rows = [Row([label, *(duration(own[key]) for own in times)]) for key, label in labels.items()]
     page.blank()
     page.table(Table([Column(name) for name in ("predicted time", *names)], rows))
+    for each in predictions:
+        if len(each.kinds) > 1:
+            page.blank()
+            page.table(_kinds_table(each, here))
     if len(predictions) == 1:
         write_sections(page, [GroupSection(first.predicted, top)])
     elif first.predicted.has_work:

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-import polars as pl
 import pytest
 
-from pyprof.model.shape_run import Launch, Run, Site
 from pyprof.pipeline.scripts.capture import priced_launches
+from pyprof.pipeline.scripts.launches import counted_launches
 from pyprof.pipeline.scripts.running import Script, run_with_shapes
-from pyprof.pipeline.scripts.steps import steps_of
 from pyprof.prof.hardware.devices import target_devices
 from pyprof.prof.options import PricingOptions
 
@@ -23,7 +21,7 @@ def run():
 
 @pytest.fixture(scope="module")
 def rows(run):
-    work = priced_launches(run, "tour.py", H100, PricingOptions()).work
+    work = priced_launches(run, counted_launches(run, "tour.py"), "tour.py", H100, PricingOptions()).work
     return lambda layer, **cells: work.filter(layer=f'["{layer}"]', **cells)
 
 
@@ -82,24 +80,3 @@ def test_each_made_up_value_has_its_line(run):
         *(("finite", "branch"), ("printed", "value"), ("compared", "value"), ("compared", "branch")),
         *(("counted", "count"), ("finished", "branch"), ("timed", "value")),
     }
-
-
-@pytest.mark.parametrize(
-    ("sites", "durations", "ends", "ending", "bounds", "shown"),
-    [
-        ([0, 1] * 3, [9, 9, 1, 2, 1, 2], [2, 4, 6], "steps", [0, 2, 4, 6], [2]),
-        ([0, 1, 0, 1, 0], [9, 9, 1, 2, 50], [2, 4], "end", [0, 2, 4], [1]),  # an evaluation follows
-        ([0, 0, 0], [9, 1, 1], [1, 2], "end", [0, 1, 2, 3], [0, 1, 2]),  # a prompt, then tokens
-        ([0, 2, 2] * 8, [1] * 24, [], "limit", [0, 21, 24], [1]),
-        ([0, 2], [1, 1], [], "end", [0, 2], [0]),
-    ],
-)
-def test_which_steps_are_shown(sites, durations, ends, ending, bounds, shown):
-    run = Run(
-        sites=[Site(None, None, (), (), phase, None) for phase in ("forward", "optimizer", "forward")],
-        launches=[Launch(0, site, True) for site in sites],
-        step_ends=ends,
-        ending=ending,
-    )
-    steps = steps_of(run, pl.DataFrame({"correlation": range(len(sites)), "duration": durations}))
-    assert (steps.bounds, steps.shown) == (bounds, shown)

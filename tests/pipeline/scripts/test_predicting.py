@@ -49,7 +49,24 @@ def test_an_endless_training_loop_that_saves(tmp_path, monkeypatch, capfd):
     }.items():
         (tmp_path / name).write_text(text)
     before, width = files_in(tmp_path), 40960
-    assert main(["predict", "--json", "--on", "H100 SXM", "--on", "L4", "train.py", "--top", str(width)]) == 0
+    assert (
+        main(
+            [
+                "predict",
+                "--json",
+                "--on",
+                "H100 SXM",
+                "--on",
+                "L4",
+                "--seconds",
+                "0",
+                "train.py",
+                "--top",
+                str(width),
+            ]
+        )
+        == 0
+    )
     out, err = capfd.readouterr()
     assert files_in(tmp_path) == before and "saved" in err and "warning" not in err
     h100, l4 = json.loads(out)["devices"]
@@ -82,12 +99,9 @@ def test_a_script_that_names_no_gpu_from_python(tmp_path):
 def test_an_endless_loop_without_a_model(tmp_path):
     script = tmp_path / "loop.py"
     script.write_text(
-        "import torch, pyprof.nvtx.shapes.log as log\n"
-        "log.MOST_OPS_IN_A_STEP = 200\n"
-        "a = torch.randn(1024, 1024, device='cuda')\n"
-        "while True: (a @ a).relu()\n"
+        "import torch\na = torch.randn(1024, 1024, device='cuda')\nwhile True: (a @ a).relu()\n"
     )
-    groups = pyprof.predict(script, on="L4").groups
+    groups = pyprof.predict(script, on="L4", seconds=0).groups
     assert groups.select("name", "flops").rows() == [("mm", 2 * 1024**3), ("relu", 1024**2)]
 
 

@@ -1,0 +1,53 @@
+"""The memory of a run with shapes only."""
+
+import numpy as np
+import polars as pl
+
+from pyprof.model.shape_run import ALLOCATION, UNKNOWN, Run
+from pyprof.model.signature import decode_ops
+from pyprof.model.tables import ALLOCATIONS, conform, map_distinct
+from pyprof.pipeline.scripts.capture import PID, places_of
+from pyprof.pipeline.scripts.launches import unpacked
+
+_BLOCK = 512  # the allocator rounds every request up to this
+
+
+def counted_allocations(run: Run) -> pl.DataFrame:
+    """Those on the GPU, of the whole run, with their rounded `bytes` and the sum that is then `allocated`."""
+    events = unpacked(run.allocations, ALLOCATION)
+    if run.uses_gpu:
+        events = events.filter(pl.col("on_gpu") == 1)
+    rounded = (pl.col("bytes").abs() + _BLOCK - 1) // _BLOCK * _BLOCK * pl.col("bytes").sign()
+    return events.with_columns(bytes=rounded, allocated=rounded.cum_sum())
+
+
+def allocations_table(
+    run: Run, events: pl.DataFrame, timeline: pl.DataFrame, first: int, end: int
+) -> pl.DataFrame:
+    """The blocks that are alive at the peak, or between the launches `first` and `end`."""
+    if events.is_empty():
+        return conform({}, ALLOCATIONS)
+    moments = events["launches_before"].to_numpy()
+    since, until = np.searchsorted(moments, [first, end + 1]).tolist()
+    peak = events["allocated"].arg_max()
+    made = pl.col("index").min().over("block")
+    freed = pl.col("index").filter(pl.col("bytes") < 0).first().over("block").fill_null(len(events))
+    events = events.with_row_index().filter(
+        ((made <= peak) & (peak < freed)) | ((made < until) & (since <= freed))
+    )
+
+    def name_of(op: int) -> str | None:
+        return None if op == UNKNOWN else decode_ops(run.ops[op])[0].op
+
+    # Where the host is after each launch, and its wait.
+    host = np.append(0, timeline.select(pl.when("waits").then("end").otherwise("launched")).to_series())
+    table = events.select(
+        action=pl.when(pl.col("bytes") > 0).then(pl.lit("alloc")).otherwise(pl.lit("free")),
+        start=host[np.searchsorted(timeline["place"], events["launches_before"])],
+        address="block",
+        bytes=pl.col("bytes").abs(),
+        allocated=pl.col("bytes").cum_sum(),
+        op=map_distinct(events["op"], name_of, pl.String),
+    )
+    places = places_of(run, events["site"].replace(UNKNOWN, None)).drop("layer", "module_class")
+    return conform(table.hstack(places).with_columns(pid=PID, tid=0, device=0), ALLOCATIONS)
