@@ -127,6 +127,7 @@ def _position(loop: ast.For | ast.While, frame: FrameType) -> Position | None:
 
 
 def _position_of_for(target: ast.expr, items: ast.expr, names: Mapping[str, Any]) -> Position | None:
+    sequence: Any
     match items, target:
         case ast.Call(func=called, args=[inner, *_]), _ if _name_of(called) in ("tqdm", "track"):
             return _position_of_for(target, inner, names)

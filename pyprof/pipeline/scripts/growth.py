@@ -18,7 +18,7 @@ _LEAST_PARTS = 3
 def coverage_of(run: Run, allocations: pl.DataFrame, steps: Steps) -> Coverage:
     is_stopped = run.out_of_time_after is not None
     return Coverage(
-        0 if steps.source == "whole" else steps.count,
+        0 if steps.source == "whole" else steps.total,
         run.out_of_time_after,
         run.error,
         run.awaits_optimizer,
@@ -33,7 +33,7 @@ def _growth(run: Run, allocations: pl.DataFrame, steps: Steps) -> Growth | None:
         LONG_LOOP, 2 * np.diff(steps.bounds).max()
     )
     if in_steps:  # The first step is left out, as it makes the optimizer's state or reads the prompt.
-        size = max(1, steps.count // (2 * _PARTS))
+        size = max(1, steps.total // (2 * _PARTS))
         edges = steps.bounds[:0:-size][: _PARTS + 1][::-1]
     else:
         edges = np.linspace((last_end + launches) // 2, launches, _PARTS + 1).astype(int).tolist()

@@ -27,7 +27,7 @@ class Steps(NamedTuple):
     source: str  # what ended them: `optimizer`, `model` or `kernels`; or `whole`, for a script in one piece
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return len(self.bounds) - 1
 
     @property
@@ -94,8 +94,8 @@ def choose(run: Run, timeline: pl.DataFrame, steps: Steps, extent: Extent, file:
     """The steps that were asked for, or else some of the usual kind."""
     times = _times(timeline, steps.bounds)
     chosen = extent.chosen_steps
-    if chosen is not None and chosen.start >= steps.count:
-        raise InputError(file, f"ran {counted(steps.count, 'step')}, and skip is {chosen.start}")
+    if chosen is not None and chosen.start >= steps.total:
+        raise InputError(file, f"ran {counted(steps.total, 'step')}, and skip is {chosen.start}")
     if steps.source == "whole":
         is_whole = run.out_of_time_after is None and run.error is None
         words = "the whole script" if is_whole else "all that ran before the script was stopped"
@@ -103,12 +103,12 @@ def choose(run: Run, timeline: pl.DataFrame, steps: Steps, extent: Extent, file:
     groups, names = _kinds(run, timeline, steps, times)
     kinds = [_kind(name, group, times) for name, group in zip(names, groups, strict=True)]
     kinds += _outside_steps(run, timeline, steps)
-    ran = f"of {steps.count:,} that ran"
+    ran = f"of {steps.total:,} that ran"
     if chosen is not None:
         shown = range(
-            chosen.start, min(chosen.stop, steps.count, chosen.start + (extent.steps or _MOST_SHOWN))
+            chosen.start, min(chosen.stop, steps.total, chosen.start + (extent.steps or _MOST_SHOWN))
         )
-    elif steps.count == 1 and steps.source == "optimizer":
+    elif steps.total == 1 and steps.source == "optimizer":
         return Choice(range(1), kinds, "the only training step, with the making of the optimizer's state")
     else:
         shown = _standing_for(groups[0], times)
@@ -137,7 +137,7 @@ def _kinds(
     """
     lines = _lines_of_steps(run, timeline, steps)
     by_lines: dict[frozenset[str], list[int]] = defaultdict(list)
-    for number in range(min(1, steps.count - 1), steps.count):
+    for number in range(min(1, steps.total - 1), steps.total):
         by_lines[frozenset(lines[number])].append(number)
     bands = [band for numbers in by_lines.values() for band in _bands(numbers, times)]
     usual, *others = sorted(bands, key=lambda band: (-len(band), times[band].mean()))
@@ -154,7 +154,7 @@ def _kinds(
             groups.append(band)
             size = "longer" if band_ns > usual_ns else "shorter"
             names.append(f"{steps.noun} that also runs {extra}" if extra else f"{size} {steps.noun}")
-    if steps.count == 1:
+    if steps.total == 1:
         return groups, names
     if abs(times[0] - usual_ns) <= _ALIKE * usual_ns:
         return [[0, *groups[0]], *groups[1:]], names
@@ -170,7 +170,7 @@ def _lines_of_steps(run: Run, timeline: pl.DataFrame, steps: Steps) -> list[list
 
     numbered = timeline.select("site", step=np.searchsorted(steps.bounds, timeline["place"], "right") - 1)
     sites = dict(numbered.group_by("step").agg(pl.col("site").unique(maintain_order=True)).iter_rows())
-    return [lines_of(tuple(sites.get(number, ()))) for number in range(steps.count)]
+    return [lines_of(tuple(sites.get(number, ()))) for number in range(steps.total)]
 
 
 def _bands(numbers: list[int], times: np.ndarray) -> list[list[int]]:
