@@ -160,7 +160,9 @@ def pretend_cuda(patches: Patches, card: Card) -> None:
     for name in ("get_device_name", "get_device_capability", "get_device_properties", "mem_get_info"):
         functions[name] = _about_the_card(functions[name])
     for name, function in functions.items():
-        patches.replace(torch.cuda, name, function)
+        for module in (torch.cuda, torch.cuda.random, torch.cuda.memory):
+            if module is torch.cuda or name in vars(module):
+                patches.replace(module, name, function)
     accelerator = {name: functions[name] for name in vars(torch.accelerator) if name in functions}
     accelerator |= {"current_accelerator": _answer(torch.device("cuda")), "current_device_index": _answer(0)}
     for name, function in accelerator.items():

@@ -10,7 +10,7 @@ import msgspec
 
 from pyprof.launch.protection.running import run_protected
 from pyprof.model.device import Device
-from pyprof.model.errors import InputError, PyprofError
+from pyprof.model.errors import InputError
 from pyprof.model.shape_run import RESULT_FILE, Card, Extent, Plan, Run
 
 _START = "import sys; sys.path.append({!r}); from pyprof.cli.shapes import main; main()"
@@ -54,6 +54,4 @@ def run_with_shapes(script: Script, device: Device) -> Run:
             raise InputError(script.path, f"its process ended with {how} before it could be predicted")
         run = msgspec.json.decode(result.read_bytes(), type=Run)
     run.unwritten = unwritten
-    if run.error:
-        raise PyprofError(run.error)
     return run

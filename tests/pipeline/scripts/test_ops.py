@@ -16,7 +16,9 @@ TOUR = Path(__file__).with_name("tour.py")
 
 @pytest.fixture(scope="module")
 def run():
-    return run_with_shapes(Script(str(TOUR)), H100)
+    run = run_with_shapes(Script(str(TOUR)), H100)
+    assert run.error is None
+    return run
 
 
 @pytest.fixture(scope="module")

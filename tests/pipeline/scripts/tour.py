@@ -74,6 +74,9 @@ with pyprof.layer("values"):
     unfinished = torch.ones(2, dtype=torch.long) & ~(result[0, :2].isnan() | torch.tensor(True))
     assert unfinished.max() == 0  # finished
 
+torch.cuda.random.set_rng_state(torch.cuda.random.get_rng_state())
+assert torch.cuda.memory.max_memory_allocated() >= torch.cuda.memory_allocated() > 0
+
 start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
 with torch.cuda.stream(torch.cuda.Stream()):
     start.record()
