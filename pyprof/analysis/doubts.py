@@ -127,7 +127,7 @@ def _periods(side: Summary) -> int:
 def _mix(side: Summary) -> Counter[str | None]:
     kinds = side[Steps].named
     steps = sum(len(kind.numbers) for kind in kinds)
-    return Counter({kind.name: len(kind.numbers) / steps for kind in kinds})  # type: ignore[misc]
+    return Counter({kind.name: len(kind.numbers) / steps for kind in kinds})
 
 
 def about_ranks(old: Summary, new: Summary) -> Iterator[str]:

@@ -44,10 +44,11 @@ class Rates(Measure[Rate | None]):
             for dtype, tensor_cores, peak, total in sums.collect().iter_rows():
                 flops[f"{dtype or ''}{' tensor-core' * (tensor_cores == '1')}".strip(), peak or 0.0] += total
             computing = rank.scope.filter(~IS_COPY & ~IS_COMMUNICATION)
-            times = computing.select(TIME, priced=(pl.col("duration") * IS_PRICED).sum()).collect().row(0)
+            times = computing.select(TIME, priced=(pl.col("duration") * IS_PRICED).sum())
+            compute_ns, priced_ns = times.collect().row(0)
             too_fast = rank.scope.filter(pl.col("kind") == "cpu", pl.col("tflops") > _FASTEST_CPU_TFLOPS)
             impossible = too_fast.select(pl.col("flops").cast(pl.Int128).sum()).collect().item()
-            yield Rates(+flops, rank.scope_work_ns, *times, impossible_flops=impossible)
+            yield Rates(+flops, rank.scope_work_ns, compute_ns, priced_ns, impossible)
 
     def finish(self, summary: Summary) -> Rate | None:
         flops, wall = self.flops.total(), summary[WallTime]
