@@ -33,7 +33,7 @@ def main() -> None:
         session.begin(plan, run, stop)
 
     def show(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        if not explain(error):
+        if not explain(error, plan.scratch):
             sys.__excepthook__(kind, error, traceback)
 
     when_imported("torch", begin)
@@ -43,7 +43,7 @@ def main() -> None:
     except SystemExit as ending:
         if isinstance(ending.code, str):
             print(ending.code, file=sys.stderr)
-        if ending.code and (explanation := explain(getattr(sys, "last_value", ending))):
+        if ending.code and (explanation := explain(getattr(sys, "last_value", ending), plan.scratch)):
             run.error = explanation
         elif ending.code:
             run.error = f"{plan.script}: the script failed"

@@ -7,27 +7,21 @@ import sysconfig
 import traceback
 from collections.abc import Iterator
 
+from pyprof.launch.protection.redirection.overlay import Overlay
+from pyprof.launch.protection.scratch import Scratch
 from pyprof.model.errors import PyprofError
 
-_DENIED = re.compile(
-    "permission denied|read-only file system|readonly database|operation not permitted", re.I
-)
-_RULE = "pyprof lets the script change no real file"
+_DENIED = re.compile("permission denied|read-only file system|readonly database", re.IGNORECASE)
+_MISSING = re.compile("no such file|does(n't| not) exist|not found|nonexistent", re.IGNORECASE)
+_WORD = re.compile(r"""[^\s'"`‘’:,()\[\]]+""")
+_RULE = "pyprof keeps the script's changes in a scratch folder"
 
 
-def explain(error: BaseException) -> str | None:
+def explain(error: BaseException, folder: str) -> str | None:
     """What to say in place of a traceback, if the script failed at something that we did not let it do."""
-    for cause in _causes(error):
-        if isinstance(cause, PyprofError):
-            return f"{_users_line(error)}{cause}"
-        if denial := _denial(cause):
-            return (
-                f"{_users_line(error)}a write was stopped: {denial}. {_RULE}, and can't redirect this writer"
-            )
-        if isinstance(cause, subprocess.CalledProcessError) and cause.stderr is None:  # It has had its say.
-            command = cause.cmd if isinstance(cause.cmd, str) else " ".join(map(str, cause.cmd))
-            return f"`{command}` failed. If it writes a file, that is why: {_RULE}, and can't redirect other programs"
-    return None
+    overlay = Overlay(Scratch(folder))
+    explanation = next(filter(None, (_explained(cause, overlay) for cause in _causes(error))), None)
+    return explanation and _users_line(error) + explanation
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -36,20 +30,55 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
 
 
-def _denial(error: BaseException) -> str | None:
-    """The writer's own words, which name the file."""
+def _explained(error: BaseException, overlay: Overlay) -> str | None:
+    if isinstance(error, PyprofError):
+        return str(error)
     file = getattr(error, "filename", None)
     if isinstance(file, str) and os.path.exists(file) and not os.access(file, os.R_OK):
         return None  # The user may not even read it.
-    text = error.stderr or error.output if isinstance(error, subprocess.CalledProcessError) else str(error)
-    lines = os.fsdecode(text or "").splitlines()
-    return next((line.strip().rstrip(".") for line in reversed(lines) if _DENIED.search(line)), None)
+    printed = (
+        (error.stderr or error.output) if isinstance(error, subprocess.CalledProcessError) else str(error)
+    )
+    for line in reversed(os.fsdecode(printed or "").splitlines()):  # The writer's own words name the file.
+        complaint = line.strip().rstrip(".")
+        if _DENIED.search(line):
+            return f"a write was stopped: {complaint}. {_RULE}, and can't redirect this writer"
+        if (
+            _MISSING.search(line)
+            and not _was_redirected(error)
+            and any(_is_out_of_reach(word, overlay) for word in _WORD.findall(complaint))
+        ):
+            return f"{complaint}. {_RULE}, and can't redirect this code to it"
+    # Such a program has printed its complaint, which we have not seen.
+    if isinstance(error, subprocess.CalledProcessError) and error.stderr is None:
+        command = error.cmd if isinstance(error.cmd, str) else " ".join(map(str, error.cmd))
+        return (
+            f"`{command}` failed. If it writes a file, or reads a new one, that is why: "
+            f"{_RULE}, and can't redirect other programs"
+        )
+    return None
+
+
+def _was_redirected(error: BaseException) -> bool:
+    """Then a missing file is the script's own fault."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return any(frame.filename.startswith(os.path.dirname(__file__)) for frame in frames)
+
+
+def _is_out_of_reach(path: str, overlay: Overlay) -> bool:
+    """Whether it exists for Python alone. For a file that was to be made, that is asked of its folder."""
+    known = path if os.path.exists(path) else os.path.dirname(path)
+    return os.path.exists(known) and overlay.find(known).is_diverted
 
 
 def _users_line(error: BaseException) -> str:
     """With its text, since some writers do not say which file they meant."""
-    libraries = (sysconfig.get_path("stdlib"), os.path.dirname(__file__), "<")
+    libraries = (sysconfig.get_path("stdlib"), os.path.dirname(__file__))
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if "-packages" not in frame.filename and not frame.filename.startswith(libraries):
+        if (
+            os.path.isfile(frame.filename)
+            and "-packages" not in frame.filename
+            and not frame.filename.startswith(libraries)
+        ):
             return f"{frame.filename}:{frame.lineno}: `{frame.line}`: "
     return ""

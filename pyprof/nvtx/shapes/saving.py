@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import pickle
+import warnings
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import wraps
@@ -46,7 +47,9 @@ class _Saver(pickle.Pickler):
         if not torch.is_storage(obj):
             return None
         dtype = obj.dtype if isinstance(obj, torch.TypedStorage) else None
-        storage = obj._untyped_storage if dtype else obj
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that typed storages, which tensors pickle, are deprecated
+            storage = obj.untyped()
         if storage.device.type == "meta":
             return None
         block, size = block_of(_as_tensor(storage)), storage.nbytes()
@@ -167,13 +170,13 @@ def save_nothing(patches: Patches) -> None:
     for owner in (torch, torch.serialization):
         patches.replace(owner, "save", _save)
         patches.wrap(owner, "load", _loading)
-    for owner in (
+    for program in (
         torch.jit,
         torch.jit.ScriptModule,
         torch.jit.RecursiveScriptModule,
         torch.jit.ScriptFunction,
     ):
-        patches.replace(owner, "save", _save_no_program)
+        patches.replace(program, "save", _save_no_program)
     patches.when_imported("safetensors.torch", patch_safetensors)
     patches.when_imported("torch.export", lambda module: patches.replace(module, "save", _save_no_program))
     patches.when_imported(

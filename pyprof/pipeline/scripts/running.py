@@ -13,6 +13,8 @@ from pyprof.model.device import Device
 from pyprof.model.errors import InputError
 from pyprof.model.shape_run import RESULT_FILE, Card, Extent, Plan, Run
 
+# On seeing a GPU, transformers would fetch CUDA kernels, which can't run on shapes.
+_NO_NATIVE_KERNELS = {"USE_HUB_KERNELS": "NO"}
 _START = "import sys; sys.path.append({!r}); from pyprof.cli.shapes import main; main()"
 
 
@@ -45,7 +47,7 @@ def run_with_shapes(script: Script, device: Device) -> Run:
         )
         # The child finds this very package, wherever it is; and a real GPU is none of its business.
         start = _START.format(str(Path(__file__).parents[3]))
-        environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""} | _NO_NATIVE_KERNELS
         command = [sys.executable, "-c", start, plan.decode()]
         code, unwritten = run_protected(command, scratch, environment, script.unprotected)
         result = Path(scratch, RESULT_FILE)

@@ -16,6 +16,7 @@ from pyprof.launch.protection.redirection.overlay import Overlay, Place, failure
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _READERS = ("stat", "statvfs", "pathconf", "chdir", "listxattr", "getxattr")
 _METADATA_WRITERS = ("chmod", "chown", "utime", "chflags", "setxattr", "removexattr")
+_OF_TWO_PATHS = ("rename", "replace", "link", "symlink")
 _MOST_PATH_BYTES = 1024  # on macOS
 _real_io = SimpleNamespace(open=io.open)
 
@@ -35,7 +36,7 @@ class FileCalls:
         self._overlay = overlay
 
     def replacements(self) -> dict[Any, Callable[..., Any]]:
-        by_name = {
+        by_name: dict[str, Callable[..., Any]] = {
             **{name: partial(self._read, name) for name in _READERS},
             **{name: partial(self._change_metadata, name) for name in _METADATA_WRITERS},
             **{name: partial(self._create, name) for name in ("mkdir", "mkfifo", "mknod")},
@@ -179,17 +180,21 @@ class FileCalls:
 class _StandIn:
     """Like a built-in function, and unlike a Python one, it does not become a method when a class holds it."""
 
-    def __init__(self, original: Any, replacement: Callable[..., Any], overlay: Overlay) -> None:
+    def __init__(self, original: Any, replacement: Callable[..., Any]) -> None:
         update_wrapper(self, original)
-        self._name, self._replacement, self._overlay = original.__name__, replacement, overlay
+        self._name, self._replacement = original.__name__, replacement
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             return self._replacement(*args, **kwargs)
         except OSError as error:
-            if isinstance(error.filename, str):
-                error.filename = self._overlay.name_of(error.filename)
-            raise
+            # As the built-in function would raise it: with the paths as they were given, and none of our frames.
+            paths = [os.fspath(each) for each in args[:2] if isinstance(each, (str, bytes, os.PathLike))]
+            if error.filename is not None and paths:
+                error.filename = paths[0]
+                if self._name in _OF_TWO_PATHS:
+                    error.filename2 = paths[-1]
+            raise error.with_traceback(None)  # noqa: B904
 
     def __reduce__(self) -> str:
         return self._name
@@ -197,7 +202,7 @@ class _StandIn:
 
 def redirect_file_calls(overlay: Overlay) -> None:
     replacements = FileCalls(overlay).replacements()
-    stand_ins = {original: _StandIn(original, call, overlay) for original, call in replacements.items()}
+    stand_ins = {original: _StandIn(original, call) for original, call in replacements.items()}
     for supported in (
         os.supports_dir_fd,
         os.supports_fd,

@@ -95,7 +95,10 @@ class NativeCalls:
             "sqlite3.dbapi2": {"connect": self._connect},
             "subprocess": {"Popen.__init__": _at(10, "cwd", self._working_folder)},
             "torch.serialization": {"save": _at(1, "f", write), "load": _at(0, "f", read)},
-            "torch.jit": {"save": _at(1, "f", write), "load": _at(0, "f", read)},
+            "torch.jit": {
+                **dict.fromkeys(("save", "RecursiveScriptModule.save"), _at(1, "f", write)),
+                "load": _at(0, "f", read),
+            },
             "safetensors": {
                 "serialize_file": _at(1, "filename", write),
                 "safe_open": _at(0, "filename", read),
@@ -119,7 +122,7 @@ class NativeCalls:
                 **{f"{verb}_{name}": _at(0, "source", read) for verb in ("read", "scan") for name in formats},
             },
             "pyarrow": {
-                "memory_map": self._by_mode(0, "path"),
+                **dict.fromkeys(("OSFile", "memory_map"), self._by_mode(0, "path")),
                 "input_stream": _at(0, "source", read),
                 "output_stream": _at(0, "source", write),
             },

@@ -40,6 +40,7 @@ def settings(scratch: Scratch) -> dict[str, str | None]:
         "DVC_STUDIO_OFFLINE": "true",
         "DVC_NO_ANALYTICS": "true",
         "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_UPDATE_DOWNLOAD_COUNTS": "0",
         "DO_NOT_TRACK": "1",
         # These two download from native code, which can't be redirected.
         "HF_HUB_DISABLE_XET": "1",
@@ -56,7 +57,7 @@ def pin_settings(scratch: Scratch) -> None:
         if (value := pinned.get(name, value)) is not None or name not in pinned:
             assign(self, name, value)
 
-    environment.__setitem__ = assign_unless_pinned  # type: ignore[method-assign, assignment]
+    environment.__setitem__ = assign_unless_pinned  # type: ignore[method-assign]
     for name, value in pinned.items():
         os.environ.pop(name, None)
         if value is not None:

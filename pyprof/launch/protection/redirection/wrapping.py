@@ -1,7 +1,7 @@
 """Changing a library's functions, if and when the script imports it."""
 
 from collections.abc import Callable
-from functools import reduce, wraps
+from functools import wraps
 from types import ModuleType
 from typing import Any
 
@@ -17,7 +17,9 @@ def divert(module_name: str, detours: dict[str, Detour]) -> None:
     def patch(module: ModuleType) -> None:
         for dotted_name, detour in detours.items():
             *owners, name = dotted_name.split(".")
-            owner: Any = reduce(lambda parent, child: getattr(parent, child, None), owners, module)  # type: ignore[arg-type]
+            owner: Any = module
+            for part in owners:
+                owner = getattr(owner, part, None)
             if hasattr(owner, name):
                 setattr(owner, name, _diverted(owner, name, detour))
 
@@ -29,8 +31,24 @@ def _diverted(owner: Any, name: str, detour: Detour) -> Any:
     kind = type(held) if isinstance(held, (staticmethod, classmethod)) else None
     function = held.__func__ if kind else getattr(owner, name)
 
-    @wraps(function, updated=() if isinstance(function, type) else ("__dict__",))
+    if isinstance(function, type):
+        return _diverted_class(function, detour)
+
+    @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         return detour(function, *args, **kwargs)
 
     return kind(call) if kind else call
+
+
+def _diverted_class(original: type, detour: Detour) -> type:
+    """A native class can't be changed. Its stand-in makes objects of the original, and counts them as its own."""
+
+    class StandIn(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return detour(original, *args, **kwargs)
+
+        def __instancecheck__(cls, instance: Any) -> bool:
+            return isinstance(instance, original)
+
+    return StandIn(original.__name__, (), {"__doc__": original.__doc__})
