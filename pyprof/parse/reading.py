@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from pyprof.model.errors import InputError
+from pyprof.model.errors import InputError, Warnings
 from pyprof.model.facts import Facts
 from pyprof.model.tables import WORK, Capture, conform
 from pyprof.parse.collection import Collection
@@ -53,8 +54,8 @@ def _read_alone(file: str | Path, name: str) -> Capture:
         raise InputError(name, "has values nested beyond the limit of about 1,000 levels") from error
     except OSError as error:
         raise InputError(name, error.strerror or str(error)) from error
-    capture.warnings.update(source.warnings)
-    return with_cut_step_partial(capture)
+    # What is wrong with the file comes first, as it can explain the rest.
+    return with_cut_step_partial(replace(capture, warnings=Warnings(source.warnings + capture.warnings)))
 
 
 def _read_only_trace(found: Collection, name: str, what: str) -> Capture:
