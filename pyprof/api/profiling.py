@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 import warnings
 import weakref
@@ -42,6 +43,8 @@ def profile(
     """
     if skip < 0 or (steps is not None and steps < 1):
         raise UsageError("skip must be 0 or more, and steps 1 or more")
+    if output == "-":
+        raise UsageError("the trace must be read back, so it can't go to stdout; name a file")
     return Recording(output, skip, steps, memory, device)
 
 
@@ -78,26 +81,28 @@ class Recording:
             folder = tempfile.mkdtemp(prefix="pyprof-")
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
             output = os.path.join(folder, "profile.json")
-        self._file = file = for_this_rank(Path(output).absolute())
+        file = for_this_rank(Path(output).absolute())
         if not file.parent.is_dir():
             raise PyprofError(f"{output}: cannot write: {file.parent} is not a folder")
         if job and file.is_symlink():  # Renaming would replace the link itself.
             file = file.resolve()
         self._claim = Claim(file, *job) if job and (file.is_file() or not file.exists()) else None
         written = self._claim.own_file if self._claim else file
-        for replaced in filter(Path.exists, {written, self.trace}):
+        for replaced in filter(Path.exists, {written, self._claim.trace if self._claim else file}):
             # Imported only here: otherwise, recording needs only torch and nvtx.
             from pyprof.parse.overwriting import check_replaceable
 
             check_replaceable(replaced, "recording")
         self._skip, self._device = skip, device
         collector = MemoryCollector if memory else TorchCollector
-        self._recorder = Recorder(collector(written, rank_and_size()), skip, steps)
+        self._collector = collector(written, rank_and_size())
+        self._recorder = Recorder(self._collector, skip, steps)
+        self._asked_for = written
         self._was_entered = False
 
     @property
     def trace(self) -> Path:
-        return self._claim.trace if self._claim else self._file
+        return self._claim.trace if self._claim else self._collector.file.path
 
     def __enter__(self) -> "Recording":
         if self._was_entered:
@@ -112,9 +117,11 @@ class Recording:
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         try:
-            self._recorder.finish()
+            self._recorder.finish(bool(error.code) if isinstance(error, SystemExit) else error is not None)
         finally:
             self._settle()
+        if self._collector.file.path != self._asked_for:
+            print(f"pyprof: another process has that name, so the trace is in {self.trace}", file=sys.stderr)
         if self._recorder.was_displaced:
             warnings.warn("pyprof: recording ended early, when another profiler started", stacklevel=2)
 
@@ -127,7 +134,7 @@ class Recording:
     @never_compiled
     def _settle(self) -> None:
         if self._claim and not self._why_no_result():
-            self._claim.settle()
+            self._claim.settle(self._collector.file.path)
 
     def _why_no_result(self) -> str | None:
         if self._recorder.stage is not Stage.OVER:

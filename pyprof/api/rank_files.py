@@ -3,10 +3,12 @@
 import hashlib
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from pyprof.model.errors import PyprofError
+from pyprof.model.placing import place, with_label
 
 _RANK_VARIABLES = (
     ("RANK", "WORLD_SIZE"),
@@ -31,8 +33,7 @@ def for_this_rank(file: Path) -> Path:
 
 
 def _with_rank(file: Path, rank: int) -> Path:
-    stem, dot, ending = file.name.partition(".")
-    return file.with_name(f"{stem}.rank{rank}{dot}{ending}")
+    return with_label(file, f"rank{rank}")
 
 
 class Claim:
@@ -48,21 +49,23 @@ class Claim:
         name = hashlib.sha256(job + os.fsencode(file.resolve())).hexdigest()[:32]
         self._list = Path(tempfile.gettempdir(), f"pyprof-{name}.ranks")
         self._is_settled = False
+        self._alone_at = file
         self._enter("-")
         self._hand_back()
 
     @property
     def trace(self) -> Path:
         """Where the finished trace is, or will be if no other rank comes."""
-        return self.own_file if self._is_shared() else self._file
+        return self.own_file if self._is_shared() else self._alone_at
 
-    def settle(self) -> None:
-        """The recording is finished."""
+    def settle(self, saved_in: Path | None = None) -> None:
+        """The recording is finished. `saved_in` is where, if another job had the name `own_file`."""
         was_settled, self._is_settled = self._is_settled, True
+        self.own_file = saved_in or self.own_file
         if was_settled or self._is_shared() or not self.own_file.exists():
             return
         self._enter(_stamp(self.own_file))
-        _move(self.own_file, self._file)
+        self._alone_at = _move(self.own_file, self._file, place)
         self._hand_back()  # Another rank may have come just now, too early to find it there.
 
     def _hand_back(self) -> None:
@@ -92,12 +95,13 @@ class Claim:
 
 def _stamp(file: Path) -> str:
     status = file.stat()
-    return f"{status.st_ino}:{status.st_mtime_ns}"
+    return f"{status.st_ino}:{status.st_size}"
 
 
-def _move(source: Path, target: Path) -> None:
+def _move(source: Path, target: Path, rename: Callable[[Path, Path], Path] = Path.replace) -> Path:
     try:
         with suppress(FileNotFoundError):  # Another rank has just done it.
-            source.replace(target)
+            return rename(source, target)
     except OSError as error:
         raise PyprofError(f"{target}: cannot write: {error.strerror or error}") from error
+    return target

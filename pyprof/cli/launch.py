@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyprof.api.rank_files import rank_and_size
 from pyprof.cli.process.endings import Endings, PosixEndings
@@ -14,6 +14,13 @@ from pyprof.cli.process.notes import NoteWriter
 from pyprof.cli.process.script import run_as_main
 from pyprof.model.errors import PyprofError
 from pyprof.model.importing import when_imported
+
+if TYPE_CHECKING:
+    from pyprof.nvtx.collectors import Collector
+
+_LEAST_SKIP_OF_TRAINING = (
+    2  # Its first step is over by the time that it shows itself, and one more is marked.
+)
 
 
 def _say(message: str) -> None:
@@ -26,31 +33,68 @@ class _Recording:
     """Begins when the script imports torch, so that the variables which it sets first have their effect."""
 
     def __init__(self, plan: dict[str, Any], signals: Endings) -> None:
-        from pyprof.nvtx import collectors, memory
-        from pyprof.nvtx.recorders import Recorder
+        from pyprof.nvtx import children, gpus
         from pyprof.nvtx.steps import StepFinder
 
-        self._signals, self._pid = signals, os.getpid()
+        self._plan, self._signals, self._pid = plan, signals, os.getpid()
         self._is_windowed = plan["skip"] is not None
         self._skip, self._steps = plan["skip"] or 0, plan["steps"]
-        collector: collectors.Collector
-        if plan.get("memory"):
-            collector = memory.MemoryCollector(Path(plan["output"]), rank_and_size())
-        elif plan["collector"] == "torch":
-            collector = collectors.TorchCollector(Path(plan["output"]), rank_and_size())
-        else:
-            collector = collectors.NvtxCollector(plan["collector"], self._is_windowed)
-        if not collectors.is_gpu_build():
+        self._has_recorded_evaluation = False
+        if not gpus.is_gpu_build():
             # Its chatter can be silenced only along with its errors, and those are all about GPUs.
             os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-        self._starts_cuda = plan["collector"] == "torch" and self._skip < 2 and collectors.is_gpu_build()
-        self._visible_gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
-        self._recorder = Recorder(
-            collector, self._skip, self._steps, self._is_windowed, resumes=True, undisturbed=signals.held
-        )
         atexit.register(self.finish)
-        StepFinder(self._step, writes_notes=not self._is_windowed).watch()
+        StepFinder(self._step, writes_notes=not self._is_windowed, on_training=self._count_again).watch()
+        self._children = children.Children()
+        self._collector = self._new_collector()
+        self._begin()
+
+    def _new_collector(self) -> "Collector":
+        from pyprof.nvtx import collectors, memory
+
+        if self._plan["collector"] != "torch":
+            return collectors.NvtxCollector(self._plan["collector"], self._is_windowed)
+        kind = memory.MemoryCollector if self._plan.get("memory") else collectors.TorchCollector
+        collector = kind(Path(self._plan["output"]), rank_and_size())
+        collector.file.on_published, collector.before_saving = self._tell_where, self._children.tell
+        return collector
+
+    def _begin(self) -> None:
+        from pyprof.nvtx.recorders import Recorder
+
+        self._recorder = Recorder(
+            self._collector,
+            self._skip,
+            self._steps,
+            self._is_windowed,
+            resumes=True,
+            undisturbed=self._signals.held,
+        )
         self._recorder.begin()
+
+    def _tell_where(self, trace: Path) -> None:
+        with suppress(OSError, KeyError):  # A long run can outlast the temporary folder.
+            Path(self._plan["where"]).write_bytes(os.fsencode(trace))
+
+    def _count_again(self) -> None:
+        """The steps so far were passes of the model before its training."""
+        if not self._is_windowed or os.getpid() != self._pid:
+            return
+        if self._recorder.has_started and not self._collector.is_torch_profiler:
+            _say(
+                f"warning: the recording began in the passes before the training, and {self._plan['collector']} "
+                f"can't begin again; add {self._recorder.steps_done} to --skip, or use the default collector"
+            )
+            return
+        with self._signals.held():
+            self._has_recorded_evaluation |= self._recorder.has_started
+            if self._recorder.has_started:
+                _say("those steps came before the training, which is recorded in their place")
+            self._finish_recorder()
+            if self._collector.is_torch_profiler:
+                self._collector = self._new_collector()
+            self._skip = max(self._skip, _LEAST_SKIP_OF_TRAINING)
+            self._begin()
 
     def _step(self, missed: int) -> None:
         recorder = self._recorder
@@ -69,21 +113,26 @@ class _Recording:
             with self._signals.held(is_last=True):
                 self._save()
 
-    def _save(self) -> None:
-        recorder = self._recorder
+    def finish_without_gpu(self) -> None:
+        """The script is stuck, as it may be on a GPU that waits for another rank."""
+        self._collector.is_gpu_stuck = True
+        self.finish()
+
+    def _finish_recorder(self) -> None:
         try:
-            recorder.finish()
+            self._recorder.finish(has_crashed=self._signals.has_failed)
         except PyprofError as error:
             _say(f"error: {error}")
+
+    def _save(self) -> None:
+        recorder = self._recorder
+        self._finish_recorder()
         if recorder.was_displaced:
             _say("the script started its own profiler, and recording waited while that ran")
         if self._is_windowed and recorder.steps_recorded < (self._steps or 1):
             _say(f"the script ended after {recorder.steps_done} step(s), and --skip was {self._skip}")
-        if self._starts_cuda and os.environ.get("CUDA_VISIBLE_DEVICES") != self._visible_gpus:
-            _say(
-                "warning: the script set CUDA_VISIBLE_DEVICES after the profiler had started CUDA; "
-                "set it before `import torch`, or use --skip 2 or more"
-            )
+        if self._has_recorded_evaluation and not recorder.has_started:
+            _say("warning: so the trace is of the passes before the training")
 
 
 def _begin(plan: dict[str, Any], endings: Endings) -> None:
@@ -92,6 +141,7 @@ def _begin(plan: dict[str, Any], endings: Endings) -> None:
     with endings.held():
         recording = _Recording(plan, endings)
         endings.save = never_compiled(lambda: recording.finish())
+        endings.rescue_with(recording.finish_without_gpu)
 
 
 def _take_output(stdout: int, stderr: int) -> None:
@@ -113,7 +163,11 @@ def main() -> None:
         )
     # A forked child that is first to import torch is not the process that was asked for.
     when_imported("torch", lambda _: _begin(plan, endings) if os.getpid() == pid else None)
-    run_as_main(plan["target"], plan["arguments"], plan["is_module"])
+    try:
+        run_as_main(plan["target"], plan["arguments"], plan["is_module"])
+    except SystemExit as ending:  # An uncaught exception becomes one too.
+        endings.has_failed = bool(ending.code)
+        raise
     if "torch" not in sys.modules and os.getpid() == pid:
         _say("the script has not imported torch")
 

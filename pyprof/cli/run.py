@@ -9,7 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from pyprof.cli import memory, summary
 from pyprof.cli.messages import tell
 from pyprof.cli.process.relay import Relay
 from pyprof.model.errors import InputError, PyprofError, UsageError
-from pyprof.model.output import whole_file
+from pyprof.model.placing import place, scratch_for
 
 _DEFAULT_ENDINGS = {"torch": ".trace.json.gz", "nsys": ".sqlite", "nvprof": ".sql"}
 _RECORD_ENDINGS = (".dict", ".jsonl", ".parquet")
@@ -71,9 +71,11 @@ def run(args: argparse.Namespace) -> int:
         recorded = (
             output.absolute() if args.collector == "torch" else Path(folder, "trace" + _tool_ending(args))
         )
+        where = Path(folder, "where")  # The name that the trace got, if another process had this one.
         plan = {
             "collector": args.collector,
             "output": str(recorded),
+            "where": str(where),
             "skip": skip,
             "steps": args.steps,
             "memory": args.memory,
@@ -85,18 +87,25 @@ def run(args: argparse.Namespace) -> int:
         before = _version_of(recorded)
         log = Path(folder, "tool.log")
         code = _launch(relay, tool, plan, log)
-        if _version_of(recorded) == before:
+        if args.collector == "torch" and log.exists():
+            saved = Path(os.fsdecode(where.read_bytes())) if where.exists() else None
+        else:  # a tool's file, or a run so long that it has outlasted the temporary folder
+            saved = recorded if _version_of(recorded) != before else None
+        if saved is None:
             sys.stderr.write(log.read_text(errors="replace") if tool else "")
             tell(f"error: nothing was recorded{_why_nothing(args.collector, code)}")
             return relay.exit_code(code or 1)
         if args.collector != "torch":
-            _keep(recorded, output)
+            saved = _keep(recorded, output)
             if killer := _killer(code):
                 tell(
                     f"warning: the script died of {killer}, and {args.collector} loses what it had not written "
                     "by then: the last ops and steps may be missing from the trace"
                 )
 
+    if saved.name != output.name:
+        tell(f"another process has the name {output}")
+        output = output.with_name(saved.name)
     try:
         summary_code = _summarise(output, args.memory)
     except OSError:  # such as a terminal that has gone; the script's own exit code says more
@@ -140,6 +149,8 @@ def _command_line(args: argparse.Namespace) -> list[str]:
 
 
 def _output_path(args: argparse.Namespace, target: str) -> Path:
+    if args.output == "-":
+        raise UsageError("the trace must be read back, so it can't go to stdout; name a file")
     name = target if args.module is not None else Path(target).absolute().stem
     output = Path(args.output or name + _DEFAULT_ENDINGS[args.collector])
     if output.suffix in _RECORD_ENDINGS:
@@ -177,6 +188,7 @@ def _tool_command(collector: str, recorded: Path, windowed: bool) -> list[str]:
     if collector == "nvprof":
         return [tool, "-f", "-o", str(recorded), *(["--profile-from-start", "off"] if windowed else []), "--"]
     command = [tool, "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none", "--wait=primary"]
+    command.append("--cuda-graph-trace=node")  # Otherwise a graph is one range, without its kernels.
     command += ["-o", str(recorded.with_suffix(""))]
     if recorded.suffix == ".sqlite":
         command.append("--export=sqlite")
@@ -223,11 +235,24 @@ def _why_nothing(collector: str, code: int) -> str:
     return ""
 
 
-def _keep(recorded: Path, output: Path) -> None:
+def _keep(recorded: Path, output: Path) -> Path:
     if recorded.suffix == ".sqlite":
         _remove_environment(recorded)
-    with whole_file(output) as scratch:
+    elif recorded.suffix == ".nsys-rep":
+        recorded.chmod(0o600)
+        tell(
+            "warning: nsys puts environment variables, access tokens among them, in its report, which can't be "
+            "edited; only you can read the file, and -o FILE.sqlite gives a trace that is safe to share"
+        )
+    scratch = scratch_for(output)
+    try:
         shutil.move(recorded, scratch)
+        return place(scratch, output)
+    except OSError as error:
+        raise PyprofError(f"{output}: cannot write: {error.strerror or error}") from error
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
 
 
 def _remove_environment(export: Path) -> None:

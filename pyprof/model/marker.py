@@ -13,7 +13,6 @@ LAYER_PREFIX = "layer:"
 
 # torch.profiler writes range names into JSON unescaped, so a marker holds no `"` and no backslash.
 _ESCAPES = (("%", "%25"), ("'", "%27"), ("\\", "%5C"), ('"', "'"))
-NODE_KINDS = ("kernel", "memcpy", "memset")  # of a graph, as `node` notes number them
 _TEXT_FIELDS = ("path", "module", "node", "phase", "device")
 
 

@@ -1,11 +1,10 @@
 """What records: torch.profiler, or an NVTX tool that started this process."""
 
 import ctypes
-import json
 import os
-import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -15,10 +14,13 @@ import torch
 
 from pyprof.model.errors import PyprofError
 from pyprof.model.marker import Marker, Note, encode_marker
-from pyprof.nvtx import private, thread_recording, user_ranges
+from pyprof.nvtx import gpus, open_ops, private, safe_points, thread_recording, user_ranges
+from pyprof.nvtx.other_threads import OtherThreads
+from pyprof.nvtx.patches import Patches
 from pyprof.nvtx.ranges import Close, Label, close_both, close_nothing, listeners, write_note
 from pyprof.nvtx.ranks import has_process_group
 from pyprof.nvtx.session import session
+from pyprof.nvtx.torch_sessions import HostSession, KinetoSession
 from pyprof.nvtx.trace_file import TraceFile
 
 STEP_DOMAIN = "pyprof steps"
@@ -28,11 +30,28 @@ _OUR_STEP = "pyprof step#"  # until it is saved, so that it can be told from tho
 _MARKERS_IN_A_PIECE = 2_000  # Each takes about 30 kB while it is saved.
 _SECONDS_IN_A_PIECE = 30
 _LONGER_PIECES = 10  # where a pause also drains a GPU, or holds up other ranks
+_THREADS_NAMED = 5
+
+Session = KinetoSession | HostSession
 
 
 class Collector:
-    names_ops = False  # It records ops and their shapes without our markers.
     is_torch_profiler = False
+    is_gpu_stuck = False  # Waiting for it might never end.
+
+    @property
+    def names_ops(self) -> bool:
+        """It records ops and their shapes without our markers."""
+        return False
+
+    @property
+    def lacks_gpu(self) -> bool:
+        """It began before the program's GPU did, and needs a new piece to see that."""
+        return False
+
+    def can_switch_here(self, for_gpu: bool = False) -> bool:
+        """Whether this thread can end the current piece while the program runs on."""
+        return True
 
     def start(self) -> None:
         """Also after `suspend`."""
@@ -60,46 +79,69 @@ class Collector:
 class TorchCollector(Collector):
     """`options` are torch.profiler's, beyond `record_shapes`."""
 
-    names_ops = is_torch_profiler = True
+    is_torch_profiler = True
     sees_all_threads = private.PROFILES_ALL_THREADS
     is_switching = False  # The profiler that is starting or stopping is ours.
-    active: "torch.profiler.profile | None" = None
+    active: Session | None = None
     has_ever_started = False
 
     def __init__(self, output: Path, rank_and_size: tuple[int, int] | None, **options: Any) -> None:
-        self._file, self._output = TraceFile(output), output
+        self.file = TraceFile(output)
         self._rank_and_size, self._options = rank_and_size, options
-        self._profiler: torch.profiler.profile | None = None
+        self._session: Session | None = None
+        self._left_running: HostSession | None = None  # on a thread other than the one that started the GPU
+        self._unheard: OtherThreads | None = None
         self._has_pieces = False
+        self.before_saving: Callable[[], None] = close_nothing  # for notes of the caller's own
+
+    @property
+    def names_ops(self) -> bool:
+        return not gpus.is_driver_asleep()
+
+    @property
+    def lacks_gpu(self) -> bool:
+        return self._session is not None and self._session.awaits_gpu and torch.cuda.is_initialized()
+
+    def can_switch_here(self, for_gpu: bool = False) -> bool:
+        running = self._session
+        if running is None or running.sees_all_threads:
+            return True
+        if for_gpu and isinstance(running, HostSession) and self.sees_all_threads and open_ops.have_ended():
+            return True  # What is open in the one can't disturb the other.
+        return running.thread == threading.get_ident() and not (for_gpu and safe_points.is_inside_op())
 
     def start(self) -> None:
         TorchCollector.drop_inherited_session()
-        if private.is_profiler_enabled():
+        if private.is_profiler_enabled() and not self._left_running:
             raise PyprofError("torch.profiler or emit_nvtx is already running, and torch allows only one")
-        profiler = torch.profiler.profile(
-            record_shapes=True,
-            experimental_config=private.profiler_options(self.sees_all_threads),
-            **self._options,
-        )
-        wait_for_gpu()  # Earlier work would show up without its launches.
+        if gpus.is_driver_asleep():
+            running: Session = HostSession(self._rank_and_size)
+        else:
+            running = KinetoSession(self.sees_all_threads, self._rank_and_size, **self._options)
+            TorchCollector.has_ever_started = True
+        gpus.wait_for_gpu()  # Earlier work would show up without its launches.
         user_ranges.end_all()
-        TorchCollector.has_ever_started = True
-        _switch(profiler.start)
-        TorchCollector.active = self._profiler = profiler
-        self._started, self._thread = time.monotonic(), threading.get_ident()
-        if self._rank_and_size and not has_process_group():  # Otherwise torch says it.
-            rank, size = self._rank_and_size
-            profiler.add_metadata_json("distributedInfo", json.dumps({"rank": rank, "world_size": size}))
+        _switch(running.start)
+        TorchCollector.active = self._session = running
+        self._started = time.monotonic()
         user_ranges.reopen_on_this_thread()
         if self._has_pieces:
             write_note(Note("resume"))
+        self._tell_of_unheard_threads()
+        if not running.sees_all_threads:
+            self._unheard = OtherThreads()
+
+    def _tell_of_unheard_threads(self) -> None:
+        unheard, self._unheard = self._unheard, None
+        if unheard and (names := unheard.close()):
+            write_note(Note("threads", paths=names[:_THREADS_NAMED]))
 
     def open_step(self, number: int) -> Close:
         close = super().open_step(number)
         return close_both(user_ranges.open_user_range(f"{_OUR_STEP}{number}"), close)
 
     def fullness(self, markers: int) -> float:
-        if not (self.sees_all_threads or self._thread == threading.get_ident()):
+        if not self.can_switch_here():
             return 0
         filled = max(markers / _MARKERS_IN_A_PIECE, (time.monotonic() - self._started) / _SECONDS_IN_A_PIECE)
         is_costly = torch.cuda.is_initialized() or self._rank_and_size or has_process_group()
@@ -117,38 +159,50 @@ class TorchCollector(Collector):
         try:
             if publish:
                 self._save(None, open_step, publish)
-            elif self._profiler:
-                self._stop_profiler(self._profiler)
+            elif self._session:
+                self._stop_session(self._session)
         finally:
-            self._file.close()
+            if self._unheard:
+                self._unheard.close()
+            self.file.close()
 
-    def _stop_profiler(self, profiler: torch.profiler.profile) -> None:
-        TorchCollector.active = self._profiler = None
+    def _stop_session(self, running: Session) -> list[Session]:
+        """Returns all that have stopped."""
+        TorchCollector.active = self._session = None
         user_ranges.end_all()
-        _switch(profiler.stop)
+        if isinstance(running, HostSession) and running.thread != threading.get_ident():
+            running.end_here()
+            self._left_running = running
+            return []
+        _switch(running.stop)
+        earlier = self._left_running
+        if earlier is None or earlier.thread != threading.get_ident():
+            return [running]
+        self._left_running = None
+        earlier.stop()
+        return [earlier, running]
 
     def _save(self, why: str | None, open_step: int | None, publish: bool) -> None:
-        profiler = self._profiler
-        if profiler is None:
+        running = self._session
+        if running is None:
             return
+        if not (self.is_gpu_stuck or gpus.wait_for_gpu()):
+            write_note(Note("fault"))
+        self._tell_of_unheard_threads()
+        self.before_saving()
         if why:
-            wait_for_gpu()
             write_note(Note(why))
-        self._stop_profiler(profiler)
-        try:
-            with tempfile.TemporaryDirectory(prefix="pyprof-") as folder:
-                piece = Path(folder, "trace.json")
-                profiler.export_chrome_trace(str(piece))
-                profiler.profiler = (
-                    None  # It holds the events, and only the garbage collector frees its owner.
-                )
-                text = piece.read_bytes() if piece.exists() else b""
-        except OSError as error:
-            raise PyprofError(f"{self._output}: cannot write a temporary file: {error}") from error
-        self._file.add(text, partial(_name_steps, open_step))
-        self._has_pieces = True
+        if why == "pause":
+            self._unheard = OtherThreads()
+        for stopped in self._stop_session(running):
+            try:
+                text = stopped.trace()
+            except OSError as error:
+                raise PyprofError(f"{self.file.path}: cannot write a temporary file: {error}") from error
+            self.file.add(text, partial(_name_steps, open_step))
+            self._has_pieces = True
         if publish:
-            self._file.publish()
+            self.file.publish()
 
     @staticmethod
     def drop_inherited_session() -> None:
@@ -158,7 +212,7 @@ class TorchCollector(Collector):
             thread_recording.switch(True)
 
 
-_inherited: list[torch.profiler.profile] = []
+_inherited: list[Session] = []
 
 
 def _switch(start_or_stop: Any) -> None:
@@ -203,30 +257,31 @@ class NvtxCollector(Collector):
         self._tool, self._windowed = tool, windowed
         self._pause = ExitStack()
         self._close_window: Close | None = None
+        self._until_gpu_starts = Patches()
         self._pause.enter_context(session.paused())
 
     def start(self) -> None:
         if self._windowed and self._close_window is None:
-            wait_for_gpu()
+            gpus.wait_for_gpu()
             if self._tool == "nsys":
                 self._close_window = Label(NSYS_WINDOW, STEP_DOMAIN).open_nvtx()
-            elif torch.cuda.is_available():
-                torch.cuda.profiler.start()
-                self._close_window = torch.cuda.profiler.stop
+            elif torch.cuda.is_initialized():
+                self._start_nvprof()
+            else:
+                gpus.when_cuda_starts(self._until_gpu_starts, self._start_nvprof)
         self._pause.close()
         session.join(self, force=True)
 
+    def _start_nvprof(self) -> None:
+        self._until_gpu_starts.close()
+        torch.cuda.profiler.start()
+        self._close_window = torch.cuda.profiler.stop
+
     def stop(self, open_step: int | None, publish: bool) -> None:
         self._pause.enter_context(session.paused())
-        wait_for_gpu()
+        self._until_gpu_starts.close()
+        if not self.is_gpu_stuck:
+            gpus.wait_for_gpu()
         if self._close_window:
-            self._close_window()
-
-
-def is_gpu_build() -> bool:
-    return bool(torch.version.cuda or torch.version.hip)
-
-
-def wait_for_gpu() -> None:
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+            with suppress(RuntimeError):  # after a GPU's fault
+                self._close_window()

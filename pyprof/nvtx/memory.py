@@ -13,13 +13,15 @@ from typing import Any
 from torch.compiler import is_dynamo_compiling
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from pyprof.model.marker import Note
 from pyprof.model.tensor_marks import LEAF, SAVED, TensorMark
 from pyprof.nvtx import private, tensor_kinds
 from pyprof.nvtx.collectors import TorchCollector
 from pyprof.nvtx.patches import Patches
 from pyprof.nvtx.private import never_compiled, not_compiled_itself
-from pyprof.nvtx.ranges import listeners
+from pyprof.nvtx.ranges import listeners, write_note
 from pyprof.nvtx.tensor_kinds import Found
+from pyprof.nvtx.torch_sessions import HostSession
 
 _BLOCKS_IN_A_MARK = 200
 
@@ -30,9 +32,12 @@ class MemoryCollector(TorchCollector):
     def __init__(self, output: Path, rank_and_size: tuple[int, int] | None) -> None:
         super().__init__(output, rank_and_size, profile_memory=True)
         self._marks: _Marks | None = None
+        self._has_begun = False
 
     def begin(self) -> None:
-        self._marks = _Marks()
+        self._has_begun = True
+        if not (self._marks or isinstance(self._session, HostSession)):  # That one sees no allocation.
+            self._marks = _Marks()
 
     def save_piece(self, open_step: int | None, publish: bool) -> None:
         was_collecting = gc.isenabled()
@@ -42,10 +47,14 @@ class MemoryCollector(TorchCollector):
         finally:
             if was_collecting:
                 gc.enable()
+        if self._has_begun:
+            self.begin()
 
     def stop(self, open_step: int | None, publish: bool) -> None:
         if self._marks:
             self._marks.close()
+        elif self._session:
+            write_note(Note("asleep"))
         super().stop(open_step, publish)
 
 

@@ -1,5 +1,6 @@
 """Noticing when the program starts and stops a profiler of its own."""
 
+import os
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -11,9 +12,36 @@ from pyprof.nvtx import private
 from pyprof.nvtx.collectors import TorchCollector
 from pyprof.nvtx.patches import Patches
 from pyprof.nvtx.private import never_compiled
+from pyprof.nvtx.ranges import nvtx_tool_attached
+
+_ITT_COLLECTOR = "INTEL_LIBITTNOTIFY64"  # which VTune sets
 
 
 def watch_profilers(patches: Patches, starting: Callable[[], None], stopped: Callable[[], None]) -> None:
+    starts = [private.PREPARE_PROFILER_SLOT, (profiler_legacy.profile, "__enter__")]
+    _announce(patches, starts, starting, stopped)
+
+
+def handle_emitters(patches: Patches, starting: Callable[[], None], stopped: Callable[[], None]) -> None:
+    """`emit_nvtx` and `emit_itt` count as profilers to torch. Ours gives way only if a tool hears them."""
+
+    def disabled(make: Callable[..., None]) -> Callable[..., None]:
+        return lambda emitter, *_, **__: make(emitter, enabled=False)
+
+    is_heard = {
+        torch.autograd.profiler.emit_nvtx: nvtx_tool_attached(),
+        torch.autograd.profiler.emit_itt: _ITT_COLLECTOR in os.environ,
+    }
+    for emitter, has_tool in is_heard.items():
+        if has_tool:
+            _announce(patches, [(emitter, "__enter__")], starting, stopped)
+        else:
+            patches.wrap(emitter, "__init__", disabled)
+
+
+def _announce(
+    patches: Patches, starts: list[private.Slot], starting: Callable[[], None], stopped: Callable[[], None]
+) -> None:
     def is_theirs(profiler: Any) -> bool:
         return profiler.enabled and not TorchCollector.is_switching
 
@@ -39,17 +67,6 @@ def watch_profilers(patches: Patches, starting: Callable[[], None], stopped: Cal
 
         return announced
 
-    patches.wrap(*private.PREPARE_PROFILER_SLOT, before)
-    patches.wrap(profiler_legacy.profile, "__enter__", before)
-    for kind in (torch.autograd.profiler.profile, profiler_legacy.profile):
+    for kind, start in starts:
+        patches.wrap(kind, start, before)
         patches.wrap(kind, "__exit__", after)
-
-
-def silence_emitters(patches: Patches) -> None:
-    """`emit_nvtx` and `emit_itt` count as profilers to torch, and no tool is there to hear them."""
-
-    def disabled(make: Callable[..., None]) -> Callable[..., None]:
-        return lambda emitter, *_, **__: make(emitter, enabled=False)
-
-    for emitter in (torch.autograd.profiler.emit_nvtx, torch.autograd.profiler.emit_itt):
-        patches.wrap(emitter, "__init__", disabled)

@@ -3,6 +3,7 @@
 Nothing else in the package names one, so this is the file to check against a new torch.
 """
 
+import ctypes
 import math
 import multiprocessing
 import sys
@@ -183,6 +184,11 @@ def default_store() -> Any:
     return torch.distributed.distributed_c10d._get_default_store()
 
 
+def code_run_by(worker: Any) -> Any:
+    """Of a thread or a process that has yet to start."""
+    return getattr(worker, "_target", None) or worker.run
+
+
 def spawned_index() -> int | None:
     """The number that `torch.multiprocessing.spawn` gave this process."""
     process: Any = multiprocessing.current_process()
@@ -203,7 +209,12 @@ ENABLE_PROFILER_SLOT: Slot = torch.autograd.profiler, "_enable_profiler"
 DISABLE_PROFILER_SLOT: Slot = torch.autograd.profiler, "_disable_profiler"
 NVTX_SLOT: Slot = torch.cuda.nvtx, "_nvtx"
 HAS_NVTX = hasattr(_C, "_nvtx")
-PROFILES_ALL_THREADS = RELEASE >= (2, 7)
+CUDA_INIT_SLOT: Slot = torch.cuda, "_lazy_init"
+USER_SCOPE = _profiler.RecordScope.USER_SCOPE.value
+set_profiler_enabled = torch.autograd.profiler._set_is_profiler_enabled
+stop_host_profiler = _autograd._disable_profiler_legacy
+_STOPS_BESIDE_OPS = RELEASE >= (2, 14)
+PROFILES_ALL_THREADS = _STOPS_BESIDE_OPS or (RELEASE >= (2, 7) and sys.platform != "win32")
 
 
 def is_profiler_enabled() -> bool:
@@ -211,11 +222,44 @@ def is_profiler_enabled() -> bool:
 
 
 def profiler_options(all_threads: bool = PROFILES_ALL_THREADS) -> Any:
-    """Every thread's ops, and no Python object per event, where torch offers each."""
-    options: dict[str, Any] = {"profile_all_threads": True} if all_threads else {}
+    """The GPU's waits. Also every thread's ops, and no Python object per event, where torch offers each."""
+    options: dict[str, Any] = {"enable_cuda_sync_events": True}
+    if all_threads:
+        options["profile_all_threads"] = True
     if RELEASE >= (2, 13):
         options["trace_only"] = True
     return _profiler._ExperimentalConfig(**options)
+
+
+def start_host_profiler() -> None:
+    shapes = memory = stacks = flops = modules = False
+    kind, options = _profiler.ProfilerState.CPU, _profiler._ExperimentalConfig()
+    config = _profiler.ProfilerConfig(kind, shapes, memory, stacks, flops, modules, options)
+    _autograd._enable_profiler_legacy(config)
+    set_profiler_enabled(True)
+
+
+def _native(mangled_name: str, result: Any, *arguments: Any) -> Any:
+    """A C++ function of torch's that Python has no binding for. It is found among the libraries of `_C`."""
+    return ctypes.PYFUNCTYPE(result, *arguments)((mangled_name, ctypes.PyDLL(_C.__file__)))
+
+
+def ignore_new_ops() -> None:
+    """For the profiler that records all threads. Python's own switch prints a warning, or starts CUDA."""
+    if not _STOPS_BESIDE_OPS:
+        owner = "_ZN5torch8profiler4impl17ProfilerStateBase"
+        if state := _native(f"{owner}3getEb", ctypes.c_void_p, ctypes.c_bool)(True):
+            _native(f"{owner}14removeCallbackEv", None, ctypes.c_void_p)(state)
+
+
+def join_profiler_of_other_thread() -> None:
+    """One that records a single thread can be stopped only from a thread that it records."""
+    if profiler_of_this_thread() == ProfilerType.NONE and sys.platform != "win32":
+        _native("_ZN5torch8autograd8profiler27enableProfilerInChildThreadEv", None)()
+
+
+def has_gpu_context(index: int) -> bool:
+    return _C._cuda_hasPrimaryContext(index)  # type: ignore[attr-defined]
 
 
 # torch.compile
@@ -299,7 +343,6 @@ ops_with_kernel_for = _C._dispatch_get_registrations_for_dispatch_key
 PARSE_TO_SLOT: Slot = _C._nn, "_parse_to"
 BelowAutograd = _C._AutoDispatchBelowAutograd
 HAS_FUSED_RMS_NORM = RELEASE >= (2, 9)
-CUDA_INIT_SLOT: Slot = torch.cuda, "_lazy_init"
 LOADER_ITERATOR_SLOT: Slot = torch.utils.data.DataLoader, "_get_iterator"
 THREAD_START = "_bootstrap_inner"
 FOREACH_DEVICES = "torch.optim.optimizer", "_get_foreach_kernels_supported_devices"

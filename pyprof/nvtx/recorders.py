@@ -5,6 +5,7 @@ marked. The steps after it are timed without op markers, and the reader matches 
 """
 
 import os
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from enum import Enum, auto
@@ -12,9 +13,10 @@ from enum import Enum, auto
 from pyprof.model.errors import PyprofError
 from pyprof.model.marker import Note
 from pyprof.nvtx import private, safe_points
-from pyprof.nvtx.collectors import Collector, wait_for_gpu
+from pyprof.nvtx.collectors import Collector
+from pyprof.nvtx.gpus import wait_for_gpu, when_cuda_starts
 from pyprof.nvtx.module_calls import ModuleCalls
-from pyprof.nvtx.other_profilers import silence_emitters, watch_profilers
+from pyprof.nvtx.other_profilers import handle_emitters, watch_profilers
 from pyprof.nvtx.patches import Patches
 from pyprof.nvtx.private import never_compiled
 from pyprof.nvtx.ranges import Close, close_nothing, listeners, tally, write_note
@@ -63,6 +65,8 @@ class Recorder:
         self._open_step: int | None = None
         self._close_step: Close = close_nothing
         self._piece_began = self._step_began = self._markers_in_a_step = 0  # by the tally of markers
+        self._starting_gpu = threading.RLock()
+        self._is_late_for_gpu = False
         self._failure: PyprofError | None = None
         self.stage = Stage.SKIPPING
         self.steps_done = self.steps_recorded = 0
@@ -77,8 +81,9 @@ class Recorder:
         session.join(self)
         watch_profilers(self._patches, self._profiler_starts, self._profiler_stopped)
         if self._collector.is_torch_profiler:
-            silence_emitters(self._patches)
+            handle_emitters(self._patches, self._profiler_starts, self._profiler_stopped)
             track_record_functions(self._patches)
+            when_cuda_starts(self._patches, self._follow_gpu)
         self._enter_step()
 
     @never_compiled
@@ -97,9 +102,11 @@ class Recorder:
             self._count_step()
         self._enter_step()
 
-    def finish(self) -> None:
+    def finish(self, has_crashed: bool = False) -> None:
         if not self._is_ours():
             return
+        if has_crashed and self._is_collecting:
+            write_note(Note("crashed"))
         try:
             self._stop()
         finally:
@@ -129,6 +136,8 @@ class Recorder:
             if self.steps_done < self._skip - borrows:
                 return
             self._start(Stage.MARKED_STEP if borrows else Stage.RECORDING)
+        elif self._collector.lacks_gpu:
+            self._follow_gpu()
         elif self._fullness() >= 1:
             self._save_piece()
         if self._module_calls:
@@ -152,7 +161,7 @@ class Recorder:
         self.steps_recorded += 1
         if not listeners.ops:
             self._piece_began -= self._markers_in_a_step // _UNMARKED_OPS_PER_MARKER
-        if self.steps_recorded == self._steps:
+        if self._steps and self.steps_recorded >= self._steps and self._collector.can_switch_here():
             self._stop()
 
     def _begin_timed_steps(self) -> None:
@@ -177,6 +186,8 @@ class Recorder:
                 write_note(Note("unrecorded", self.unrecorded_ns))
             if (rate := private.cpu_bfloat16_rate()) > 1:
                 write_note(Note("bfloat16", (rate,)))
+            if self._skip and self._collector.is_torch_profiler and not self._collector.names_ops:
+                write_note(Note("asleep"))
             if stage is Stage.MARKED_STEP:
                 self._module_calls = ModuleCalls(self._while_collecting)
             else:
@@ -191,6 +202,8 @@ class Recorder:
         has_begun, self.stage = self.stage in (Stage.MARKED_STEP, Stage.RECORDING), Stage.OVER
         if self._is_collecting:
             self._is_collecting, tally.ring = False, None
+            if self._collector.lacks_gpu:
+                write_note(Note("late"))
         with self._undisturbed(), self._while_collecting, self._while_timing:
             open_step = self._abandon_step()
             if has_begun:
@@ -218,13 +231,33 @@ class Recorder:
         return self._collector.fullness(tally.count - self._piece_began) if is_collecting else 0
 
     def _check_piece(self) -> None:
-        if self._fullness() >= _OVERFULL:
+        if self._collector.lacks_gpu:
+            safe_points.after_this_op(self._follow_gpu)
+        elif self._fullness() >= _OVERFULL:
             safe_points.after_this_op(self._save_piece)
 
     def _save_piece(self) -> None:
         if self._fullness() >= 1 and safe_points.is_safe_now():
-            self._quietly(lambda: self._collector.save_piece(self._open_step, self.has_started))
-            self._piece_began = tally.count
+            self._begin_next_piece()
+
+    def _begin_next_piece(self) -> None:
+        self._quietly(lambda: self._collector.save_piece(self._open_step, self.has_started))
+        self._piece_began = tally.count
+
+    def _follow_gpu(self) -> None:
+        """The program has started CUDA, so now torch.profiler may."""
+        if not self._is_ours():
+            return
+        with self._starting_gpu:  # Another thread's first kernel waits too.
+            if not (self._is_collecting and self._collector.lacks_gpu) or safe_points.is_capturing_graph():
+                return
+            if self._collector.can_switch_here(for_gpu=True):
+                self._begin_next_piece()
+                if self._is_late_for_gpu:
+                    write_note(Note("late"))
+            else:
+                self._is_late_for_gpu = True
+                safe_points.after_this_op(self._follow_gpu)
 
     # Other profilers
 

@@ -12,28 +12,44 @@ from typing import Any
 
 import torch
 
-from pyprof.nvtx import private
+from pyprof.nvtx import native_threads, private
 from pyprof.nvtx.private import never_compiled
 
-_RUN_OPS = ("torch._", "torch.autograd", "torch.jit", "pyprof.nvtx.dispatch", "pyprof.nvtx.kernels")
+_RUN_OPS = (
+    "torch._",
+    "torch.autograd",
+    "torch.jit",
+    "pyprof.nvtx.dispatch",
+    "pyprof.nvtx.kernels",
+    "pyprof.nvtx.without_mode",
+)
 _WRAPPER = os.path.join(os.path.dirname(__file__), "annotations.py"), "call"  # of `pyprof.wrap`
 
 
 def is_capturing_graph() -> bool:
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+    try:
+        return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+    except RuntimeError:  # The GPU has had a fault, which is for the program's own next call to raise.
+        return False
+
+
+def is_inside_op() -> bool:
+    return private.running_node() is not None or outermost_op(sys._getframe()) is not None
 
 
 def is_safe_now() -> bool:
-    if private.running_node() is not None or is_capturing_graph() or _outermost_op(sys._getframe()):
+    if is_inside_op() or is_capturing_graph():
         return False
     others = sys._current_frames()
     del others[threading.get_ident()]
-    return all(map(_is_quiet, others.values()))
+    return all(map(_is_quiet, others.values())) and all(
+        map(native_threads.is_out_of_work, native_threads.gloo_workers())
+    )
 
 
 def after_this_op(action: Callable[[], None]) -> None:
     """From inside an op: call `action` at the next line that this thread runs outside all ops."""
-    op = _outermost_op(sys._getframe())
+    op = outermost_op(sys._getframe())
     caller = op and op.f_back
     if caller is None or sys.gettrace() is not None:  # A debugger or a coverage tool has the hook.
         return
@@ -57,7 +73,7 @@ def _module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
 
 
-def _outermost_op(frame: FrameType | None) -> FrameType | None:
+def outermost_op(frame: FrameType | None) -> FrameType | None:
     found = None
     while frame:
         code = frame.f_code
@@ -75,7 +91,7 @@ def _outermost_op(frame: FrameType | None) -> FrameType | None:
 
 def _is_quiet(frame: FrameType) -> bool:
     """Python cannot see into a native call, so the code that made it has to tell."""
-    if _outermost_op(frame):
+    if outermost_op(frame):
         return False
     if _module_of(frame).partition(".")[0] in sys.stdlib_module_names:
         return frame.f_code.co_name != "run"  # That calls whatever the thread was given.

@@ -8,46 +8,62 @@ from typing import Any, NamedTuple
 
 import torch
 
+from pyprof.nvtx.gpus import each_used_gpu
+
 _MOST_STEPS = 200  # the latest
 _WARM_UP_FACTOR = 2  # a leading step this many times the median is still warm-up
 
 
 class _Moment(NamedTuple):
     host_ns: int
-    event: Any  # reached once the host has come here and the GPU has done all that was launched before
+    # By GPU. Each is reached once the host has come here and that GPU has done all that was launched before.
+    events: dict[int, Any]
 
 
 class StepClock:
     def __init__(self) -> None:
         self._start: _Moment | None = None
         self._steps: deque[tuple[_Moment, _Moment]] = deque(maxlen=_MOST_STEPS)
-        self._stream: Any = None
+        self._streams: dict[int, Any] = {}
 
     def tick(self) -> None:
         """A step ends, and the next begins. The first step has no tick before it, so it is left out."""
-        event = None
-        if torch.cuda.is_initialized():
-            self._stream = self._stream or torch.cuda.current_stream()
-            event = torch.cuda.Event(enable_timing=True)
-            event.record(self._stream)
-        now = _Moment(time.perf_counter_ns(), event)
-        if self._start and (self._start.event is None) == (event is None):
+        try:
+            events = {gpu: self._event_on(gpu) for gpu in each_used_gpu()}
+        except RuntimeError:  # A GPU's fault is for the program's own next call to raise.
+            self.spoil()
+            return
+        now = _Moment(time.perf_counter_ns(), events)
+        if self._start and self._start.events.keys() == events.keys():
             self._steps.append((self._start, now))
         self._start = now
+
+    def _event_on(self, gpu: int) -> Any:
+        event = torch.cuda.Event(enable_timing=True)
+        event.record(self._streams.setdefault(gpu, torch.cuda.current_stream()))
+        return event
 
     def spoil(self) -> None:
         """The current step is not to be counted."""
         self._start = None
 
     def times_ns(self) -> tuple[int, ...]:
-        """Waits for the GPU."""
-        times = [_between(*step) for step in self._steps]
+        """Waits for the GPUs."""
+        try:
+            times = self._times_of_slowest_gpu()
+        except RuntimeError:
+            return ()
         usual = statistics.median(times[1:] or times or [0])
         return tuple(dropwhile(lambda time: time > _WARM_UP_FACTOR * usual, times))
 
+    def _times_of_slowest_gpu(self) -> list[int]:
+        """One GPU for all steps: the longest of each step would add up the jitter of them all."""
+        by_gpu = [[_between(*step, gpu) for step in self._steps] for gpu in self._streams or [0]]
+        return max(by_gpu, key=sum)
 
-def _between(start: _Moment, end: _Moment) -> int:
-    if end.event is None:
+
+def _between(start: _Moment, end: _Moment, gpu: int) -> int:
+    if gpu not in end.events:
         return end.host_ns - start.host_ns
-    end.event.synchronize()
-    return round(start.event.elapsed_time(end.event) * 1e6)
+    end.events[gpu].synchronize()
+    return round(start.events[gpu].elapsed_time(end.events[gpu]) * 1e6)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 
+from pyprof.nvtx.gpus import drain, each_used_gpu, is_gpu_build
 from pyprof.nvtx.session import session
 
 
@@ -13,16 +14,20 @@ def time_calls(fn: Callable[[], object], warmup: int, iters: int) -> tuple[list[
     with session.paused():
         for _ in range(warmup):
             fn()
-        if not torch.cuda.is_initialized():
+        if not list(each_used_gpu()):
             times = [_by_wall_clock(fn) for _ in range(iters)]
-            if not torch.cuda.is_initialized():  # Without a warm-up, only now do we know.
+            if not list(each_used_gpu()):  # Without a warm-up, only now do we know.
                 return times, "wall"
+        used = list(each_used_gpu())
+        times = [_by_cuda_events(fn) for _ in range(iters)]
+        if used == list(each_used_gpu()):
+            return times, "cuda-events"
         return [_by_cuda_events(fn) for _ in range(iters)], "cuda-events"
 
 
 def _by_wall_clock(fn: Callable[[], object]) -> int:
-    accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
-    is_queued = accelerator is not None and accelerator.type != "cuda"
+    # On a build for CUDA, this question would start the driver.
+    is_queued = not is_gpu_build() and torch.accelerator.is_available()
     if is_queued:
         torch.accelerator.synchronize()
     start = time.perf_counter_ns()
@@ -33,10 +38,18 @@ def _by_wall_clock(fn: Callable[[], object]) -> int:
 
 
 def _by_cuda_events(fn: Callable[[], object]) -> int:
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    torch.cuda.synchronize()
-    start.record()
+    """The longest time on any GPU."""
+    starts = {gpu: torch.cuda.Event(enable_timing=True) for gpu in each_used_gpu()}
+    ends = {gpu: torch.cuda.Event(enable_timing=True) for gpu in starts}
+    drain()
+    _record(starts)
     fn()
-    end.record()
-    torch.cuda.synchronize()
-    return round(start.elapsed_time(end) * 1e6)
+    _record(ends)
+    drain()
+    return round(max(starts[gpu].elapsed_time(ends[gpu]) for gpu in starts) * 1e6)
+
+
+def _record(events: dict[int, torch.cuda.Event]) -> None:
+    for gpu in each_used_gpu():
+        if gpu in events:
+            events[gpu].record()

@@ -1,7 +1,7 @@
 """One ordinary trace file that grows by pieces, and is whole after each of them."""
 
+import json
 import re
-import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from pyprof.model.errors import PyprofError
-from pyprof.model.output import whole_file
+from pyprof.model.placing import place, scratch_for
 
 _EVENTS_BEGIN = re.compile(rb'"traceEvents"\s*:\s*\[')
+_DEVICES = b'"deviceProperties"'
 _BLOCK = 1 << 22
 _GZIP = 16 + zlib.MAX_WBITS
 
@@ -21,15 +22,18 @@ class TraceFile:
     """A new piece is written over the file's ending, and brings an ending of its own.
 
     Until `publish`, it all stays in a temporary file, and whatever is at `path` is untouched.
+    After it, `path` is where the file really is: another process may have had the name.
     """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._file: IO[bytes] | None = None
         self._is_published = False
         self._packer: Any = zlib.compressobj(3, wbits=_GZIP) if path.suffix == ".gz" else None
         self._ending_at = 0
         self._ending = b""
+        self._first_header = b""
+        self.on_published: Callable[[Path], None] = lambda path: None
 
     def add(self, piece: bytes, edit: Callable[[bytes], bytes]) -> None:
         """Append the events of a trace that torch exported. `edit` is given whole lines of them."""
@@ -37,13 +41,17 @@ class TraceFile:
         end = piece.rfind(b"]", 0, max(0, piece.rfind(b'"traceName"')))
         if begin is None or end < begin.end() or not piece[-64:].rstrip().endswith(b"}"):
             raise PyprofError(
-                f"{self._path}: torch.profiler wrote no whole trace; is {tempfile.gettempdir()} full?"
+                f"{self.path}: torch.profiler wrote no whole trace; is {tempfile.gettempdir()} full?"
             )
         packer = self._packer and self._packer.copy()
         pack = packer.compress if packer else bytes
         parts = [pack(b"," if self._ending_at else piece[: begin.end()])]
         parts += [pack(edit(lines)) for lines in _blocks(piece, begin.end(), end)]
+        header = piece[: begin.start()]
+        self._first_header = self._first_header or header
         ending = piece[end:]
+        if _DEVICES in header and _DEVICES not in self._first_header:  # The GPU was started late.
+            ending = b"]," + _late_keys(header, self._first_header) + ending.partition(b",")[2]
         if packer:
             parts.append(packer.flush(zlib.Z_SYNC_FLUSH))
             last = packer.copy()
@@ -54,7 +62,7 @@ class TraceFile:
             with suppress(OSError):
                 self._write([self._ending])
             if isinstance(error, OSError):
-                raise PyprofError(f"{self._path}: cannot write: {error.strerror or error}") from error
+                raise PyprofError(f"{self.path}: cannot write: {error.strerror or error}") from error
             raise
         self._packer, self._ending, self._ending_at = packer, ending, self._ending_at + sum(map(len, parts))
 
@@ -62,24 +70,45 @@ class TraceFile:
         self._file = file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         file.seek(self._ending_at)
         for part in parts:
-            rest = memoryview(part)
-            while rest:  # Unbuffered, so that a forked child has nothing of ours to flush.
-                rest = rest[file.write(rest) :]
+            _write_whole(file, part)
         file.truncate()
 
     def publish(self) -> None:
         if self._is_published or self._file is None:
             return
-        with self._file as staged, whole_file(self._path) as scratch:
-            staged.seek(0)
-            with scratch.open("wb") as target:
-                shutil.copyfileobj(staged, target)
-            self._file = scratch.open("r+b", buffering=0)
+        scratch = scratch_for(self.path)
+        try:
+            with self._file as staged:
+                is_stream = self.path.exists() and not self.path.is_file()  # A pipe can only be written to.
+                self._file = (self.path if is_stream else scratch).open("wb", buffering=0)
+                staged.seek(0)
+                while block := staged.read(_BLOCK):
+                    _write_whole(self._file, block)
+            if not is_stream:
+                self.path = place(scratch, self.path)
+        except OSError as error:
+            raise PyprofError(f"{self.path}: cannot write: {error.strerror or error}") from error
+        finally:
+            with suppress(OSError):
+                scratch.unlink()
         self._is_published = True
+        self.on_published(self.path)
 
     def close(self) -> None:
         if self._file:
             self._file.close()
+
+
+def _write_whole(file: IO[bytes], data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:  # Unbuffered, so that a forked child has nothing of ours to flush.
+        rest = rest[file.write(rest) :]
+
+
+def _late_keys(header: bytes, first_header: bytes) -> bytes:
+    """Those of a later piece's header that the file's own lacks, as text that ends in a comma."""
+    late, first = (json.loads(each.rstrip().rstrip(b",") + b"}") for each in (header, first_header))
+    return json.dumps({key: late[key] for key in late if key not in first})[1:-1].encode() + b","
 
 
 def _blocks(text: bytes, start: int, end: int) -> Iterator[bytes]:

@@ -32,8 +32,9 @@ def _close(key: object) -> None:
 
 def end_all() -> None:
     """Torch ignores a second end, so their owners can still close them."""
-    for _, _, handle in reversed(list(_open.values())):
-        private.close_user_range(handle)
+    for key in reversed(list(_open)):
+        if entry := _open.get(key):  # Its owner, on another thread, may be ending it by now.
+            private.close_user_range(entry[2])
 
 
 def reopen_on_this_thread() -> None:

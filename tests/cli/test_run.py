@@ -1,11 +1,14 @@
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 import pyprof
+from pyprof.parse.reading import read
 from tests.conftest import ROOT
 from tests.nvtx.listening import range_texts
 
@@ -100,6 +103,7 @@ def test_a_module_that_crashes_keeps_its_trace(cli, script):
     assert result.returncode == 1
     assert "ValueError: ['--flag', '-o']" in result.stderr
     assert "runpy" not in result.stderr
+    assert read("net.trace.json.gz").facts.crashed
     assert recorded_steps("net.trace.json.gz") == [0]
     assert "addmm" in result.stdout
 
@@ -164,6 +168,7 @@ def test_nvprof_is_given_its_options_and_a_missing_file_is_explained(cli, script
         (["--steps", "0", "net.py"], 2, "--steps 1 or more"),
         (["-o", "net.py", "net.py"], 1, "is the script"),
         (["-o", "nowhere/trace.json", "net.py"], 1, "cannot write"),
+        (["-o", "-", "net.py"], 2, "can't go to stdout"),
         (["-o", "net.parquet", "net.py"], 2, "-o names the trace"),
         (["--collector", "nsys", "net.py"], 1, "nsys is not on PATH"),
     ],
@@ -226,5 +231,27 @@ worker = multiprocessing.get_context("fork").Process(target=profiled)
 worker.start(); worker.join()
 print(code, worker.exitcode, sum(torch.utils.data.DataLoader(range(4), num_workers=1)).item())
 """
-    assert cli("run", script(forks)).stdout.splitlines()[0] == "child 3 0 6"
+    result = cli("run", script(forks))
+    assert result.stdout.splitlines()[0] == "child 3 0 6"
+    assert "started processes (ForkProcess-1) that are not in this trace" in result.stderr
     assert (recorded_steps("net.trace.json.gz"), recorded_steps("child.json")) == ([0], [2])
+
+
+def test_passes_before_the_training_are_not_taken_for_it(cli, script):
+    evaluates = (
+        "with torch.no_grad():\n    for _ in range(9):\n        model(torch.ones(50, 4))\noptimizers ="
+    )
+    result = cli("run", "--skip", 2, "--steps", 3, script(TRAINING.replace("optimizers =", evaluates)))
+    assert (result.returncode, recorded_steps("net.trace.json.gz")) == (0, [2, 3, 4])
+
+
+def test_a_kept_report_is_private_and_has_each_graphs_kernels(cli, script, nsys, tmp_path):
+    result = cli("run", "--collector", "nsys", "-o", "kept.nsys-rep", script(ONE_PRODUCT))
+    assert ("access tokens" in result.stderr, (tmp_path / "kept.nsys-rep").stat().st_mode & 0o777) == (
+        True,
+        0o600,
+    )
+    subprocess.run([nsys, "export", "-t", "sqlite", "kept.nsys-rep"], check=True, capture_output=True)
+    with closing(sqlite3.connect("kept.sqlite")) as export:
+        asked = "SELECT value FROM META_DATA_CAPTURE WHERE name = 'CUDA_GRAPH_TRACE_OPTIONS:MODE'"
+        assert export.execute(asked).fetchall() == [("Node",)]

@@ -5,6 +5,7 @@ never sees the handler that saves first: `signal` shows it the handlers that it 
 """
 
 import _signal  # type: ignore[import-not-found]
+import _thread
 import os
 import signal
 import sys
@@ -14,12 +15,12 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from pyprof.cli.process.notes import NoteWriter
+from pyprof.cli.process.notes import NoteWriter, Rescue
 
 _GUARDED_NAMES = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
 _GUARDED = {number for number in signal.Signals if number.name in _GUARDED_NAMES}
 _set_handler, _get_handler, _set_wakeup = _signal.signal, _signal.getsignal, _signal.set_wakeup_fd
-_exit = os._exit
+_exit, _start_thread = os._exit, _thread.start_new_thread
 
 
 class Endings:
@@ -27,10 +28,14 @@ class Endings:
 
     def __init__(self) -> None:
         self.save: Callable[[], None] = lambda: None
+        self.has_failed = False  # The script is ending with an exit code other than 0.
 
     @contextmanager
     def held(self, is_last: bool = False) -> Iterator[None]:
         yield
+
+    def rescue_with(self, save: Callable[[], None]) -> None:
+        """Another thread calls `save` if a fatal signal finds the script stuck in a native call."""
 
 
 class PosixEndings(Endings):
@@ -131,10 +136,26 @@ class PosixEndings(Endings):
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
             signal.raise_signal(number)
 
+    def rescue_with(self, save: Callable[[], None]) -> None:
+        def rescue() -> None:
+            if number := self._notes.wait_for_bell():
+                self._is_ending = True
+                self._notes.rescuing(Rescue.BEGUN)
+                self.save = save
+                try:
+                    self._save_for_good(128 + number)
+                finally:
+                    self._notes.rescuing(Rescue.DONE)
+
+        # The thread inherits this mask, so it takes none of the script's signals. `threading` doesn't list it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        _start_thread(rescue, ())
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
     # Other ways out
 
     def _save_for_good(self, code: int) -> None:
-        self._is_ending = True
+        self._is_ending, self.has_failed = True, bool(code)
         self._notes.saving(True)
         self.save()
         if self._through_tool:  # nsys and nvprof write out what they hold only when C's `exit` runs.

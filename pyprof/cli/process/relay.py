@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from pyprof.cli.messages import tell
-from pyprof.cli.process.notes import NoteReader
+from pyprof.cli.process.notes import NoteReader, Rescue
 
 # Those that cannot be caught, or that are about what this process itself has done.
 _OUR_OWN = (
@@ -36,6 +36,7 @@ _POLL_SECONDS = 0.1
 _SAME_SENDING_SECONDS = 0.05  # A scheduler signals a job's processes one after another.
 _TOOL_START_SECONDS = 30
 STUCK_SECONDS = 5
+_RESCUE_SECONDS = 60
 
 
 class Relay:
@@ -112,15 +113,27 @@ class Relay:
                 elif waited.has_held(bool(waiting - self._harmless), _TOOL_START_SECONDS):
                     process.terminate()
                 if stuck.has_held(bool(notes.fatal_signal) and not notes.is_saving, STUCK_SECONDS):
-                    with suppress(ProcessLookupError):
-                        os.kill(script, signal.SIGKILL)
-                    process.wait()
-                    with suppress(OSError):
-                        tell(
-                            f"the script was in one call for {STUCK_SECONDS} s after the signal, and could not save"
-                        )
-                    return -notes.fatal_signal
+                    return self._end_stuck_script(process, script)
         return process.returncode
+
+    def _end_stuck_script(self, process: "subprocess.Popen[bytes]", script: int) -> int:
+        """Python runs no handler inside a native call, so a thread is asked to save in its place."""
+        notes, number, asked = self._notes, self._notes.fatal_signal, time.monotonic()
+        notes.ring_bell()
+        while process.poll() is None and notes.rescue is not Rescue.DONE:
+            # It can't begin while the call holds Python's lock.
+            patience = _RESCUE_SECONDS if notes.rescue is Rescue.BEGUN or notes.is_saving else STUCK_SECONDS
+            if time.monotonic() - asked > patience:
+                with suppress(OSError):
+                    tell("the script stayed in one call after the signal, and could not save its last piece")
+                break
+            time.sleep(_POLL_SECONDS)
+            notes.update()
+        if process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(script, signal.SIGKILL)
+        process.wait()
+        return -number
 
     def _new_signals(self) -> set[int]:
         return set(_drain(self._arrivals)) - {signal.SIGCHLD}

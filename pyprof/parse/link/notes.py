@@ -8,17 +8,30 @@ import polars as pl
 
 from pyprof.model.errors import Warnings
 from pyprof.model.marker import FAMILY, Note
+from pyprof.model.output import printable
 from pyprof.parse.arrays import Ints, take
 from pyprof.parse.dialects.decoding import decode_texts
 from pyprof.parse.events import Events
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Track
 
-_KINDS = ("pause", "gap", "resume", "timed", "unrecorded", "bfloat16")
 _UNFINISHED = (
     "the recording has not ended: the program was killed, or is still running, so its last piece is missing"
 )
-_GAP = "what ran while the program's own profiler was on is not in this trace"
+_WARNINGS = {  # by the kind of note; its `paths` fill the braces
+    "gap": "what ran while the program's own profiler was on is not in this trace",
+    "threads": "other threads worked while torch.profiler could not record them ({}), so any ops that they ran "
+    "then are not in this trace; `--collector nsys` records every thread",
+    "children": "the script started processes ({}) that are not in this trace; "
+    "use a launcher such as torchrun, or pyprof.profile in each worker",
+    "fault": "a GPU reported a fault, such as a device-side assert, so its last kernels may be missing",
+    "late": "CUDA started on another thread or inside an op, where recording could not follow at once, "
+    "so the first kernels are missing; call torch.cuda.init() earlier",
+    "asleep": "recording began before the script had started its GPU, which torch.profiler would have done, so "
+    "every step has markers and early allocations are left out; call torch.cuda.is_available() earlier",
+}
+_KINDS = ("pause", "resume", "timed", "unrecorded", "bfloat16", "crashed", *_WARNINGS)
+_MOST_NAMES = 5
 _PAUSES_KEPT = (
     "the recorder paused to save pieces; steps leave the pauses out, "
     "but the span and the waits for other ranks don't"
@@ -32,14 +45,18 @@ def apply_notes(events: Events) -> None:
         events.facts = msgspec.structs.replace(events.facts, unrecorded_step_ns=note.numbers)
     for rate in (rate for _, note in notes["bfloat16"] for rate in note.numbers if 1 <= rate <= 64):
         events.facts = msgspec.structs.replace(events.facts, cpu_bfloat16_rate=rate)
+    if notes["crashed"]:
+        events.facts = msgspec.structs.replace(events.facts, crashed=True)
     for moment, _ in notes["timed"][:1]:
         _drop_before(events, moment)
     stops = sorted(notes["pause"] + notes["gap"])
     resumes = np.array([moment for moment, _ in notes["resume"]], np.int64)
     if stops and stops[-1][1].kind == "pause" and not (resumes >= stops[-1][0]).any():
         events.warnings.add(_UNFINISHED)
-    if notes["gap"]:
-        events.warnings.add(_GAP)
+    for kind, warning in _WARNINGS.items():
+        if notes[kind]:
+            names = sorted({printable(name) for _, note in notes[kind] for name in note.paths})
+            events.warnings.add(warning.format(", ".join(names[:_MOST_NAMES])))
     starts, ends = _paired(np.array([moment for moment, _ in stops], np.int64), resumes)
     if len(starts) and (events.facts.world_size or 1) > 1:  # Ranks are compared by the clock.
         events.warnings.add(_PAUSES_KEPT)

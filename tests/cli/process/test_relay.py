@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import pyprof
+
 COLLECTORS = pytest.mark.parametrize("collector", ["torch", "nsys"])
 NAMES = (
     "SIGINT",
@@ -145,3 +147,20 @@ def test_a_script_that_deals_with_the_signal_takes_its_time(start, handling):
     job.line()
     job.terminate()
     assert job.finish().returncode == 7
+
+
+@pytest.mark.parametrize("collector", ["torch", "nsys"])
+def test_a_script_that_waits_in_c_is_saved_first(start, collector):
+    """As in a collective that hangs. Locking a mutex twice never returns, whatever signal comes."""
+    source = (
+        "import ctypes, torch\ntorch.ones(8, 8) @ torch.ones(8, 8)\n"
+        "lock, mutex = ctypes.CDLL(None).pthread_mutex_lock, ctypes.create_string_buffer(64)\n"
+        "lock(mutex)\nprint('ready', flush=True)\nlock(mutex)\n"
+    )
+    job = start(source, collector, around=IMPATIENT.replace("= 0.2", "= 1.5"))
+    job.line()
+    time.sleep(0.2)
+    job.terminate()
+    done = job.finish()
+    assert (done.returncode, "could not save" in done.stderr) == (128 + signal.SIGTERM, False)
+    assert pyprof.load("trace").rows.filter(op="mm")["flops"].to_list() == [2 * 8**3]
