@@ -14,8 +14,6 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from pyprof.model.errors import PyprofError
-
 _MOST_LOCKS = 64  # Each takes a file descriptor. Older traces are still protected by their times.
 _IMPORTED = time.monotonic()
 
@@ -54,14 +52,7 @@ def place(finished: Path, wanted: Path) -> Path:
 def _names(wanted: Path) -> Iterator[Path]:
     yield wanted
     for number in count(2):
-        name = with_label(wanted, f"process{number}")
-        with suppress(PyprofError):
-            if name.exists():
-                # Imported only here: otherwise, recording needs only torch and nvtx.
-                from pyprof.parse.overwriting import check_replaceable
-
-                check_replaceable(name, "recording")
-            yield name
+        yield with_label(wanted, f"process{number}")
 
 
 def _take(finished: Path, name: Path, began: float) -> bool:

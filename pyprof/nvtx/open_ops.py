@@ -18,6 +18,7 @@ from functools import partial
 from types import FrameType
 
 from pyprof.nvtx import native_threads
+from pyprof.nvtx.ranks import has_process_group
 from pyprof.nvtx.safe_points import outermost_op
 
 Condition = Callable[[], bool]
@@ -32,11 +33,19 @@ _POLL_SECONDS = 0.0005
 _UNFINISHED = b'"finished": false'
 
 _left_open: list[Condition] = []  # Each says whether an op of an earlier session has ended.
+_unnamed_workers: set[int] = set()
+
+
+def note_idle_workers() -> None:
+    """Torch 2.6 gives Gloo's threads no name, so any native thread that is seen out of work may be one."""
+    if has_process_group() and not native_threads.gloo_workers():
+        native = set(native_threads.ids()).difference(_python_threads())
+        _unnamed_workers.update(filter(native_threads.is_out_of_work, native))
 
 
 def let_collectives_end() -> None:
     """Gloo's threads write to the session that queued the collective, whichever threads that records."""
-    workers = native_threads.gloo_workers()
+    workers = native_threads.gloo_workers() or _unnamed_workers
     _wait_for([partial(native_threads.is_out_of_work, worker) for worker in workers], _COLLECTIVE_SECONDS)
 
 

@@ -34,6 +34,7 @@ class KinetoSession:
         )
 
     def start(self) -> None:
+        open_ops.note_idle_workers()
         self._profiler.start()
         if self._rank_and_size and not has_process_group():  # Otherwise torch says it.
             self._profiler.add_metadata_json("distributedInfo", json.dumps(_job(self._rank_and_size)))
