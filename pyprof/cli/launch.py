@@ -80,10 +80,11 @@ class _Recording:
         """The steps so far were passes of the model before its training."""
         if not self._is_windowed or os.getpid() != self._pid:
             return
-        if self._recorder.has_started and not self._collector.is_torch_profiler:
+        is_tool_collecting = self._recorder.has_started and not self._collector.is_torch_profiler
+        if is_tool_collecting or not self._collector.can_switch_here():
             _say(
-                f"warning: the recording began in the passes before the training, and {self._plan['collector']} "
-                f"can't begin again; add {self._recorder.steps_done} to --skip, or use the default collector"
+                "warning: the recording began in the passes before the training, and can't begin again; "
+                f"add {self._recorder.steps_done} to --skip"
             )
             return
         with self._signals.held():

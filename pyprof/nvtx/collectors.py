@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -108,6 +109,8 @@ class TorchCollector(Collector):
             return True
         if for_gpu and isinstance(running, HostSession) and self.sees_all_threads and open_ops.have_ended():
             return True  # What is open in the one can't disturb the other.
+        if isinstance(running, KinetoSession) and running.thread not in sys._current_frames():
+            return True  # That thread has ended.
         return running.thread == threading.get_ident() and not (for_gpu and safe_points.is_inside_op())
 
     def start(self) -> None:

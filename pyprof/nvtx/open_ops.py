@@ -1,4 +1,4 @@
-"""Stopping torch.profiler beside threads that are running ops.
+"""Stopping torch.profiler beside threads that are running ops, which it does by itself only from torch 2.14.
 
 Torch notes an op's start in a list of the thread's own, with no lock, and keeps the entry's address for the
 op's end. Stopping reads those lists and frees them. So memory is corrupted in two ways: by an op that starts

@@ -213,8 +213,8 @@ CUDA_INIT_SLOT: Slot = torch.cuda, "_lazy_init"
 USER_SCOPE = _profiler.RecordScope.USER_SCOPE.value
 set_profiler_enabled = torch.autograd.profiler._set_is_profiler_enabled
 stop_host_profiler = _autograd._disable_profiler_legacy
-_STOPS_BESIDE_OPS = RELEASE >= (2, 14)
-PROFILES_ALL_THREADS = _STOPS_BESIDE_OPS or (RELEASE >= (2, 7) and sys.platform != "win32")
+STOPS_BESIDE_OPS = RELEASE >= (2, 14)
+PROFILES_ALL_THREADS = STOPS_BESIDE_OPS or (RELEASE >= (2, 7) and sys.platform != "win32")
 
 
 def is_profiler_enabled() -> bool:
@@ -246,10 +246,9 @@ def _native(mangled_name: str, result: Any, *arguments: Any) -> Any:
 
 def ignore_new_ops() -> None:
     """For the profiler that records all threads. Python's own switch prints a warning, or starts CUDA."""
-    if not _STOPS_BESIDE_OPS:
-        owner = "_ZN5torch8profiler4impl17ProfilerStateBase"
-        if state := _native(f"{owner}3getEb", ctypes.c_void_p, ctypes.c_bool)(True):
-            _native(f"{owner}14removeCallbackEv", None, ctypes.c_void_p)(state)
+    owner = "_ZN5torch8profiler4impl17ProfilerStateBase"
+    if state := _native(f"{owner}3getEb", ctypes.c_void_p, ctypes.c_bool)(True):
+        _native(f"{owner}14removeCallbackEv", None, ctypes.c_void_p)(state)
 
 
 def join_profiler_of_other_thread() -> None:

@@ -26,6 +26,7 @@ from pyprof.nvtx.user_ranges import track_record_functions
 
 _UNMARKED_OPS_PER_MARKER = 3  # by the memory that they take
 _OVERFULL = 3  # A piece this full does not wait for the end of the step.
+_OVERDUE = 10  # Nor does this one wait for other threads to rest; the trace says what they did in the pause.
 
 
 class Stage(Enum):
@@ -65,8 +66,8 @@ class Recorder:
         self._open_step: int | None = None
         self._close_step: Close = close_nothing
         self._piece_began = self._step_began = self._markers_in_a_step = 0  # by the tally of markers
-        self._starting_gpu = threading.RLock()
-        self._is_late_for_gpu = False
+        self._switching = threading.RLock()  # Steps can end, and pieces fill, on any thread.
+        self._is_late_for_gpu = self._is_following_gpu = False
         self._failure: PyprofError | None = None
         self.stage = Stage.SKIPPING
         self.steps_done = self.steps_recorded = 0
@@ -92,6 +93,11 @@ class Recorder:
         # In a graph's capture nothing ran, and waiting for the GPU would break it.
         if not self._is_ours() or safe_points.is_capturing_graph():
             return
+        with self._switching:
+            if self._is_ours():
+                self._step(missed)
+
+    def _step(self, missed: int) -> None:
         self._leave_step()
         self.steps_done += 1 + missed
         if self.stage is Stage.SKIPPING:
@@ -108,7 +114,8 @@ class Recorder:
         if has_crashed and self._is_collecting:
             write_note(Note("crashed"))
         try:
-            self._stop()
+            with self._switching:
+                self._stop()
         finally:
             self._pid = None
             self._while_waiting.close()
@@ -237,8 +244,10 @@ class Recorder:
             safe_points.after_this_op(self._save_piece)
 
     def _save_piece(self) -> None:
-        if self._fullness() >= 1 and safe_points.is_safe_now():
-            self._begin_next_piece()
+        with self._switching:
+            is_overdue = self._fullness() >= _OVERDUE and safe_points.is_safe_on_this_thread()
+            if is_overdue or (self._fullness() >= 1 and safe_points.is_safe_now()):
+                self._begin_next_piece()
 
     def _begin_next_piece(self) -> None:
         self._quietly(lambda: self._collector.save_piece(self._open_step, self.has_started))
@@ -246,13 +255,15 @@ class Recorder:
 
     def _follow_gpu(self) -> None:
         """The program has started CUDA, so now torch.profiler may."""
-        if not self._is_ours():
+        if not (self._is_ours() and (self._is_following_gpu or self._collector.lacks_gpu)):
             return
-        with self._starting_gpu:  # Another thread's first kernel waits too.
+        with self._switching:  # Another thread's first kernel waits too.
             if not (self._is_collecting and self._collector.lacks_gpu) or safe_points.is_capturing_graph():
                 return
             if self._collector.can_switch_here(for_gpu=True):
+                self._is_following_gpu = True
                 self._begin_next_piece()
+                self._is_following_gpu = False
                 if self._is_late_for_gpu:
                     write_note(Note("late"))
             else:

@@ -1,7 +1,4 @@
-"""Moments at which torch.profiler can be restarted: no op is running, here or on another thread.
-
-An op that begins in one session and ends in the next makes torch write to freed memory.
-"""
+"""Moments at which restarting torch.profiler cuts no op, here or on another thread."""
 
 import os
 import sys
@@ -37,8 +34,12 @@ def is_inside_op() -> bool:
     return private.running_node() is not None or outermost_op(sys._getframe()) is not None
 
 
+def is_safe_on_this_thread() -> bool:
+    return not (is_inside_op() or is_capturing_graph())
+
+
 def is_safe_now() -> bool:
-    if is_inside_op() or is_capturing_graph():
+    if not is_safe_on_this_thread():
         return False
     others = sys._current_frames()
     del others[threading.get_ident()]

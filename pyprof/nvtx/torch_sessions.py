@@ -24,6 +24,7 @@ class KinetoSession:
     def __init__(self, all_threads: bool, rank_and_size: tuple[int, int] | None, **options: Any) -> None:
         self.thread = threading.get_ident()
         self.sees_all_threads = all_threads and open_ops.have_ended()
+        self._must_drain = self.sees_all_threads and not private.STOPS_BESIDE_OPS
         self.awaits_gpu = gpus.is_gpu_build() and not gpus.has_driver()
         self._rank_and_size = rank_and_size
         self._profiler = torch.profiler.profile(
@@ -40,10 +41,10 @@ class KinetoSession:
             self._profiler.add_metadata_json("distributedInfo", json.dumps(_job(self._rank_and_size)))
 
     def stop(self) -> None:
-        if self.sees_all_threads:
+        if self._must_drain:
             private.ignore_new_ops()
             open_ops.let_ops_end()
-        elif self.thread != threading.get_ident():
+        elif not self.sees_all_threads and self.thread != threading.get_ident():
             private.join_profiler_of_other_thread()
         open_ops.let_collectives_end()
         user_ranges.end_all()
@@ -59,7 +60,7 @@ class KinetoSession:
             self._profiler.export_chrome_trace(str(file))
             self._profiler.profiler = None  # It holds the events, and only the garbage collector frees us.
             text = file.read_bytes() if file.exists() else b""
-        if self.sees_all_threads:
+        if self._must_drain:
             self._places.remember_open_ops(text)
         return text
 

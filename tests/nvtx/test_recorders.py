@@ -431,3 +431,27 @@ def test_a_profile_inside_a_run_gets_its_own_ops(small_pieces, tmp_path):
         multiply(3)
     assert len(rows_of(inner.trace, "mm", "line")) == 20
     assert rows_of(tmp_path / "trace.json", "mm", "flops") == [(32,), (96,)]
+
+
+def test_an_emitter_that_a_tool_hears_runs_and_recording_waits(tmp_path, monkeypatch):
+    emitter, seen = torch.autograd.profiler.emit_itt, []
+    monkeypatch.setenv("INTEL_LIBITTNOTIFY64", "")
+    # Not every build of torch can emit.
+    monkeypatch.setattr(emitter, "__enter__", lambda self: seen.append((self.enabled, TorchCollector.active)))
+    monkeypatch.setattr(emitter, "__exit__", lambda *_: None)
+    with as_pyprof_run(tmp_path / "trace.json"):
+        with emitter():
+            multiply(2)
+        multiply(3)
+    assert (seen, rows_of(tmp_path / "trace.json", "mm", "flops")) == ([(True, None)], [(96,)])
+
+
+def test_a_thread_that_never_rests_delays_a_piece_but_not_for_ever(small_pieces, monkeypatch, tmp_path):
+    monkeypatch.setattr(safe_points, "is_safe_now", lambda: False)
+    saved = []
+    with pyprof.profile(tmp_path / "trace.json") as recording:
+        for _ in range(8):
+            multiply_ten_times()
+            recording.step()
+            saved.append(recording.trace.exists())
+    assert (saved[0], saved[-1], len(rows_of(recording.trace, "mm", "step"))) == (False, True, 80)

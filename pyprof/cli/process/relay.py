@@ -37,6 +37,7 @@ _SAME_SENDING_SECONDS = 0.05  # A scheduler signals a job's processes one after 
 _TOOL_START_SECONDS = 30
 STUCK_SECONDS = 5
 _RESCUE_SECONDS = 60
+_SAVING_SECONDS = 240  # Saving waits for the GPU, which may be waiting for a rank that has gone.
 
 
 class Relay:
@@ -92,7 +93,7 @@ class Relay:
             subprocess.Popen(command, close_fds=False, start_new_session=through_tool, **options) as process,
         ):
             notes, waiting = self._notes, set[int]()
-            waited, stuck = _Timer(), _Timer()
+            waited, stuck, saving = _Timer(), _Timer(), _Timer()
             while process.poll() is None:
                 select.select([self._arrivals], [], [], _POLL_SECONDS)
                 notes.update()
@@ -113,6 +114,8 @@ class Relay:
                 elif waited.has_held(bool(waiting - self._harmless), _TOOL_START_SECONDS):
                     process.terminate()
                 if stuck.has_held(bool(notes.fatal_signal) and not notes.is_saving, STUCK_SECONDS):
+                    return self._end_stuck_script(process, script)
+                if saving.has_held(bool(notes.fatal_signal), _SAVING_SECONDS):
                     return self._end_stuck_script(process, script)
         return process.returncode
 
