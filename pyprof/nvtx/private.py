@@ -111,6 +111,7 @@ next_sequence_number = _autograd._get_sequence_nr
 RUN_BACKWARD = torch.autograd.graph._engine_run_backward.__code__
 RUN_BACKWARD_SLOT: Slot = torch.autograd, "_engine_run_backward"
 is_view = torch.Tensor._is_view
+FREES_TENSORS_SAFELY = RELEASE >= (2, 13)
 _SHOWS_SAVED_DATA = hasattr(_autograd.SavedTensor, "data")
 _plain_since = math.inf  # the first node whose saved tensors are known to have no hooks
 

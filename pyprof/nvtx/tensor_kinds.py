@@ -1,6 +1,5 @@
 """Finds what each tensor is by looking at modules, optimizers and autograd's graph. It changes none of them."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,6 +12,7 @@ from torch.optim import Optimizer
 
 from pyprof.model.tensor_marks import LEAF, SAVED
 from pyprof.nvtx import private
+from pyprof.nvtx.live_objects import live_objects
 
 Found = dict[str, list[Any]]  # by kind: tensors, and containers of them
 _DEEPEST = 4
@@ -78,7 +78,7 @@ def of_graph(outputs: Any, kind: str, since: int = 0) -> Found:
 
 def census() -> Iterator[Found]:
     """Every tensor that Python can reach. One can be found under several kinds."""
-    everything = [each for each in gc.get_objects() if issubclass(type(each), (Tensor, Module, Optimizer))]
+    everything = [each for each in live_objects() if issubclass(type(each), (Tensor, Module, Optimizer))]
     tensors = [each for each in everything if isinstance(each, Tensor)]
     parameters = [tensor for tensor in tensors if isinstance(tensor, Parameter)]
     yield {"unknown": tensors, "parameter": parameters, "gradient": gradients_of(tensors)}

@@ -1,6 +1,5 @@
 """One ordinary trace file that grows by pieces, and is whole after each of them."""
 
-import json
 import re
 import tempfile
 import zlib
@@ -50,8 +49,8 @@ class TraceFile:
         header = piece[: begin.start()]
         self._first_header = self._first_header or header
         ending = piece[end:]
-        if _DEVICES in header and _DEVICES not in self._first_header:  # The GPU was started late.
-            ending = b"]," + _late_keys(header, self._first_header) + ending.partition(b",")[2]
+        if _DEVICES in header and _DEVICES not in self._first_header:  # The GPU started late.
+            ending = b"]," + header.partition(b"{")[2] + ending.partition(b",")[2]
         if packer:
             parts.append(packer.flush(zlib.Z_SYNC_FLUSH))
             last = packer.copy()
@@ -103,12 +102,6 @@ def _write_whole(file: IO[bytes], data: bytes) -> None:
     rest = memoryview(data)
     while rest:  # Unbuffered, so that a forked child has nothing of ours to flush.
         rest = rest[file.write(rest) :]
-
-
-def _late_keys(header: bytes, first_header: bytes) -> bytes:
-    """Those of a later piece's header that the file's own lacks, as text that ends in a comma."""
-    late, first = (json.loads(each.rstrip().rstrip(b",") + b"}") for each in (header, first_header))
-    return json.dumps({key: late[key] for key in late if key not in first})[1:-1].encode() + b","
 
 
 def _blocks(text: bytes, start: int, end: int) -> Iterator[bytes]:

@@ -1,5 +1,7 @@
 """Recording starts nothing of a GPU's, waits for each that is used, and outlives a fault."""
 
+import gzip
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -23,6 +25,7 @@ def test_a_program_that_leaves_its_gpu_alone_is_recorded_without_starting_it(mon
     assert "before the script had started its GPU" in complaints(recording.trace)
 
 
+@pytest.mark.filterwarnings("ignore:.*before the script had started its GPU")
 def test_nor_does_a_benchmark_start_it(monkeypatch):
     cuda = Cuda(monkeypatch)
     result = pyprof.benchmark(lambda: multiply(1), warmup=1, iters=2)
@@ -43,6 +46,8 @@ def test_the_ops_before_and_after_the_gpu_starts_are_one_trace(monkeypatch, tmp_
     assert [row[:3] for row in rows] == [(32, 0, '["all"]'), (64, 0, '["all"]')]
     assert 0 < rows[1][3] - rows[0][3] < 600e9
     assert complaints(recording.trace) == ""
+    text = recording.trace.read_bytes()
+    assert "deviceProperties" in json.loads(gzip.decompress(text) if name.endswith(".gz") else text)
 
 
 def test_another_thread_may_be_the_one_to_start_it(monkeypatch):

@@ -16,6 +16,7 @@ def test_recordings_beside_busy_threads_do_not_crash(python):
     """glibc then fills freed memory, so that a use of it shows."""
     done = python(ROOT / "benchmarks/busy_threads.py", 20, env={"MALLOC_PERTURB_": "165"})
     assert (done.returncode, "no crash" in done.stdout) == (0, True), done.stderr
+    assert "live PyObject references" not in done.stderr
 
 
 def test_while_an_op_outlasts_its_recording_later_ones_leave_other_threads_out_and_say_so(monkeypatch):

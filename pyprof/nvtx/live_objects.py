@@ -1,0 +1,48 @@
+"""Listing Python's objects while other threads free tensors.
+
+Older torch frees a tensor without Python's lock, and the garbage collector lists it meanwhile. Touching it
+then corrupts memory. No module or frame leads to such a tensor, so beside other threads we walk from those.
+"""
+
+import gc
+import sys
+import threading
+from inspect import CO_OPTIMIZED
+from types import FrameType
+from typing import Any
+
+from pyprof.nvtx import private
+
+_UNSHARED = 3  # references to a frame's dictionary of locals: the frame's, ours, and `getrefcount`'s
+
+
+def live_objects() -> list[Any]:
+    if threading.active_count() == 1 or private.FREES_TENSORS_SAFELY:
+        return gc.get_objects()
+    found: dict[int, Any] = {}
+    newest = [sys.modules, *_values_in_frames()]
+    while newest:
+        unseen = {id(each): each for each in filter(gc.is_tracked, newest) if id(each) not in found}
+        found |= unseen
+        newest = gc.get_referents(*unseen.values())
+    return list(found.values())
+
+
+def _values_in_frames() -> list[Any]:
+    values = []
+    frame: FrameType | None
+    for frame in sys._current_frames().values():
+        while frame:
+            if frame.f_globals is not globals():
+                values += [frame.f_globals, *_locals_of(frame)]
+            frame = frame.f_back
+    return values
+
+
+def _locals_of(frame: FrameType) -> list[Any]:
+    named = frame.f_locals
+    values = list(named.values())
+    # Before Python 3.13 it is a copy that the frame keeps, and so would keep its tensors too long.
+    if type(named) is dict and frame.f_code.co_flags & CO_OPTIMIZED and sys.getrefcount(named) == _UNSHARED:
+        named.clear()
+    return values
