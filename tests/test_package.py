@@ -19,10 +19,11 @@ MAY_IMPORT = {
     "parse": {"model"},
     "prof": {"model"},
     "analysis": {"model", "prof"},
-    "pipeline": {"model", "launch", "parse", "prof", "analysis"},
+    "pretend": {"model", "launch", "nvtx", "prof", "analysis"},
+    "pipeline": {"model", "launch", "pretend", "parse", "prof", "analysis"},
     "report": {"model", "prof", "analysis"},
-    "api": {"model", "nvtx", "parse", "prof", "analysis", "pipeline", "report"},
-    "cli": {"model", "launch", "nvtx", "parse", "prof", "analysis", "pipeline", "report", "api"},
+    "api": {"model", "pretend", "nvtx", "parse", "prof", "analysis", "pipeline", "report"},
+    "cli": {"model", "pretend", "launch", "nvtx", "parse", "prof", "analysis", "pipeline", "report", "api"},
 }
 PACKAGE = ROOT / "pyprof"
 
@@ -86,7 +87,7 @@ def test_the_tests_folders_mirror_the_package():
 
 
 def test_only_capture_imports_torch():
-    files = [path for path in (ROOT / "pyprof").rglob("*.py") if "nvtx" not in path.parts]
+    files = [path for path in (ROOT / "pyprof").rglob("*.py") if not {"nvtx", "gpu"} & set(path.parts)]
     assert [path for path in files if any(name.split(".")[0] == "torch" for name in imports(path))] == []
 
 

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.device import Constant, Device
-from pyprof.model.shape_run import Run
 from pyprof.model.tables import Gpu
 from pyprof.parse.reading import read
-from pyprof.pipeline.scripts.capture import priced_launches
-from pyprof.pipeline.scripts.running import Script, run_with_shapes
+from pyprof.pretend.protocol import Run
+from pyprof.pretend.running import Script, run_with_shapes
+from pyprof.pretend.tables.rows import priced_launches
 from pyprof.prof.hardware.attainable import attainable_ns
 from pyprof.prof.hardware.calibration import demand_of
 from pyprof.prof.hardware.demands import CROSSES_A_LINK, demand_table, demands_of

@@ -12,9 +12,9 @@ from pyprof.analysis.request import Faster, Request, Scenario
 from pyprof.api.loading import PathLike, checked_top, several
 from pyprof.api.what_if import groups_table
 from pyprof.model.output import printable
-from pyprof.model.shape_run import SECONDS, Extent
-from pyprof.pipeline.scripts.predicting import predict_script
-from pyprof.pipeline.scripts.running import Script
+from pyprof.pipeline.script_prediction import predict_script
+from pyprof.pretend.protocol import SECONDS, Extent
+from pyprof.pretend.running import Script
 from pyprof.prof.options import PricingOptions
 from pyprof.report.data.script_prediction import script_record
 from pyprof.report.sections.groups import GroupSection

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pyprof.api.rank_files import rank_and_size
 from pyprof.cli.process.endings import Endings, PosixEndings
 from pyprof.cli.process.notes import NoteWriter
-from pyprof.cli.process.script import run_as_main
+from pyprof.launch.script import run_as_main
 from pyprof.model.errors import PyprofError
 from pyprof.model.importing import when_imported
 

@@ -17,7 +17,7 @@ from pyprof.cli.options import (
     tell_problems,
 )
 from pyprof.model.errors import UsageError
-from pyprof.model.shape_run import SECONDS, Extent
+from pyprof.pretend.protocol import SECONDS, Extent
 
 
 def _is_script(word: str) -> bool:
@@ -88,8 +88,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run_script(args: argparse.Namespace, scenario: Scenario) -> int:
-    from pyprof.pipeline.scripts.predicting import predict_script
-    from pyprof.pipeline.scripts.running import Script
+    from pyprof.pipeline.script_prediction import predict_script
+    from pyprof.pretend.running import Script
     from pyprof.report.data.script_prediction import script_record
     from pyprof.report.text.page import Page
     from pyprof.report.text.script_prediction import render_script

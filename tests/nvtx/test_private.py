@@ -55,6 +55,7 @@ def test_the_check_finds_each_way_to_use_a_private_name(source, names):
 
 
 def test_only_one_module_uses_private_names_of_torch():
-    files = [path for path in (ROOT / "pyprof/nvtx").rglob("*.py") if not path.name.startswith("private")]
+    files = [*(ROOT / "pyprof/nvtx").rglob("*.py"), *(ROOT / "pyprof/pretend/gpu").rglob("*.py")]
+    files = [path for path in files if not path.name.startswith("private")]
     assert len(files) > 10
     assert {path.name: names for path in files if (names := private_names(path.read_text()))} == {}

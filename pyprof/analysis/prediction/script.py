@@ -6,7 +6,7 @@ from pyprof.analysis.measures.memory import Memory
 from pyprof.analysis.request import Scenario
 from pyprof.analysis.summary import Summary
 from pyprof.model.device import Device
-from pyprof.model.shape_run import MadeUp
+from pyprof.model.script_facts import Coverage, KindOfStep, MadeUp
 from pyprof.prof.hardware.accuracy import KnownError
 
 SURELY_FITS = 0.85  # of the nominal memory; the driver, libraries and the allocator's slack take some
@@ -14,38 +14,6 @@ _DOUBTS = {
     "branch": "a branch here depends on a made-up value, so a real run may go the other way",
     "count": "a whole number read here is made up, so any shape or loop that depends on it is wrong",
 }
-
-
-class KindOfStep(NamedTuple):
-    name: str
-    steps: int
-    first_step: int | None  # None for what runs outside the steps
-    step_ns: int  # the mean
-    least_ns: int
-    most_ns: int
-
-
-class Growth(NamedTuple):
-    """Of memory, steady up to the moment at which the script was stopped."""
-
-    bytes_per_step: int | None  # None where it grows outside any step
-    reached_bytes: int
-    loop: str | None  # the line of the loop in which it grows, if that loop's length could be read
-    final_bytes: int | None  # at the end of that loop
-
-
-class Coverage(NamedTuple):
-    """How much of the script ran."""
-
-    steps: int
-    stopped_after_seconds: float | None
-    failure: str | None
-    awaits_optimizer: bool
-    growth: Growth | None
-
-    @property
-    def is_whole(self) -> bool:
-        return self.stopped_after_seconds is None and self.failure is None
 
 
 class ScriptPrediction(NamedTuple):

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from pyprof.model.shape_run import ALLOCATION, UNKNOWN, Run
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import ALLOCATIONS, conform, map_distinct
-from pyprof.pipeline.scripts.capture import PID, places_of
-from pyprof.pipeline.scripts.launches import unpacked
+from pyprof.pretend.protocol import ALLOCATION, UNKNOWN, Run
+from pyprof.pretend.tables.launches import unpacked
+from pyprof.pretend.tables.rows import PID, places_of
 
 _BLOCK = 512  # the allocator rounds every request up to this
 

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from pyprof.nvtx import private
 from pyprof.nvtx.patches import Patches
-from pyprof.nvtx.shapes.blocks import HOST, has_block, is_gpu, is_on_gpu
-from pyprof.nvtx.shapes.log import log
-from pyprof.nvtx.shapes.mode import transfer
-from pyprof.nvtx.shapes.results import mapped
+from pyprof.pretend.gpu.blocks import HOST, has_block, is_gpu, is_on_gpu
+from pyprof.pretend.gpu.log import log
+from pyprof.pretend.gpu.mode import transfer
+from pyprof.pretend.gpu.results import mapped
 
 GPU = torch.device("cuda", 0)
 _to, _copy, _device, _type = Tensor.to, Tensor.copy_, Tensor.device, Tensor.type

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.device import Device
-from pyprof.model.shape_run import Run
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import HOST, STEPS, WORK, Capture, conform, map_distinct
-from pyprof.pipeline.scripts.capture import PID
-from pyprof.pipeline.scripts.steps import Steps
+from pyprof.pretend.protocol import Run
+from pyprof.pretend.tables.rows import PID
+from pyprof.pretend.tables.steps import Steps
 from pyprof.prof.hardware.attainable import attainable_ns
 from pyprof.prof.hardware.transfer import as_if_on
 from pyprof.prof.ops.call import tensors_in

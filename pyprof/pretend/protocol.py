@@ -2,14 +2,13 @@
 
 import math
 import sys
-from typing import Literal
 
 from msgspec import Struct, field
 
 from pyprof.model.errors import UsageError
+from pyprof.model.script_facts import MadeUp
 
 RESULT_FILE = "run.json"
-Reading = Literal["value", "count", "branch"]
 # The fields of one record, each as the `struct` module and NumPy name its type.
 LAUNCH = {"call": "i", "site": "i"}
 # `bytes` is negative when the block is freed, and `op` and `site` can be UNKNOWN.
@@ -88,13 +87,6 @@ class Loop(Struct, frozen=True):
     line: str
     running_since: int  # how many launches came before it was first seen
     launches_left: int  # if it keeps its pace
-
-
-class MadeUp(Struct, frozen=True):
-    """A line that was given a value which was never computed."""
-
-    line: str
-    reading: Reading
 
 
 class Run(Struct):

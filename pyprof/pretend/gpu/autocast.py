@@ -9,7 +9,7 @@ import torch
 from pyprof.nvtx import private
 from pyprof.nvtx.arguments import tensors_in
 from pyprof.nvtx.patches import Patches
-from pyprof.nvtx.shapes.results import mapped
+from pyprof.pretend.gpu.results import mapped
 
 # Torch says which ops have a rule, but not which rule. Any that is in none of these lists runs in float32.
 _NARROWED = """

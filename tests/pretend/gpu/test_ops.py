@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from pyprof.pipeline.scripts.capture import priced_launches
-from pyprof.pipeline.scripts.launches import counted_launches
-from pyprof.pipeline.scripts.running import Script, run_with_shapes
+from pyprof.pretend.running import Script, run_with_shapes
+from pyprof.pretend.tables.launches import counted_launches
+from pyprof.pretend.tables.rows import priced_launches
 from pyprof.prof.hardware.devices import target_devices
 from pyprof.prof.options import PricingOptions
 

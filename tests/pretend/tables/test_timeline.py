@@ -4,8 +4,8 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyprof.model.shape_run import Call, Run
-from pyprof.pipeline.scripts.timing import LAUNCH_NS, timeline_of
+from pyprof.pretend.protocol import Call, Run
+from pyprof.pretend.tables.timeline import LAUNCH_NS, timeline_of
 
 
 @given(st.lists(st.tuples(st.integers(0, 5 * LAUNCH_NS), st.booleans(), st.booleans()), min_size=1))

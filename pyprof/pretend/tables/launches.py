@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.errors import InputError
-from pyprof.model.shape_run import LAUNCH, Run
 from pyprof.model.signature import decode_ops
-from pyprof.pipeline.scripts.capture import product_category
+from pyprof.pretend.protocol import LAUNCH, Run
+from pyprof.pretend.tables.rows import product_category
 from pyprof.prof.ops.call import tensors_in
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from pyprof.nvtx import private
 from pyprof.nvtx.patches import Patches
-from pyprof.nvtx.shapes.blocks import is_made_up, is_on_gpu, stand_in_for
-from pyprof.nvtx.shapes.log import log
+from pyprof.pretend.gpu.blocks import is_made_up, is_on_gpu, stand_in_for
+from pyprof.pretend.gpu.log import log
 
 _TESTS = ("lt", "le", "gt", "ge", "eq", "ne", "bool")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")

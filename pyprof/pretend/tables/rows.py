@@ -5,10 +5,10 @@ from functools import cache
 import polars as pl
 
 from pyprof.model.device import Device
-from pyprof.model.shape_run import Run, Site
 from pyprof.model.signature import Tensor, compact_json, decode_ops
 from pyprof.model.tables import WORK, Capture, Gpu, conform
-from pyprof.pipeline.scripts.running import card_of
+from pyprof.pretend.protocol import Run, Site
+from pyprof.pretend.running import card_of
 from pyprof.prof.formulas import formula_for
 from pyprof.prof.ownership import PRODUCT_CATEGORIES
 from pyprof.prof.pricing import PricingOptions, price

@@ -9,12 +9,13 @@ from typing import Any, NoReturn
 import torch
 
 from pyprof.model.marker import LAYER_PREFIX
-from pyprof.model.shape_run import ALLOCATION, LAUNCH, Call, MadeUp, Reading, Run, Site
+from pyprof.model.script_facts import MadeUp, Reading
 from pyprof.model.signature import Signature, encode_ops
 from pyprof.nvtx import private
 from pyprof.nvtx.arguments import key_of, named_values, values_of
 from pyprof.nvtx.places import Place, Places
 from pyprof.nvtx.ranges import Label, layers
+from pyprof.pretend.protocol import ALLOCATION, LAUNCH, Call, Run, Site
 
 _Origin = tuple[Place, tuple[Label, ...]]
 _pack_launch, _pack_allocation = (

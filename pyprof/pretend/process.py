@@ -9,10 +9,10 @@ from typing import NoReturn
 
 import msgspec
 
-from pyprof.cli.process.script import run_as_main
 from pyprof.launch.protection.failures import explain
+from pyprof.launch.script import run_as_main
 from pyprof.model.importing import when_imported
-from pyprof.model.shape_run import RESULT_FILE, Plan, Run
+from pyprof.pretend.protocol import RESULT_FILE, Plan, Run
 
 
 def main() -> None:
@@ -28,7 +28,7 @@ def main() -> None:
         os._exit(0)
 
     def begin(_: object) -> None:
-        from pyprof.nvtx.shapes import session
+        from pyprof.pretend.gpu import session
 
         session.begin(plan, run, stop)
 

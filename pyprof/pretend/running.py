@@ -11,11 +11,11 @@ import msgspec
 from pyprof.launch.protection.running import run_protected
 from pyprof.model.device import Device
 from pyprof.model.errors import InputError
-from pyprof.model.shape_run import RESULT_FILE, Card, Extent, Plan, Run
+from pyprof.pretend.protocol import RESULT_FILE, Card, Extent, Plan, Run
 
 # On seeing a GPU, transformers would fetch CUDA kernels, which can't run on shapes.
 _NO_NATIVE_KERNELS = {"USE_HUB_KERNELS": "NO"}
-_START = "import sys; sys.path.append({!r}); from pyprof.cli.shapes import main; main()"
+_START = "import sys; sys.path.append({!r}); from pyprof.pretend.process import main; main()"
 
 
 class Script(NamedTuple):
@@ -46,7 +46,7 @@ def run_with_shapes(script: Script, device: Device) -> Run:
             Plan(script.path, script.arguments, card_of(device), scratch, script.extent)
         )
         # The child finds this very package, wherever it is; and a real GPU is none of its business.
-        start = _START.format(str(Path(__file__).parents[3]))
+        start = _START.format(str(Path(__file__).parents[2]))
         environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""} | _NO_NATIVE_KERNELS
         command = [sys.executable, "-c", start, plan.decode()]
         code, unwritten = run_protected(command, scratch, environment, script.unprotected)

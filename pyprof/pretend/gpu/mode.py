@@ -14,10 +14,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pyprof.model.shape_run import Call
 from pyprof.nvtx import private, running
 from pyprof.nvtx.arguments import tensors_in
-from pyprof.nvtx.shapes.blocks import (
+from pyprof.pretend.gpu.blocks import (
     HOST,
     block_as_read,
     block_of,
@@ -27,9 +26,10 @@ from pyprof.nvtx.shapes.blocks import (
     is_made_up,
     stand_in_for,
 )
-from pyprof.nvtx.shapes.gpu_ops import GPU_CHOICES, may_use_tf32
-from pyprof.nvtx.shapes.log import log
-from pyprof.nvtx.shapes.results import Result, mapped, results_of
+from pyprof.pretend.gpu.gpu_ops import GPU_CHOICES, may_use_tf32
+from pyprof.pretend.gpu.log import log
+from pyprof.pretend.gpu.results import Result, mapped, results_of
+from pyprof.pretend.protocol import Call
 
 _MOST_REAL_FLOAT_BYTES = 1 << 18
 _MOST_REAL_INTEGER_BYTES = 1 << 23

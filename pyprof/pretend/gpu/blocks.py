@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
-from pyprof.model.shape_run import UNKNOWN
 from pyprof.nvtx import private
-from pyprof.nvtx.shapes.log import log
+from pyprof.pretend.gpu.log import log
+from pyprof.pretend.protocol import UNKNOWN
 
 HOST = torch.device("cpu")
 _MOST_ADDRESSES, _LEAST_ADDRESSES = 1 << 40, 1 << 26

@@ -8,10 +8,10 @@ import sys
 import threading
 import time
 
-from pyprof.model.shape_run import LONG_LOOP, SECONDS, Extent
-from pyprof.nvtx.shapes.log import log
-from pyprof.nvtx.shapes.loops import Loops, mentions_training
 from pyprof.nvtx.steps import StepFinder
+from pyprof.pretend.gpu.log import log
+from pyprof.pretend.gpu.loops import Loops, mentions_training
+from pyprof.pretend.protocol import LONG_LOOP, SECONDS, Extent
 
 _LEAST_STEPS = 4  # The first makes the optimizer's state, and three more show whether memory grows.
 _PATIENCE = 4  # how many budgets may go by before the optimizer and the least steps are given up on

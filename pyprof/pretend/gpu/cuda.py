@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from pyprof.model.shape_run import Card
 from pyprof.nvtx import private
 from pyprof.nvtx.patches import Patches
-from pyprof.nvtx.shapes.blocks import is_gpu
-from pyprof.nvtx.shapes.log import log
-from pyprof.nvtx.shapes.placement import GPU
+from pyprof.pretend.gpu.blocks import is_gpu
+from pyprof.pretend.gpu.log import log
+from pyprof.pretend.gpu.placement import GPU
+from pyprof.pretend.protocol import Card
 
 _BUS_BITS = 4096
 _DO_NOTHING = (

@@ -16,7 +16,7 @@ import torch
 
 from pyprof.nvtx import private
 from pyprof.nvtx.patches import Patches
-from pyprof.nvtx.shapes.blocks import HOST, block_of, is_gpu, is_made_up
+from pyprof.pretend.gpu.blocks import HOST, block_of, is_gpu, is_made_up
 
 # What follows it is unpickled without checks, so it differs from run to run: no other file can start with it.
 _SIGNATURE = b"pyprof" + hashlib.sha256(os.fsencode(os.environ.get("PYPROF_SCRATCH", ""))).digest()

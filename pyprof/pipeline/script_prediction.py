@@ -13,16 +13,16 @@ from pyprof.analysis.request import Request, Scenario
 from pyprof.analysis.units import percent, share_of
 from pyprof.model.device import Device
 from pyprof.model.errors import PyprofError, UsageError
-from pyprof.model.shape_run import Run
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import Capture
-from pyprof.pipeline.scripts.allocations import allocations_table, counted_allocations
-from pyprof.pipeline.scripts.capture import priced_launches, product_category
-from pyprof.pipeline.scripts.growth import coverage_of
-from pyprof.pipeline.scripts.launches import all_launches, counted_launches
-from pyprof.pipeline.scripts.running import Script, card_of, run_with_shapes
-from pyprof.pipeline.scripts.steps import choose, steps_of
-from pyprof.pipeline.scripts.timing import (
+from pyprof.pretend.protocol import Run
+from pyprof.pretend.running import Script, card_of, run_with_shapes
+from pyprof.pretend.tables.allocations import allocations_table, counted_allocations
+from pyprof.pretend.tables.growth import coverage_of
+from pyprof.pretend.tables.launches import all_launches, counted_launches
+from pyprof.pretend.tables.rows import priced_launches, product_category
+from pyprof.pretend.tables.steps import choose, steps_of
+from pyprof.pretend.tables.timeline import (
     LAUNCH_NS,
     LINK_GB_PER_S,
     on_a_timeline,

@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from pyprof.analysis.prediction.script import Coverage, Growth
-from pyprof.model.shape_run import LONG_LOOP, Run
-from pyprof.pipeline.scripts.launches import all_launches
-from pyprof.pipeline.scripts.steps import Steps
+from pyprof.model.script_facts import Coverage, Growth
+from pyprof.pretend.protocol import LONG_LOOP, Run
+from pyprof.pretend.tables.launches import all_launches
+from pyprof.pretend.tables.steps import Steps
 
 _PARTS = 4  # of the run's later half. Growth is steady if each is higher than the one before...
 _UNEVEN = 3  # ...and no rise is more than this many times another.

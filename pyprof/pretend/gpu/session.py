@@ -8,18 +8,18 @@ from typing import NoReturn
 
 import torch
 
-from pyprof.model.shape_run import Plan, Run
 from pyprof.nvtx import private
 from pyprof.nvtx.patches import Patches
-from pyprof.nvtx.shapes.autocast import use_gpu_autocast
-from pyprof.nvtx.shapes.budget import Budget
-from pyprof.nvtx.shapes.cuda import pretend_cuda
-from pyprof.nvtx.shapes.gpu_ops import choose_gpu_ops
-from pyprof.nvtx.shapes.log import log
-from pyprof.nvtx.shapes.mode import MODE
-from pyprof.nvtx.shapes.placement import pretend_placement
-from pyprof.nvtx.shapes.saving import save_nothing
-from pyprof.nvtx.shapes.values import make_up_values
+from pyprof.pretend.gpu.autocast import use_gpu_autocast
+from pyprof.pretend.gpu.budget import Budget
+from pyprof.pretend.gpu.cuda import pretend_cuda
+from pyprof.pretend.gpu.gpu_ops import choose_gpu_ops
+from pyprof.pretend.gpu.log import log
+from pyprof.pretend.gpu.mode import MODE
+from pyprof.pretend.gpu.placement import pretend_placement
+from pyprof.pretend.gpu.saving import save_nothing
+from pyprof.pretend.gpu.values import make_up_values
+from pyprof.pretend.protocol import Plan, Run
 
 _library = torch.library.Library("aten", "IMPL")  # Its kernels last as long as it does.
 

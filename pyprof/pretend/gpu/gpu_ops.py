@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.backends import cuda as backends
 
-from pyprof.model.shape_run import Card
 from pyprof.nvtx import private
 from pyprof.nvtx.private import aten
-from pyprof.nvtx.shapes.blocks import is_made_up
-from pyprof.nvtx.shapes.log import log
+from pyprof.pretend.gpu.blocks import is_made_up
+from pyprof.pretend.gpu.log import log
+from pyprof.pretend.protocol import Card
 
 GPU_CHOICES: dict[Any, Callable[..., Any]] = {}
 _HALVES = (torch.float16, torch.bfloat16)

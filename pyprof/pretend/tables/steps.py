@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from pyprof.analysis.measures.step_kinds import BAND_GAP
-from pyprof.analysis.prediction.script import KindOfStep
 from pyprof.analysis.units import counted
 from pyprof.model.errors import InputError
-from pyprof.model.shape_run import LONG_LOOP, Extent, Run
-from pyprof.pipeline.scripts.launches import all_launches
+from pyprof.model.script_facts import KindOfStep
+from pyprof.pretend.protocol import LONG_LOOP, Extent, Run
+from pyprof.pretend.tables.launches import all_launches
 
 _ALIKE = 0.02  # Steps whose times are this close are one and the same to a reader.
 _MOST = 0.8  # of the steps

@@ -1,0 +1,46 @@
+"""What is known of a script that ran on the pretend GPU, beyond the tables that a trace has too."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+Reading = Literal["value", "count", "branch"]
+
+
+class MadeUp(Struct, frozen=True):
+    """A line that was given a value which was never computed."""
+
+    line: str
+    reading: Reading
+
+
+class KindOfStep(NamedTuple):
+    name: str
+    steps: int
+    first_step: int | None  # None for what runs outside the steps
+    step_ns: int  # the mean
+    least_ns: int
+    most_ns: int
+
+
+class Growth(NamedTuple):
+    """Of memory, steady up to the moment at which the script was stopped."""
+
+    bytes_per_step: int | None  # None where it grows outside any step
+    reached_bytes: int
+    loop: str | None  # the line of the loop in which it grows, if that loop's length could be read
+    final_bytes: int | None  # at the end of that loop
+
+
+class Coverage(NamedTuple):
+    """How much of the script ran."""
+
+    steps: int
+    stopped_after_seconds: float | None
+    failure: str | None
+    awaits_optimizer: bool
+    growth: Growth | None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.stopped_after_seconds is None and self.failure is None

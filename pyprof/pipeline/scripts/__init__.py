@@ -1,1 +1,0 @@
-"""From a script to a priced capture, by a run with shapes only."""
