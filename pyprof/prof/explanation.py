@@ -47,7 +47,7 @@ def _facts(row: dict[str, Any], launch: Launch, charge: Charge | None) -> Iterat
         return
     if row["kind"] in COPY_KINDS:
         yield "Formula", "The recorded size; a copy within one device's memory reads it and writes it."
-    if row["basis"] == "matched":
+    if row["matched"]:
         yield (
             "Assumed",
             "the op or its arguments are borrowed from the same sequence elsewhere in the capture",

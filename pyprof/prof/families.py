@@ -19,7 +19,8 @@ from pyprof.prof.lanes import Batch, Diverged, Lanes, NeedsOneValue
 from pyprof.prof.ownership import Launch
 from pyprof.prof.patterns import NUMBER, OP_CELLS, Patterns
 
-LABELS = {name: PRICES.get(name, pl.Int32) for name in Labels._fields}
+_COLUMN_TYPES = {**PRICES, "depth": pl.Int32, "assumed": pl.Boolean}
+LABELS = {name: _COLUMN_TYPES[name] for name in Labels._fields}
 SMALLEST_FAMILY = 50
 _MOST_RUNS = 100  # of one family, which splits wherever a formula's comparison parts its members
 

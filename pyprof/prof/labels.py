@@ -32,6 +32,7 @@ class Labels(NamedTuple):
     dtype: str | None = None
     tc: str = "na"
     weight_bytes: int | None = None
+    assumed: bool = False  # whether this is attention whose cost rests on something unconfirmed
 
 
 def label(launch: Launch, charge: Charge | None) -> Labels:
@@ -114,6 +115,7 @@ def _priced(launch: Launch, charge: Charge, priced: Priced, info: KernelInfo) ->
         flops=charge.flops,
         bytes=charge.bytes,
         basis="inferred" if priced.call.notes else "exact",
+        assumed=cost.category == "attention" and bool(priced.call.doubts),
         helper=charge.helper,
         category=category,
         dtype=dtype,

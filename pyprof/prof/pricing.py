@@ -121,7 +121,8 @@ def _by_row(cells: pl.DataFrame, work: pl.DataFrame, recorder: str) -> pl.DataFr
         bytes=pl.when(is_copy).then(pl.col("copy_bytes") * passes).otherwise("bytes"),
         basis=pl.when(sizeless)
         .then(text("none"))
-        .when(pl.col("matched") & (pl.col("basis") != "none"))
+        # `matched` would suggest that only the op is borrowed, so an assumption keeps its row `inferred`.
+        .when(pl.col("matched") & (pl.col("basis") != "none") & ~pl.col("assumed"))
         .then(text("matched"))
         .otherwise("basis"),
         unpriced=pl.when(sizeless)
@@ -132,4 +133,4 @@ def _by_row(cells: pl.DataFrame, work: pl.DataFrame, recorder: str) -> pl.DataFr
         .then(text("no-launch"))
         .otherwise("unpriced"),
     )
-    return rows.drop("depth", *_ROW_FACTS)
+    return rows.drop("depth", "assumed", *_ROW_FACTS)

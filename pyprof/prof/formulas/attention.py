@@ -14,6 +14,7 @@ from pyprof.prof.ops.dtypes import short_name
 from pyprof.prof.ops.neighbours import inherit
 from pyprof.prof.ops.tensors import broadcast, like, one_pass, pairs_at_or_below, size_of
 
+EQUAL_LENGTHS = "its sequences are equally long, which gives the least work; the trace lacks their lengths"
 # Ops that take (batch, length, heads, size); all others take (batch, heads, length, size).
 _LENGTH_FIRST = ("_flash_attention", "_efficient_attention", "flash_attn::")
 # FlashAttention's kernels have `Is_causal` among the flags that follow their traits.
@@ -39,7 +40,7 @@ def _problem(call: Call, query: Tensor, key: Tensor) -> _Problem:
     if starts and starts.numel > 1 and (len(query.shape) == 3 or (length_first and query.shape[0] == 1)):
         batch = starts.numel - 1
         if batch > 1:
-            call.note("the sequences' lengths are data; they are taken as equal, which gives the least work")
+            call.assume(EQUAL_LENGTHS)
         return _Problem(
             batch, query.shape[-2], key.shape[-2], query.shape[-3] // batch, key.shape[-3] // batch
         )

@@ -13,6 +13,8 @@ from pyprof.prof.ops.recorders import Recorder, recorder_of
 
 # Stands for a recorded value that is not of the kind that the op takes there.
 MISFIT = Unknown("misfit")
+# The warnings of `Call.assume` start with this, so that a summary can show them beside its figures.
+ASSUMPTION_PREFIX = "assumed for "
 _Number = TypeVar("_Number", bool, int, float)
 
 
@@ -55,7 +57,14 @@ class Call:
         """Record a deduction. A doubtful one could be far out, so the user is also warned."""
         if deduction not in self.notes:
             self.notes.append(deduction)
-            self.doubts += [f"{self.name}: {deduction}"] * doubtful
+            if doubtful:
+                self.doubts.append(f"{self.name}: {deduction}")
+
+    def assume(self, assumption: str) -> None:
+        """Record something that the cost depends on and that the trace cannot confirm."""
+        if assumption not in self.notes:
+            self.notes.append(assumption)
+            self.doubts.append(f"{ASSUMPTION_PREFIX}{self.name}: {assumption}")
 
     @property
     def stem(self) -> str:

@@ -377,3 +377,20 @@ def test_an_unknown_op_inside_is_taken_over_only_if_its_kernel_agrees():
 
 def test_a_nameless_compiled_kernel_reads_only_the_rows_that_it_looks_up():
     assert cost_of(call("triton_poi_fused_0", i32(4), h(9999, 64), X)).bytes == 16 + 2 * 512
+
+
+def test_attention_that_rests_on_an_assumption_is_inferred_and_names_it(tmp_path):
+    def replayed(step, **options):
+        rows = capture(row(ATTEND, layer(4), ranges=json.dumps([step]), matched=True))
+        result = price(rows, PricingOptions(**options))
+        return table(result, "basis"), " ".join(result.warnings)
+
+    config = tmp_path / "config.json"
+    config.write_text('{"num_hidden_layers": 1}')
+    with_lengths, without_lengths = step_range([(4, 9)]), "execute_context_1(4)_generation_0(0)"
+    bases, warnings = replayed(with_lengths)
+    assert bases == ["inferred"] and "has no sliding window" in warnings
+    bases, warnings = replayed(without_lengths, config=str(config))
+    assert bases == ["inferred"] and "no part of the prompts was cached" in warnings
+    bases, warnings = replayed(with_lengths, config=str(config))
+    assert bases == ["matched"] and "assumed" not in warnings

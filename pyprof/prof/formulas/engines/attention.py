@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pyprof.model.engine_steps import INSIDE, Requests
 from pyprof.model.signature import Tensor
 from pyprof.prof.cost import Cost, NotRecorded, SizeIsData
+from pyprof.prof.formulas.attention import EQUAL_LENGTHS
 from pyprof.prof.formulas.engines.forms import engine_formula, family_of, require
 from pyprof.prof.kernels.names import describe
 from pyprof.prof.ops.call import Call, tensors_in
@@ -63,7 +64,9 @@ def _mask(call: Call) -> _Mask:
     elif any("sliding" in kernel.lower() for kernel in call.context.kernels):
         raise SizeIsData("its kernel has a sliding window, whose size no op records; pass --config")
     elif window is None:
-        call.note("it is taken as causal with no sliding window, which only --config would show")
+        call.assume(
+            "it is causal and has no sliding window; pass the model's config.json to --config to check"
+        )
     return _Mask((window or 0) - 1)
 
 
@@ -88,7 +91,7 @@ def _extent(call: Call, requests: Requests, mask: _Mask) -> _Extent:
     count, queries, keys = requests.count or 1, requests.tokens or 0, requests.keys
     squares, pairs = requests.squares, requests.pairs
     if squares is None or (pairs is None and keys is not None):
-        call.note("the sequences are taken as equally long, which gives the least work")
+        call.assume(EQUAL_LENGTHS)
     squares = queries * queries // count if squares is None else squares
     if keys is None:
         keys, pairs = _keys_of_prefill(call, count, queries, squares)
@@ -109,10 +112,8 @@ def _keys_of_prefill(call: Call, count: int, queries: int, squares: int) -> tupl
     """Σk and Σq·k where the range leaves out what the cache already held."""
     most_queries, most_keys = (call.arguments.get(name) for name in ("max_queries", "max_keys"))
     if not (isinstance(most_queries, int) and isinstance(most_keys, int)):
-        call.note(
-            "the step's range doesn't say how much of the prompts was cached; "
-            "taken as none, which gives the least work",
-            doubtful=True,
+        call.assume(
+            "no part of the prompts was cached, which gives the least work; the step's range doesn't say"
         )
     elif most_keys > most_queries:
         if count > 1 or most_queries != queries:
@@ -198,7 +199,7 @@ def attention(call: Call) -> Cost:
             call, heads, mask, [_extent(call, Requests(count, queries, keys, squares, squares), mask)]
         )
     if starts and count > 1:
-        call.note("the sequences' lengths are data; they are taken as equal, which gives the least work")
+        call.assume(EQUAL_LENGTHS)
     pairs = count * mask.pairs(queries // count, keys // count)
     return _cost(call, heads, mask, [_Extent(count, queries, keys, pairs)])
 
