@@ -15,7 +15,9 @@ import time
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-DEPTH, OPS, ROUNDS, MEMORY_OPS = 35, 1000, 30, 1_000_000
+DEPTH = 35  # Python frames above each op. A marker records its line, so its cost depends on this.
+OPS, ROUNDS = 1000, 30
+MEMORY_OPS = 1_000_000
 
 
 def at_depth(function, *args):

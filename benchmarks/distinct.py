@@ -23,8 +23,8 @@ VARIANTS = ("identical", "shapes", "names", "generated")
 
 def events(count: int, variant: str) -> Iterator[dict[str, Any]]:
     for number in range(count):
-        rows = 64 + number * (variant == "shapes")
-        kernel = KERNEL.format(64 + number * (variant == "names"))
+        rows = 64 + number if variant == "shapes" else 64
+        kernel = KERNEL.format(64 + number if variant == "names" else 64)
         op = "aten::mm"
         if variant == "generated":  # torch.compile gives each kernel an op of the same name
             op = kernel = f"triton_poi_fused_add_mul_{number}"

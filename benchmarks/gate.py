@@ -20,7 +20,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-RUNS, LIMIT, SKIP = 5, 5, 3
+RUNS = 5  # on each side of a comparison
+LIMIT = 5  # the slowdown, in percent, above which the gate fails
+SKIP = 3  # warm-up steps
 REGRESSION = 3  # the gate's exit code
 WIDTH = 192  # so that the work stays in the core's own cache
 OLD_LAYERS = 5

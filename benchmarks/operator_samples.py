@@ -13,6 +13,8 @@ from tqdm import tqdm
 
 from tests.prof.formulas.recording import core_ops_without_formula, run_samples, survey
 
+LEAST_PRICED_SHARE = 0.9  # A new torch release may add a few ops before they have formulas.
+
 
 def main() -> int:
     warnings.simplefilter("ignore")
@@ -25,7 +27,7 @@ def main() -> int:
     print(f"ATen ops seen: {len(found.seen)}; priced or free: {share:.1%} {sorted(found.unpriced) or ''}")
     print(f"core ops without a formula: {len(core)} {core or ''}")
     print(f"results compared: {found.shapes:,}; faults: {len(found.faults)}", *found.faults[:20], sep="\n")
-    return int(bool(found.faults or core or share < 0.9))
+    return int(bool(found.faults or core or share < LEAST_PRICED_SHARE))
 
 
 if __name__ == "__main__":

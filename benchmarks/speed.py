@@ -43,7 +43,7 @@ with open(sys.argv[2], "w") as file:
     file.write('{"traceEvents": [')
     for copy in range(36):
         texts = (json.dumps(each | {"ts": each["ts"] + copy * span}) for each in events)
-        file.write("," * bool(copy) + ",".join(texts))
+        file.write(("," if copy else "") + ",".join(texts))
     file.write("]}")
 """
 HOLISTIC = """
@@ -138,9 +138,8 @@ def nsys_stats(bench: Bench) -> None:
     trace = bench.repeated("nsys/transformer-train-a100.sqlite", 28)
 
     def stats() -> Cost:
-        fresh = shutil.copyfile(
-            trace, bench.work / "for-nsys.sqlite"
-        )  # nsys may write indexes into its input
+        # nsys may write indexes into its input, so each run gets a fresh copy.
+        fresh = shutil.copyfile(trace, bench.work / "for-nsys.sqlite")
         return run(["nsys", "stats", "-r", "nvtx_kern_sum", fresh])
 
     peers = {"nsys stats": stats} if shutil.which("nsys") else {}

@@ -99,7 +99,9 @@ def program(case, tool, trace):
 
 
 def as_command(case, tool, trace):
-    run = ["-m", "pyprof", "run", "--skip", str(SKIP), "--steps", str(STEPS), "-o", trace] * (tool == "run")
+    run = []
+    if tool == "run":
+        run = ["-m", "pyprof", "run", "--skip", str(SKIP), "--steps", str(STEPS), "-o", trace]
     subprocess.run(
         [sys.executable, *run, __file__, "--program", case, tool, trace], check=True, capture_output=True
     )
@@ -142,9 +144,8 @@ def measure(case, start, ours_first):
         rows = profiles[0].rows
     steps = ours["step_time"], theirs["step_time"], ours["unrecorded_step_time"]
     explained = rows.filter((pl.col("basis") != "none") & pl.col("line").is_not_null())
-    return *(step and step["mean_ns"] / 1e6 for step in steps), explained["duration"].sum() / rows[
-        "duration"
-    ].sum()
+    means_ms = [step and step["mean_ns"] / 1e6 for step in steps]
+    return *means_ms, explained["duration"].sum() / rows["duration"].sum()
 
 
 def main():
@@ -159,7 +160,8 @@ def main():
         return
     os.environ["OMP_NUM_THREADS"] = "1"
     imported = ["torch", "torch._dynamo", "torch._inductor"]  # optimizers and the profiler import these
-    imported += ["transformers.models.llama.modeling_llama"] * bool({"token", "generate"} & set(args.only))
+    if {"token", "generate"} & set(args.only):
+        imported.append("transformers.models.llama.modeling_llama")
     multiprocessing.set_forkserver_preload(imported)
     start = as_command if args.commands else as_fork
     print("| Case | Unrecorded | torch.profiler | pyprof | Ratio | Middle half | Priced, with a line |")

@@ -15,6 +15,8 @@ from torchvision import models
 from pyprof.parse.reading import read
 from pyprof.prof.pricing import price
 
+TOLERANCE = 0.015  # torchvision's figures are rounded, and ours include the biases.
+
 
 def multiply_adds(name: str) -> float:
     """Half the FLOPs of the model's GEMMs, convolutions and attention, in billions."""
@@ -35,7 +37,7 @@ def main() -> int:
         ours, published = multiply_adds(name), models.get_model_weights(name).IMAGENET1K_V1.meta["_ops"]
         errors.append(ours / published - 1)
         print(f"{name:<13} {ours:7.3f} G, published {published:7.3f} G, {errors[-1]:+.2%}")
-    return int(max(map(abs, errors)) > 0.015)
+    return int(max(map(abs, errors)) > TOLERANCE)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,10 @@ PAIRS = {
 # In the other traces the priced kernels are all tiny, or share the GPU with collectives.
 TRACES = (
     *(file for pair in PAIRS.values() for file in pair),
-    *(f"kineto/{name}-mi300.json.gz" for name in ("diffusion-compiled", "norms", "resnet18-train", "triton")),
+    "kineto/diffusion-compiled-mi300.json.gz",
+    "kineto/norms-mi300.json.gz",
+    "kineto/resnet18-train-mi300.json.gz",
+    "kineto/triton-mi300.json.gz",
     "kineto/resnet50-workers4-v100.json.gz",
     "serving/sglang-prefill.json.gz",
     "nsys/transformer-train-a100.sqlite",
@@ -41,7 +44,8 @@ TRACES = (
 _ANY = dict.fromkeys(get_args(Constant), 1.0)
 # How much each counts in a fit: all of a GPU's timings of one kind of op, one trace, and one whole model.
 OP_WEIGHT, TRACE_WEIGHT, MODEL_WEIGHT = 60, 60, 30
-# It is in the op timings, but too old to list. Its figures have no cited source.
+MOST_CALL_WEIGHT = 3  # on average, so that a trace with few distinct calls counts for less than a full one
+# The Tesla P4 is in the op timings, but too old for the built-in table. Its figures have no cited source.
 _P4 = Device(
     "P4", compute_capability="6.1", sm_count=20, gb_per_s=192, vector_tflops={"float32": 5.5}, watts=75
 )
@@ -111,7 +115,7 @@ def traced_calls(corpus: Path, cache: Path) -> Iterator[Source]:
             device,
             demands[parts["place"]].with_columns(parts["measurement"], count=1),
             calls["duration"].to_numpy(),
-            weights / weights.sum() * min(TRACE_WEIGHT, 3 * len(weights)),
+            weights / weights.sum() * min(TRACE_WEIGHT, MOST_CALL_WEIGHT * len(weights)),
         )
         yield Source(file, measurements)
 

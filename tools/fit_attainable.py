@@ -47,8 +47,9 @@ START = {
     "throttling": 0.55,
     "timer_us": 20,
 }
+# These constants are the same for all GPUs.
 SHARED = ("matrix_power", "throttling", "reread_from", "conv_share", "vector_conv_share", "other_share")
-SMALLEST_DIFFERENCE = 0.005
+SMALLEST_DIFFERENCE = 0.005  # A constant this close to the level above is the same to three digits or so.
 _HEADER = """\
 # Constants of the model of attainable time (docs/prediction.md). tools/fit_attainable.py writes this file.
 # A family lists what differs from the common constants, and a device what differs from its family's.
@@ -92,7 +93,7 @@ def fit_table(sources: list[Source]) -> Table:
 
 
 def all_sources(description: str | None) -> tuple[list[Source], Path, Path]:
-    """From the command line's folder. With the corpus's folder, and the cache's."""
+    """Parse the command line. Returns all the measurements, the corpus's folder and the cache's folder."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("shared", type=Path, help="the folder with corpus/ and tools/latency_model.py")
     parser.add_argument(

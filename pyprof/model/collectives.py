@@ -1,4 +1,4 @@
-"""The one vocabulary of communication: which names are collectives, and of what kind."""
+"""Recognises the names of collective ops and kernels, and says which kind of collective each is."""
 
 import re
 
@@ -34,7 +34,7 @@ def kind_in(name: str) -> str | None:
 
 
 def is_backend_range(op: str) -> bool:
-    """What a backend, such as `nccl:all_reduce`, wraps round its own work."""
+    """Whether this is the range that a backend puts around its own work, such as `nccl:all_reduce`."""
     return bool(_BACKEND_RANGE.fullmatch(op))
 
 
@@ -59,5 +59,5 @@ def is_collective(op: str) -> bool:
 
 
 def is_library_kernel(kernel: str) -> bool:
-    """A kernel of NCCL or one of its kin. It lasts until the last rank arrives."""
+    """Whether the kernel is from NCCL or a similar library. Such a kernel lasts until the last rank arrives."""
     return "ccl" in kernel.lower()

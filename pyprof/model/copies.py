@@ -1,4 +1,4 @@
-"""A copy's columns from its name, for the sources that have nothing else: torch.profiler and version 1 records."""
+"""Reads a copy's direction from its name, which is all that torch.profiler and version 1 records give."""
 
 import re
 

@@ -5,24 +5,25 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta, Struct
 
 RateType = Literal["float64", "float32", "tf32", "float16", "bfloat16", "float8", "float4", "int8"]
-# Of the model of attainable time.
+# The constants of the model of attainable time, which is in `prof/hardware/attainable.py`.
 Constant = Literal[
-    # What a launch takes at least, by kind of kernel.
+    # The shortest time that a kernel of each kind takes.
     "floor_us", "row_floor_us", "product_floor_us", "attention_floor_us",
     # The share of the peak that products reach; convolutions and attention reach a share of that.
     "vector_share", "matrix_share", "conv_share", "attention_share", "vector_conv_share",
     # The share of the bandwidth that each kind reaches.
     "stream_share", "reduction_share", "norm_share", "softmax_share", "other_share",
-    # Padding to tiles of 128 and idle SMs in the last wave, as powers; a shallow product's start.
+    # The exponents of the waste from padding to tiles and from idle SMs in the last wave. Then a product's
+    # start-up cost, as an addition to its inner dimension.
     "padding", "waves", "vector_ramp", "matrix_ramp",
     "indexed_per_ns",  # strided or broadcast elements that an SM addresses
     "overlap",  # the compute and memory times combine as a norm of order 1 + this
-    # Faster traffic that fits the cache; a second read of rows that don't.
+    # The speed-up of traffic that fits the cache, and the cost of reading again rows that don't fit.
     "cache_gain", "reread", "reread_from",
-    # The clock, as a power of the card's watts per TFLOP/s over what it needs.
+    # Throttling: the clock is the card's watts per TFLOP/s, over those that it needs, raised to a power.
     "watts_per_tflops", "matrix_power", "throttling",
 ]  # fmt: skip
-Amount = Annotated[float, Meta(gt=0, lt=1e7)]  # larger ones are in the wrong unit
+Amount = Annotated[float, Meta(gt=0, lt=1e7)]  # A larger figure must be in the wrong unit.
 _Text = Annotated[str, Meta(min_length=1)]
 
 
@@ -40,7 +41,7 @@ class Device(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     source: str = ""
     memory_gb: Amount | None = None  # also tells variants of one name apart, and sizes a MIG slice
     watts: Amount | None = None  # the power limit, which holds the clock down under load
-    attainable: dict[Constant, Amount] = {}  # in place of its family's
+    attainable: dict[Constant, Amount] = {}  # these override the constants of its family
 
     def __post_init__(self) -> None:
         if not (self.gb_per_s or self.vector_tflops or self.matrix_tflops):
@@ -52,7 +53,7 @@ class Device(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
     @property
     def memory_bytes(self) -> int | None:
-        """Nominal: the driver and error correction take up to a tenth."""
+        """The nominal size. The driver and error correction take up to a tenth of it."""
         return int(self.memory_gb * 2**30) if self.memory_gb else None
 
     @property
@@ -66,7 +67,7 @@ class Device(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
 
 class Timing(NamedTuple):
-    """Of one op. `sizes` are batch, m, k and n for `linear` and `bmm`, and else the first input's."""
+    """One op's time. `sizes` are batch, m, k and n for `linear` and `bmm`, and otherwise the input's shape."""
 
     op: str
     dtype: str

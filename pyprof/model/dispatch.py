@@ -11,11 +11,16 @@ RAISED, SPARSE = "raised", "sparse"
 SPARSE_PARTS = "Sparse {}"
 # Kernels that are nothing but calls of other ops, chosen by the operands' sizes or values.
 MADE_OF_PRODUCTS = frozenset(
-    f"aten::{name}"
-    for name in (
-        *("_euclidean_dist", "_cdist_forward", "_trilinear", "linalg_pinv", "linalg_matrix_exp"),
-        *("affine_grid_generator", "affine_grid_generator_backward", "linalg_polar"),
-    )
+    {
+        "aten::_euclidean_dist",
+        "aten::_cdist_forward",
+        "aten::_trilinear",
+        "aten::linalg_pinv",
+        "aten::linalg_matrix_exp",
+        "aten::linalg_polar",
+        "aten::affine_grid_generator",
+        "aten::affine_grid_generator_backward",
+    }
 )
 
 
@@ -36,10 +41,10 @@ def last_copies(args: tuple[Value, ...]) -> list[tuple[Value, ...]]:
 
 
 def call_key(signature: Signature) -> Hashable:
-    """Equal for a call and the one that autocast, a transform or a dispatch mode makes of it."""
+    """A key that stays the same when autocast, a transform or a dispatch mode calls the op again."""
     return signature.op, _outline(last_copies(signature.args or ())[-1])
 
 
 def repeats(outer: Signature, inner: Signature) -> bool:
-    """The outer call only passed through a layer of the dispatcher, which called the op again."""
+    """Whether the outer call only passed through a layer of the dispatcher, which called the op again."""
     return outer.op == inner.op and bool(outer.args) and call_key(outer) == call_key(inner)

@@ -50,7 +50,9 @@ class EngineStep:
     def kind(self) -> Literal["prefill", "decode", "mixed", "idle"]:
         if not self.requests:
             return "idle"
-        return "decode" if self.prefill.count == 0 else "prefill" if self.decode.count == 0 else "mixed"
+        if self.prefill.count == 0:
+            return "decode"
+        return "prefill" if self.decode.count == 0 else "mixed"
 
 
 @lru_cache(maxsize=4096)
@@ -71,7 +73,7 @@ def parse_step(text: str) -> EngineStep | None:
 
 
 def step_among(ranges: Iterable[str]) -> EngineStep | None:
-    """Of nested ranges, given outermost first, the engine step that says most; of equals, the innermost."""
+    """The most informative engine step among nested ranges, given outermost first. A tie goes to the innermost."""
     steps = filter(None, map(parse_step, reversed(list(ranges))))
     return min(
         steps, key=lambda step: (*astuple(step.prefill), *astuple(step.decode)).count(None), default=None
@@ -85,7 +87,7 @@ def _requests(
     squares: int | None = None,
     pairs: int | None = None,
 ) -> Requests:
-    """With the sums that follow from the others."""
+    """Build the sums, and fill in those that follow from the others."""
     if not count:
         return Requests()
     if tokens is not None and count in (1, tokens):  # every request has the same q

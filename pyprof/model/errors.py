@@ -31,14 +31,14 @@ class UsageError(PyprofError):
 
 
 class Warnings(Counter[str]):
-    """How often each oddity was met. Messages hold no counts, so that equal ones add up."""
+    """How often each warning was given. Messages hold no counts, so that equal ones add up."""
 
     def add(self, message: str, count: int = 1) -> None:
         if count:
             self[message] += int(count)
 
     def losses(self) -> list[str]:
-        """Those which say that a part of the recording is gone."""
+        """The warnings that say that a part of the recording is missing."""
         return list(filter(_TELLS_OF_LOSS.search, self))
 
     def lines(self) -> list[str]:

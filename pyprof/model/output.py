@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and keeping a trace's text harmless on the way out."""
+"""Writing files whole or not at all, and escaping a trace's text for terminals and spreadsheets."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _NUMBER_OR_DASH = re.compile(r"-|[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
 
 
 def is_stdout(path: str | Path) -> bool:
-    """Only as typed, since a Path spells `./-` as `-` too. A file that stdout leads to is written to, not replaced."""
+    """Whether the path, as the user typed it, means stdout. A Path never does, as it spells `./-` as `-` too."""
     return path in ("-", "/dev/stdout")
 
 

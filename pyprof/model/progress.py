@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing import parent_process
 
-DELAY_SECONDS = 0.5
+DELAY_SECONDS = 0.5  # Quicker work shows no bar, which would only flicker.
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What a training step is. The recorder and the reader both ask here."""
+"""Decides where training steps end when there are several optimizers. Recording and reading share this rule."""
 
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
@@ -10,7 +10,7 @@ class Ending(NamedTuple):
 
 
 class Rounds:
-    """A step ends when each regular optimizer has stepped. One that misses a round is regular no more."""
+    """A step ends when every regular optimizer has stepped. One that misses a round no longer counts as regular."""
 
     def __init__(self, optimizers: Iterable[Hashable] = ()) -> None:
         self.regular = set(optimizers)

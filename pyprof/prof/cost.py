@@ -1,4 +1,4 @@
-"""What a formula returns, and what it raises."""
+"""The cost that a formula returns, and the exceptions that it raises when it cannot give one."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,18 @@ from pyprof.model.signature import Tensor
 class Part:
     """A piece of a call's cost that kernels of its own may do.
 
-    `role` is `dgrad` or `wgrad`; experts' `up` or `down`; `vector` for what is not a product in a matrix
-    op, such as adding a bias; or `setup` for zeroing or copying the result before a few elements are updated.
+    `role` says which piece it is:
+
+    - `dgrad` and `wgrad` are the gradients of the input and of the weight.
+    - `up` and `down` are the two matrix products of a mixture of experts.
+    - `vector` is the elementwise work in a matrix op, such as adding a bias.
+    - `setup` is the zeroing or copying of the result before a few of its elements are updated.
     """
 
     role: str
     flops: int
     bytes: int
-    kernels: tuple[int, ...] = ()  # the places of those that do it among the call's own, if the formula knows
+    kernels: tuple[int, ...] = ()  # the indices of the call's kernels that do it, if the formula knows
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +39,7 @@ class Cost:
     category: str | None = None
     rule: str | None = None  # the formula in words, for `--explain`
     weight_bytes: int | None = None  # the part of `bytes` that is weights, where no argument shows it
-    own_kernels: bool = False  # it holds nothing of what the ops inside the call do
+    own_kernels: bool = False  # the cost excludes the work of the ops inside the call
 
 
 class Unpriceable(ValueError):

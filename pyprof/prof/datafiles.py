@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
+# libyaml recurses on the C stack, so deep nesting would crash the process. Our files need four levels.
 _DEEPEST_NESTING = 20
 _Data = TypeVar("_Data")
 
@@ -19,7 +20,10 @@ def load_data(name: str, form: type[_Data]) -> _Data:
 
 
 def parse_yaml(data: bytes, numeric_keys: Collection[str]) -> Any:
-    """Values are text except under these keys, as YAML's own guesses make `4090` a number but not `1e3`."""
+    """Parse a user's file. Values under `numeric_keys` become numbers, and all others stay text.
+
+    YAML's own rules would turn the name `4090` into a number, and leave the rate `1e3` as text.
+    """
 
     class Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[str, Any]:
@@ -33,8 +37,11 @@ def parse_yaml(data: bytes, numeric_keys: Collection[str]) -> Any:
             return mapping
 
     depth = 0
-    for event in yaml.parse(data, Loader):  # libyaml's composer recurses on the C stack
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+    for event in yaml.parse(data, Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > _DEEPEST_NESTING:
             raise yaml.MarkedYAMLError(problem="it is nested too deeply")
     return yaml.load(data, Loader)

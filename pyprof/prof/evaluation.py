@@ -1,4 +1,4 @@
-"""Pricing one call: finding its formula, giving it arguments, and keeping a failure from spreading."""
+"""Prices one op call. A formula that fails leaves only that call unpriced."""
 
 import re
 from dataclasses import dataclass, replace
@@ -18,10 +18,11 @@ from pyprof.prof.ops.schemas import overloads
 from pyprof.prof.ops.tensors import operands_text
 from pyprof.prof.user_formulas import UserFormulas
 
-# What arguments of an unforeseen form make a formula raise.
+# A formula raises one of these when its arguments have a form that it does not expect.
 _ARGUMENT_ERRORS = (ArithmeticError, LookupError, StopIteration, TypeError, ValueError)
-_LARGEST = 2**62
+_LARGEST_COUNT = 2**62  # FLOPs and bytes must fit in a 64-bit column.
 _MOST_BYTES = 2**45  # No machine holds so much, so the op raised, or its tensors had no storage.
+# The position of each product's left operand among its tensor arguments.
 _FIRST_FACTOR = {"mm": 0, "bmm": 0, "dot": 0, "convolution": 0, "addmm": 1, "baddbmm": 1, "addmv": 1, "mv": 0}
 _TAKES_SPARSE = ("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "matmul", "add", "sub", "mul", "div")
 _SPARSE_KERNEL = re.compile("cusparse|rocsparse|csrmm|csrmv|coomm", re.IGNORECASE)
@@ -43,13 +44,15 @@ class Failure:
 
     @property
     def is_final(self) -> bool:
-        """An enclosing op's arguments would give a figure, but a false one."""
+        """Whether enclosing ops must not price this work either, because their figure would be wrong."""
         return self.reason in ("data-dependent", "not-run")
 
 
 _NO_FORMULA = Failure("no-formula", "there is no formula for this op")
 _RAISED = Failure("not-run", "the op raised an exception")
-_MISFIT = Failure("bad-arguments", "the arguments are not of the form that it takes", worth_a_warning=True)
+_MISFIT = Failure(
+    "bad-arguments", "its arguments don't have the form that the op takes", worth_a_warning=True
+)
 
 
 def evaluate(signature: Signature, context: Context, user: UserFormulas) -> Priced | Failure:
@@ -94,9 +97,9 @@ def _evaluate(signature: Signature, context: Context, user: UserFormulas) -> Pri
     if call.unsized and (cost := sparse.product(call)):
         return _completed(call, cost, "sparse", " ".join((sparse.product.__doc__ or "").split()))
     if call.unsized:
-        raise SizeIsData(f"`{call.unsized}` is a sparse or nested tensor, whose size is data")
+        raise SizeIsData(f"`{call.unsized}` is a sparse or nested tensor, whose size the trace lacks")
     if _has_sparse_operand(call, formula.category):
-        raise SizeIsData("an operand is sparse, and how many elements it stores is data")
+        raise SizeIsData("an operand is sparse, and the trace doesn't say how many elements it stores")
     if call.recorder.python_level and formula.category in ("gemm", "conv"):
         follow_autocast(call)
     if _mixes_types(call):
@@ -108,14 +111,14 @@ def _evaluate(signature: Signature, context: Context, user: UserFormulas) -> Pri
 
 
 def _mixes_types(call: Call) -> bool:
-    """A kernel shows that the op ran after all, as one does under autocast."""
+    """Whether a product's operands differ in dtype. If it launched a kernel, autocast made them agree."""
     if call.context.kernels or call.recorder.python_level or call.stem not in _FIRST_FACTOR:
         return False
     return len({tensor.dtype for tensor in call.inputs[_FIRST_FACTOR[call.stem] :][:2]}) > 1
 
 
 def _has_sparse_operand(call: Call, category: str) -> bool:
-    """Native ranges give a sparse tensor its dense shape; the ops inside, its strides or the kernel tell."""
+    """Torch's ranges show a sparse tensor as a dense one, so look at the inner ops, kernels and strides."""
     if call.signature.fact(OUTCOME) == SPARSE or call.name.startswith("_sparse"):
         return True
     if category == "gemm" and any(map(_SPARSE_KERNEL.search, call.context.kernels)):
@@ -134,8 +137,8 @@ def price_call(call: Call) -> Priced:
 
 
 def _completed(call: Call, cost: Cost, category: str, rule: str) -> Priced:
-    if not (0 <= cost.flops < _LARGEST and 0 <= cost.bytes < _LARGEST):
-        raise Unpriceable("its cost would be negative, or beyond belief")
+    if not (0 <= cost.flops < _LARGEST_COUNT and 0 <= cost.bytes < _LARGEST_COUNT):
+        raise Unpriceable("its cost would be negative, or too large to store")
     first = next(iter((*call.inputs, *cost.outputs)), None)
     params = cost.params or operands_text(call.inputs or list(cost.outputs)) or None
     dtype = cost.dtype or (first.dtype if first else None)
@@ -144,7 +147,7 @@ def _completed(call: Call, cost: Cost, category: str, rule: str) -> Priced:
 
 
 def _from_forward(name: str, context: Context) -> Priced:
-    """Old traces have arguments for forward ops alone."""
+    """Price a backward op from its forward op, because old traces have arguments only for the latter."""
     recorded = next((op for op in context.forward if op.args is not None), None)
     forward = evaluate(recorded, Context(usual_dtype=context.usual_dtype), {}) if recorded else None
     if not isinstance(forward, Priced) or not forward.cost.outputs:
@@ -164,10 +167,12 @@ def _product_gradient(name: str, forward: Priced, context: Context) -> Priced:
         call.note("which of the cell's two products this is the gradient of is unknown; their mean is used")
     flops = (cost.flops - sum(part.flops for part in cost.parts)) // products
     moved = (cost.bytes - sum(part.bytes for part in cost.parts)) // products
-    # PyProf's records do not tell two like calls in a row apart.
-    both = len(multipliers([describe(kernel) for kernel in context.kernels])) > 1
-    parts = (Part("dgrad", flops, moved), Part("wgrad", flops, moved)) * both
-    total = Cost(flops * (1 + both), moved * (1 + both), (), parts, cost.params, cost.dtype)
+    # PyProf's records merge two consecutive calls of one op, so two product kernels mean both gradients.
+    if len(multipliers([describe(kernel) for kernel in context.kernels])) > 1:
+        parts = (Part("dgrad", flops, moved), Part("wgrad", flops, moved))
+        total = Cost(2 * flops, 2 * moved, parts=parts, params=cost.params, dtype=cost.dtype)
+    else:
+        total = Cost(flops, moved, params=cost.params, dtype=cost.dtype)
     return _completed(
         call, total, "gemm", "Each gradient of a product costs what the product did: 2·B·M·N·K."
     )

@@ -1,4 +1,4 @@
-"""The text of `prof --explain`: how one row came by its figures."""
+"""The text of `prof --explain`: how one row's FLOPs and bytes were worked out."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +10,7 @@ from pyprof.prof.evaluation import Priced
 from pyprof.prof.ops.binding import op_name
 from pyprof.prof.ownership import Charge, Launch
 
-_ITEMS_SHOWN = 6
+_ITEMS_SHOWN = 6  # A longer list is cut short, so that it fits on a line.
 _WHY_NOT = {
     "graph": "a graph's replay runs no ops; record an eager step too, and under nsys pass --cuda-graph-trace=node",
     "no-launch": "it was launched before recording began",
@@ -52,7 +52,9 @@ def _facts(row: dict[str, Any], launch: Launch, charge: Charge | None) -> Iterat
             "Assumed",
             "the op or its arguments are borrowed from the same sequence elsewhere in the capture",
         )
-    remark = "a helper, as another kernel does the work" if row["helper"] else charge.remark if charge else ""
+    remark = charge.remark if charge else ""
+    if row["helper"]:
+        remark = "a helper, as another kernel does the work"
     yield "This row", "; ".join(filter(None, (_amounts(row["flops"], row["bytes"]), remark)))
     yield "Basis", row["basis"]
 
@@ -83,6 +85,8 @@ def _text(value: Value) -> str:
         expanded = " (expanded)" if 0 in (value.strides or ()) else ""
         return f"{value.dtype or 'tensor'}{list(value.shape)}{expanded}"
     if isinstance(value, tuple):
-        more = [f"and {len(value) - _ITEMS_SHOWN} more"] * (len(value) > _ITEMS_SHOWN)
-        return f"[{', '.join([*map(_text, value[:_ITEMS_SHOWN]), *more])}]"
+        items = [_text(item) for item in value[:_ITEMS_SHOWN]]
+        if len(value) > _ITEMS_SHOWN:
+            items.append(f"and {len(value) - _ITEMS_SHOWN} more")
+        return f"[{', '.join(items)}]"
     return "not recorded" if isinstance(value, Unknown) else str(value)

@@ -1,7 +1,8 @@
-"""Pricing together the patterns that differ only in their numbers, as under dynamic shapes.
+"""Prices many patterns at once when they differ only in their sizes, as they do under dynamic shapes.
 
-Formulas are written for one call, so a family's result counts only if it equals that of pricing some of its
-members alone. Otherwise all of them are priced alone.
+Such patterns are a *family* (`patterns.py` explains patterns). Its formulas run once, on integers that hold a
+value for every member (see `lanes.py`). Formulas are written for ordinary integers, so the result is checked
+against three members that are priced alone. If it differs, every member is priced alone.
 """
 
 import re
@@ -21,21 +22,22 @@ from pyprof.prof.patterns import NUMBER, OP_CELLS, Patterns
 
 _COLUMN_TYPES = {**PRICES, "depth": pl.Int32, "assumed": pl.Boolean}
 LABELS = {name: _COLUMN_TYPES[name] for name in Labels._fields}
-SMALLEST_FAMILY = 50
-_MOST_RUNS = 100  # of one family, which splits wherever a formula's comparison parts its members
+SMALLEST_FAMILY = 50  # A smaller family is quicker to price member by member.
+# A family splits in two wherever a formula's comparison holds for only some members. This bounds the retries.
+_MOST_RUNS = 100
 
-# A pattern's launches give each one's labels, and what the user should hear of them.
+# Takes a pattern's launches, and returns the labels of each and the warnings for the user.
 Pricer = Callable[[list[Launch]], tuple[list[Labels], list[str]]]
 
 
 class Priced(NamedTuple):
     patterns: np.ndarray
     labels: pl.DataFrame  # with each row's `slot`
-    complaints: list[str]  # of each of the patterns
+    complaints: list[str]  # the warnings, which apply to every one of the patterns
 
 
 def price_families(patterns: Patterns, pricer: Pricer) -> Iterator[Priced]:
-    """Those patterns that could be priced together."""
+    """Yield the prices of the patterns that can be priced together. The caller prices the rest."""
     for members in patterns.families(SMALLEST_FAMILY):
         waiting, runs = [_Family.of(patterns, members)], 0
         while waiting and runs < _MOST_RUNS:
@@ -55,7 +57,7 @@ def price_families(patterns: Patterns, pricer: Pricer) -> Iterator[Priced]:
 class _Family(NamedTuple):
     patterns: Patterns
     members: np.ndarray
-    numbers: dict[str, np.ndarray]  # for each of the first member's cells of ops, a row of numbers per member
+    numbers: dict[str, np.ndarray]  # for each cell of ops in the pattern, a row of numbers for each member
     length: int
 
     @staticmethod

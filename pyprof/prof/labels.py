@@ -1,4 +1,4 @@
-"""The cells that pricing adds to a row, from what it was charged and from its kernel's name."""
+"""The columns that pricing adds to a row. They come from the row's charge and from its kernel's name."""
 
 import json
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from pyprof.prof.ops.tensors import operands_text
 from pyprof.prof.ownership import PRODUCT_CATEGORIES, Charge, Launch
 
 _NO_PARAMS = "na=na,"
-_LISTED_SHAPES = 32
+_LISTED_SHAPES = 32  # An optimizer's op can take thousands of tensors, too many for one cell.
 
 
 class Labels(NamedTuple):
@@ -61,7 +61,7 @@ def _shapes(signature: Signature) -> str | None:
 
 
 def _shown_name(launch: Launch, depth: int) -> str:
-    """A backend's wrapper says less than the collective that it lies in."""
+    """The op's name. A communication backend's range takes the name of the `c10d` op around it."""
     name = op_name(launch.ops[depth])
     formula = formula_for(name)
     if formula and formula.category == "communication":
@@ -70,7 +70,7 @@ def _shown_name(launch: Launch, depth: int) -> str:
 
 
 def _category(family: str | None, info: KernelInfo, helper: bool, has_flops: bool) -> str:
-    """The op's family, except for a kernel that plainly does something else within it."""
+    """The op's category, unless the kernel's name shows other work, such as a transpose in a convolution."""
     if family in (None, "other", "view", "triton") or info.category.startswith("triton"):
         return info.category
     beside_the_products = family in PRODUCT_CATEGORIES and info.category not in MATRIX_CATEGORIES
@@ -80,7 +80,7 @@ def _category(family: str | None, info: KernelInfo, helper: bool, has_flops: boo
 
 
 def _described(labels: Labels, launch: Launch, info: KernelInfo) -> Labels:
-    """What can be said of a row that is not priced from its op."""
+    """Fill in the op, shapes and category of a row that is not priced from its op."""
     depth = len(launch.ops) - 1
     innermost = launch.ops[depth]
     formula = formula_for(op_name(innermost))

@@ -1,4 +1,8 @@
-"""An integer that stands for many, so that one run of a formula prices every size of a dynamic shape."""
+"""An integer that holds many values, so that one run of a formula prices every size of a dynamic shape.
+
+Each value is a *lane*, as in SIMD. Arithmetic acts on all lanes. A comparison must have the same outcome in every
+lane, or else it raises `Diverged`, and the caller tries again with each group of lanes.
+"""
 
 import operator
 import re
@@ -9,6 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+# Formulas also put sizes into text. There, lanes show as a token: an 18-digit number that no real size reaches.
 _FIRST_TOKEN = 9 * 10**17
 _TOKEN = re.compile(r"-?(9\d{17})")
 
@@ -32,12 +37,10 @@ class Batch:
 
     def add(self, values: NDArray[Any]) -> "Lanes":
         token = _FIRST_TOKEN + len(self._lanes)
-        # Negative, so that code that gets at the integer itself doesn't loop over it.
+        # The underlying integer is negative, so that `range()` over it is empty and not endless.
         lanes = self._lanes[token] = Lanes(-token)
-        lanes.batch, lanes.values = (
-            self,
-            values.astype(object, copy=False),
-        )  # Python's integers don't overflow
+        lanes.batch = self
+        lanes.values = values.astype(object, copy=False)  # Python's integers don't overflow.
         return lanes
 
     def lanes_for(self, token: int) -> "Lanes | None":

@@ -1,4 +1,4 @@
-"""`--config`: what a Hugging Face model configuration says that traces lack."""
+"""Reads `--config`, a Hugging Face config.json, for the sliding windows and expert sizes that traces lack."""
 
 import json
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import msgspec
 
 from pyprof.model.errors import InputError
 
-_LARGEST_FILE = 2**24
+_LARGEST_FILE = 2**24  # A larger file is something else, such as the weights, and is not read into memory.
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)] | None
 _Layers = Annotated[int, msgspec.Meta(ge=1, le=10_000)] | None
 _WITHOUT_ATTENTION = ("linear_attention", "mamba", "conv")
@@ -20,13 +20,13 @@ _FULL_EVERY = {"gemma2": 2, "gpt_oss": 2, "gemma3_text": 6, "cohere2": 4}
 
 @dataclass(frozen=True, slots=True)
 class ModelConfig:
-    windows: tuple[int | None, ...]  # of each attention layer: 0 for none, None for a mask of another kind
+    windows: tuple[int | None, ...]  # one for each attention layer: 0 is no window, None an unknown mask
     heads: int | None = None
     experts: int | None = None
     chosen_experts: int | None = None
     expert_width: int | None = None
     quantised: bool = False
-    shards: int | None = None  # over how many GPUs the heads are cut, where the trace shows it
+    shards: int | None = None  # the tensor-parallel size, where the trace shows it
 
 
 class _File(msgspec.Struct):
@@ -86,8 +86,9 @@ def _windows(file: _File, layers: int) -> tuple[int | None, ...]:
         known = {"full_attention": 0, "attention": 0, "sliding_attention": window}
         return tuple(known.get(kind) for kind in file.layer_types if kind not in _WITHOUT_ATTENTION)
     pattern = file.sliding_window_pattern or _FULL_EVERY.get(file.model_type or "")
-    if isinstance(pattern, str):  # such as LLLG
-        return tuple(window * (kind == "L") for kind in islice(cycle(pattern), layers))
+    if isinstance(pattern, str):  # In a pattern such as LLLG, L is a layer with a window.
+        return tuple(window if kind == "L" else 0 for kind in islice(cycle(pattern), layers))
     if pattern:
-        return tuple(window * bool((layer + 1) % pattern) for layer in range(layers))
-    return tuple(window * (layer >= (file.max_window_layers or 0)) for layer in range(layers))
+        return tuple(0 if (layer + 1) % pattern == 0 else window for layer in range(layers))
+    first_with_window = file.max_window_layers or 0
+    return tuple(window if layer >= first_with_window else 0 for layer in range(layers))

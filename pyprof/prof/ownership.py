@@ -16,8 +16,9 @@ from pyprof.prof.ops.binding import op_name
 from pyprof.prof.ops.call import Context
 from pyprof.prof.user_formulas import UserFormulas
 
-# Ops whose products one kernel does, among helpers.
+# In these ops one kernel does the matrix products, and any others are helpers such as transposes.
 PRODUCT_CATEGORIES = ("gemm", "conv", "attention", "rnn")
+# These ops mainly move data. Arithmetic in the ops inside them is on indices, and is not part of their FLOPs.
 _MOVERS = ("index", "sort", "copy", "random", "pooling")
 _ROLE_WORDS = {
     "main": "the work",
@@ -32,14 +33,14 @@ _ROLE_WORDS = {
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    """One row of work, as much of it as pricing looks at."""
+    """The parts of one row of work that pricing needs."""
 
     ops: tuple[Signature, ...]  # outermost first
     shared: int  # how many of those calls it has in common with the row before it
     kind: str
     kernel: str | None  # None for a cpu row
     weight: int  # its duration, summed over every run of these same rows
-    around: Context  # what its neighbours show
+    around: Context  # what the neighbouring calls show
 
 
 @dataclass(slots=True)
@@ -102,7 +103,7 @@ def _settle(
                 charges[row] = Charge(depth, outcome, helper=False)
         # A tensor subclass can run anything beneath an ATen op, so a custom op's work is not that op's.
         is_custom = "::" in op_name(signature) and not _serves_an_engine(node, outcome, kernels)
-        called_again = depth > 0 and repeats(node.chain[-2], signature)  # in other shapes or types, above
+        called_again = depth > 0 and repeats(node.chain[-2], signature)  # as under vmap or autocast
         return [] if is_custom or called_again or outcome.is_final else rows
     parts = _left_over(outcome.cost, node)
     inner_flops = outcome.cost.flops - sum(part.flops for part in parts)
@@ -119,16 +120,19 @@ def _settle(
 
 
 def _serves_an_engine(node: _Node, outcome: Failure, kernels: tuple[str, ...]) -> bool:
-    """An engine's op may leave its work to an op that we don't know. Then the kernels' names must agree."""
+    """Whether an unknown op does the work of an inference engine's op around it, going by its kernels' names."""
     around = (formula_for(op.op) for op in node.chain[-2::-1] if family_of(op.op))
     formula = next(around, None) if outcome.reason == "no-formula" else None
-    return bool(formula and kernels) and {describe(k).category for k in kernels} == {
-        formula and formula.category
-    }
+    if formula is None:
+        return False
+    return {describe(kernel).category for kernel in kernels} == {formula.category}
 
 
 def _says_more(outer: Failure, inner: Priced | Failure) -> bool:
-    return isinstance(inner, Failure) and (outer.is_final or outer.worth_a_warning > inner.worth_a_warning)
+    """Whether the outer call's failure is the better explanation of why a row is unpriced."""
+    if not isinstance(inner, Failure):
+        return False
+    return outer.is_final or (outer.worth_a_warning and not inner.worth_a_warning)
 
 
 def _calls(launches: Sequence[Launch], user: UserFormulas) -> list[_Node]:
@@ -147,7 +151,7 @@ def _calls(launches: Sequence[Launch], user: UserFormulas) -> list[_Node]:
 
 
 def _owning_calls(ops: tuple[Signature, ...], user: UserFormulas) -> int:
-    """How many of the calls count: none inside one that the user prices, once that really runs."""
+    """How many of the nested calls can own the row. A call with a user's formula owns everything inside it."""
     first = next((depth for depth, op in enumerate(ops) if op_name(op) in user), len(ops) - 1)
     if first + 1 < len(ops) and repeats(ops[first], ops[first + 1]):
         return 1 + max(depth for depth, op in enumerate(ops) if op.op == ops[first].op)
@@ -155,15 +159,17 @@ def _owning_calls(ops: tuple[Signature, ...], user: UserFormulas) -> int:
 
 
 def _left_over(cost: Cost, node: _Node) -> list[Part]:
-    """The call's parts, less the work of them that the calls inside it did."""
+    """The parts of the call's cost, less the work that the calls inside it have already been charged."""
     if cost.own_kernels:
         return list(cost.parts)
     flops, moved = sum(part.flops for part in cost.parts), sum(part.bytes for part in cost.parts)
     parts = [*cost.parts, Part("main", cost.flops - flops, cost.bytes - moved)]
     if cost.category in PRODUCT_CATEGORIES:
         done = {"vector": node.steps, "other": node.products}
-    else:  # where an op only moves data, an inner op's sums on indices are not its FLOPs
-        done = {"vector": 0, "other": (node.steps + node.products) * (cost.category not in _MOVERS)}
+    elif cost.category in _MOVERS:
+        done = {"vector": 0, "other": 0}
+    else:
+        done = {"vector": 0, "other": node.steps + node.products}
     # An op with kernels of its own moves its operands itself, whatever the ops inside it moved.
     moved = 0 if node.launches_itself else node.bytes
     left = []
@@ -183,7 +189,7 @@ def _share_out(priced: Priced, parts: list[Part], launches: list[Launch], shares
     owed: dict[tuple[int, ...], list[Part]] = defaultdict(list)
     for part in parts:
         owed[part.kernels or _workers(part.role, priced.cost, launches)].append(part)
-    # Setup that no kernel did was a memset or a copy, whose own row has its bytes.
+    # If no kernel did the setup, a memset or a copy did, and that row already has the bytes.
     if any(part.flops for part in owed.pop((), ()) if part.role != "vector"):
         priced.call.note("only its helper kernels were recorded, so its FLOPs are left out", doubtful=True)
     for places, due in owed.items():
@@ -208,7 +214,7 @@ def _remark(roles: list[str], workers: int) -> str:
 
 
 def _workers(role: str, cost: Cost, launches: list[Launch]) -> tuple[int, ...]:
-    """The places of the rows that do one part of a call's work."""
+    """The indices of the rows that do one part of a call's work."""
     everyone = tuple(range(len(launches)))
     if launches[0].kernel is None:
         return everyone

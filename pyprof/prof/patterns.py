@@ -1,4 +1,8 @@
-"""Finding the few distinct runs of calls and kernels that a capture repeats, so that each is priced once."""
+"""Finds the few distinct sequences of calls and kernels that a trace repeats, so that each is priced once.
+
+A *pattern* is such a sequence: the rows beneath one outermost op that has a formula. The distinct patterns are
+laid end to end in one table. A row of that table is a *slot*, and every row of the trace has the price of its slot.
+"""
 
 import re
 from collections import Counter
@@ -36,12 +40,12 @@ NUMBER = rf"(?:[\[,]|{_GENERATED}){_DIGITS}"
 
 @dataclass(frozen=True, slots=True)
 class Patterns:
-    """Every distinct pattern's launches, end to end. A place among them is a slot."""
+    """The launches of every distinct pattern, laid end to end."""
 
     cells: pl.DataFrame  # a row for each slot
     bounds: np.ndarray  # where each pattern starts, and where the last one ends
     slots: pl.Series  # each row's slot
-    context: Context  # what is the same for all
+    context: Context  # the facts that hold for the whole trace
 
     def launches(self, pattern: int) -> list[Launch]:
         start, end = self.bounds[pattern : pattern + 2]
@@ -65,7 +69,7 @@ class Patterns:
         )
 
     def families(self, smallest: int) -> list[np.ndarray]:
-        """The sets of at least so many patterns that differ in nothing but their ops' numbers."""
+        """The groups of at least `smallest` patterns that differ only in the numbers in their ops."""
         if len(self.bounds) <= smallest:
             return []
         outlines = (_without_numbers(pl.col(name)) for name in OP_CELLS)
@@ -104,7 +108,7 @@ def find_patterns(work: pl.DataFrame, user: UserFormulas, serving: Serving) -> P
 
 
 def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The place of each distinct value's first occurrence, and which of those each value is."""
+    """The index of each distinct value's first occurrence, and for each value, the number of its distinct value."""
     values = pl.DataFrame({"hash": hashes})
     firsts = values["hash"].arg_unique()
     numbered = values[firsts].with_row_index("number")
@@ -113,7 +117,10 @@ def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _in_groups(work: pl.DataFrame, user: UserFormulas) -> pl.DataFrame:
-    """The rows, each group's together and in launch order, with how many calls each shares with the last."""
+    """The rows, grouped by outermost priced call and in launch order.
+
+    `shared` is the number of enclosing calls that a row has in common with the row before it.
+    """
 
     def has_formula(signature: Signature) -> bool:
         name = op_name(signature)
@@ -175,8 +182,9 @@ def _neighbours(work: pl.DataFrame) -> pl.DataFrame:
             work["ops"].clear(work.height).alias(name) for name in ("backward_ops", *_FOLLOWING)
         )
     calls = pl.col("calls").list
+    columns = ["ops", "kind", "pid", "tid", "launch_start", "forward_call"]
     rows = work.select(
-        *("ops", "kind", "pid", "tid", "launch_start", "forward_call"),
+        pl.col(columns),
         outer=calls.first(),
         inner=pl.when(pl.col("ops").is_in(needy)).then(calls.last()),
         call=calls.last(),

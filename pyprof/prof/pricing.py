@@ -72,7 +72,7 @@ def _prices(
         return list(map(label, launches, charges)), _complaints(launches, charges)
 
     tables, alone = [], np.ones(len(repeats), bool)
-    # The user's own code is given plain integers.
+    # Families are priced with stand-ins for integers, which a user's formulas should never have to meet.
     for family in () if user else price_families(patterns, pricer):
         alone[family.patterns] = False
         tables.append(family.labels)
@@ -92,7 +92,7 @@ def _prices(
 
 
 def _complaints(launches: list[Launch], charges: list[Charge] | list[None]) -> list[str]:
-    """What the user should hear of, once for each call."""
+    """The warnings about these launches, each given once for each call."""
     calls = {
         id(c.outcome): (op_name(launch.ops[c.depth]), c.outcome)
         for launch, c in zip(launches, charges, strict=True)
@@ -113,7 +113,7 @@ def _by_row(cells: pl.DataFrame, work: pl.DataFrame, recorder: str) -> pl.DataFr
     is_copy = pl.col("kind").is_in(COPY_KINDS)
     sizeless = is_copy & pl.col("copy_bytes").is_null()
     # A copy within one device's memory reads it and writes it.
-    passes = 1 + pl.col("copy_direction").eq_missing("DtoD")
+    passes = pl.when(pl.col("copy_direction") == "DtoD").then(2).otherwise(1)
     unlaunched = (pl.col("unpriced") == "no-op") & pl.col("launch_start").is_null() & (recorder != "pyprof")
     rows = cells.hstack(work.select(_ROW_FACTS)).with_columns(
         call=pl.col("calls").list.get(pl.col("depth"), null_on_oob=True),

@@ -1,4 +1,4 @@
-"""What an engine's attention needs beside its arguments: the step that it ran in, and its layer's window."""
+"""Finds what an inference engine's attention op doesn't record: its step, and its layer's sliding window."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from pyprof.prof.formulas.engines.attention import FAMILIES, UNKNOWN_WINDOW
 from pyprof.prof.formulas.engines.forms import family_of, listed_under
 from pyprof.prof.model_config import ModelConfig
 
-_UNLIKE_LAYERS = 1.2  # Sorted by time, equal layers are each within a few percent of the next.
+# Sorted by time, equal layers are each within a few percent of the next. A jump by this factor parts two kinds.
+_UNLIKE_LAYERS = 1.2
 _FEWEST_FULL_LAYERS = 2  # One slow layer alone may have met a cold cache, or another kernel.
 
 
@@ -27,7 +28,7 @@ def _attention_depth(cell: str | None) -> int | None:
 
 
 def _op_and_query(cell: str | None) -> str:
-    """Equal for all the layers of a step, unless a backend gives its prefill and its decode a call each."""
+    """A key that is equal for all layers of a step, unless the backend has separate calls for prefill and decode."""
     op = decode_ops(cell)[_attention_depth(cell) or 0]
     return repr((op.op, [value.shape for value in op.args or () if isinstance(value, Tensor)][:1]))
 
@@ -93,7 +94,7 @@ def _with_windows(calls: pl.DataFrame, model: ModelConfig | None) -> tuple[pl.Da
 
 
 def _with_quick_layers_unknown(calls: pl.DataFrame) -> pl.DataFrame:
-    """Of calls with equal queries, those of a layer with a sliding window are the quicker ones."""
+    """Mark the window as unknown in layers that are clearly quicker than others with the same queries."""
     alike = ("layers", "query")
     layers = (
         calls.filter(pl.col("step_range").is_not_null())
@@ -110,7 +111,7 @@ def _with_quick_layers_unknown(calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _shards(model: ModelConfig, attending: list[str]) -> int | None:
-    """A layer's op takes the query first."""
+    """The tensor-parallel size: the model's heads divided by those of the query, which is the first argument."""
     ops = (op for cell in attending for op in decode_ops(cell) if family_of(op.op) == "attention_layer")
     queries = (op.args[0] for op in ops if op.args)
     heads = {query.shape[1] for query in queries if isinstance(query, Tensor) and len(query.shape) == 3}

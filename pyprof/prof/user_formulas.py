@@ -87,7 +87,7 @@ def formula(*ops: str, category: str = "other") -> Callable[[_Function], _Functi
 
 
 def load(files: tuple[str, ...]) -> UserFormulas:
-    """Those of entry points, then those registered in this process, then the files'; the later wins."""
+    """All the user's formulas. Those in `files` override those of this process, which override entry points."""
     found = {**_installed(), **_registered}
     for file in files:
         if not Path(file).is_file():
@@ -98,7 +98,7 @@ def load(files: tuple[str, ...]) -> UserFormulas:
 
 @cache
 def _from_file(file: str, *version: object) -> UserFormulas:
-    """Run once for each version: a module that the file imports registers nothing the second time."""
+    """Run the file. This is cached by its path and time, since modules that it imports register only once."""
     with _collecting(file) as defined:
         runpy.run_path(file, run_name="pyprof_formulas")
     if not defined:
@@ -120,7 +120,7 @@ def _installed() -> UserFormulas:
 
 @contextmanager
 def _collecting(origin: str) -> Iterator[dict[str, UserFormula]]:
-    """Yields what the block registers, which does not outlive it. A failure names its line."""
+    """Collect the formulas that the block registers, apart from the global ones. An error names its line."""
     before = dict(_registered)
     defined: dict[str, UserFormula] = {}
     _registered.clear()

@@ -12,7 +12,7 @@ from pyprof.prof.formulas.registry import each, prices
 from pyprof.prof.ops.call import Call
 from pyprof.prof.ops.dtypes import short_name
 from pyprof.prof.ops.neighbours import inherit
-from pyprof.prof.ops.tensors import broadcast, like, one_pass, pairs_at_or_below, size_of
+from pyprof.prof.ops.tensors import broadcast, like, one_pass, size_of, visible_pairs
 
 EQUAL_LENGTHS = "its sequences are equally long, which gives the least work; the trace lacks their lengths"
 # Ops that take (batch, length, heads, size); all others take (batch, heads, length, size).
@@ -35,7 +35,7 @@ class _Problem:
 def _problem(call: Call, query: Tensor, key: Tensor) -> _Problem:
     starts = call.optional("cum_seq_q") or call.optional("cu_seqlens_q")
     if call.optional("block_table") or call.optional("seqused_k") or call.optional("seqlen_k"):
-        raise SizeIsData("how much of the key cache is used is data, which no trace holds")
+        raise SizeIsData("the trace doesn't say how much of the key cache is in use")
     length_first = call.name.startswith(_LENGTH_FIRST)
     if starts and starts.numel > 1 and (len(query.shape) == 3 or (length_first and query.shape[0] == 1)):
         batch = starts.numel - 1
@@ -62,7 +62,9 @@ def _is_causal(call: Call) -> bool:
         name = "is_causal" if "is_causal" in call.arguments else name
     if not call.known(name):
         for match in filter(None, map(_FLASH_FLAGS.search, call.context.kernels)):
-            flags = re.findall(r"true|false|(?<=\(bool\))[01]", match[2])[match[1] != "fwd_splitkv" :]
+            flags = re.findall(r"true|false|(?<=\(bool\))[01]", match[2])
+            if match[1] != "fwd_splitkv":  # The other kernels have `Is_dropout` first.
+                flags = flags[1:]
             if flags:
                 causal = call.arguments[name] = flags[0] in ("true", "1")
                 call.note(f"`{name}` was not recorded; taken as {causal} from the kernel's name")
@@ -78,8 +80,7 @@ def _pairs(call: Call, problem: _Problem, causal: bool) -> int:
     if (window := int(call.setting("window_size", 0))) > 0:
         left = window - 1
     right = 0 if causal else right
-    visible = queries * keys if right < 0 else pairs_at_or_below(queries, keys, shift + right)
-    return visible - (0 if left < 0 else pairs_at_or_below(queries, keys, shift - left - 1))
+    return visible_pairs(queries, keys, shift, left, right)
 
 
 _FUSED = (
@@ -88,8 +89,11 @@ _FUSED = (
     "_scaled_dot_product_fused_attention_overrideable",
 )
 _BACKENDS = (
-    *("_flash_attention", "_efficient_attention", "_cudnn_attention"),
-    *("flash_attn::_flash_attn", "flash_attn::_flash_attn_varlen"),
+    "_flash_attention",
+    "_efficient_attention",
+    "_cudnn_attention",
+    "flash_attn::_flash_attn",
+    "flash_attn::_flash_attn_varlen",
 )
 
 
@@ -131,7 +135,7 @@ def attention_backward(call: Call) -> Cost:
 
 
 def _self_attention(source: Tensor, keys: Tensor) -> tuple[int, int]:
-    """The products' FLOPs and the biases' of projections, attention and the output projection."""
+    """The FLOPs of the matrix products, and those of the biases, in attention and its four projections."""
     if len(source.shape) != 3 or len(keys.shape) != 3:
         raise SizeIsData("the lengths of a nested tensor's sequences were not recorded")
     projected = 2 * (source.numel + keys.numel)

@@ -39,7 +39,7 @@ def _elements(tensors: list[Tensor]) -> int:
 
 
 def _recorded_message(signature: Signature) -> list[Tensor]:
-    """From the counts that torch's process group writes beside the call."""
+    """The message, going by the element counts that torch's process group records beside the call."""
     counts = [count for count in map(signature.fact, MESSAGE_SIZES) if isinstance(count, int)]
     dtype = dtype_named(torch_dtype(str(signature.fact("dtype"))))
     return [Tensor((max(counts),), dtype)] if counts and dtype else []
@@ -61,7 +61,7 @@ def _buffers(signature: Signature) -> list[list[Tensor]]:
 
 
 def _largest_buffer(signature: Signature, kind: str | None) -> _Buffer:
-    """No recorder but ours shows a list of lists, which is where the whole of a gather or a scatter is."""
+    """The call's largest argument. Only our markers show lists of lists, so it may be just one rank's part."""
     buffers = list(filter(None, _buffers(signature)))
     scatters = kind in ("scatter", "reduce_scatter") and signature.op.startswith("c10d::")
     is_part = len(buffers) == 1 and (kind in ("gather", "all_gather") or scatters)
@@ -95,7 +95,7 @@ def _number(chain: list[Signature], fact: str) -> int | None:
 def collective(call: Call) -> Cost:
     """The message, counted once: the larger of what a rank passes in and gets out. No FLOPs.
 
-    That of a gather or a scatter is all ranks' parts, on every rank.
+    The message of a gather or a scatter is all the ranks' parts together, on every rank.
     """
     queuer = call.signature.fact(QUEUED_BY)
     outer = (*decode_ops(queuer if isinstance(queuer, str) else None), *call.context.enclosing)
@@ -105,8 +105,14 @@ def collective(call: Call) -> Cost:
     message = next(filter(None, map(_recorded_message, chain)), []) or _argument_message(call, chain, ranks)
     if not message and not any("barrier" in f"{op.op}{op.fact('Collective name')}" for op in chain):
         raise NotRecorded("the message's size was not recorded")
+    return message_cost(message, ranks)
+
+
+def message_cost(message: list[Tensor], ranks: int | None) -> Cost:
     dtype = message[0].dtype if message else None
-    params = f"elements={_elements(message)},{f'ranks={ranks},' * bool(ranks)}"
-    return Cost(
-        0, size_of(*message), params=f"{params}{short_name(dtype)}," if dtype else params, dtype=dtype
-    )
+    params = f"elements={_elements(message)},"
+    if ranks:
+        params += f"ranks={ranks},"
+    if dtype:
+        params += f"{short_name(dtype)},"
+    return Cost(0, size_of(*message), params=params, dtype=dtype)

@@ -20,17 +20,24 @@ _PARTIAL = re.compile(r"embedding|index|gather|scatter|slice|select|split|cat|st
 _MOVES = re.compile(
     r"copy|clone|cat|stack|embedding$|index|gather|full|zeros|ones|fill|pad|view|repeat|convert"
 )
+# A pointwise kernel has at least one loop, and a reduction at least two. No kernel has over three.
 _LOOPS = {"poi": 1, "red": 2, "per": 2}
+_MOST_LOOPS = 3
+_NORM_STEPS = 5  # as for the norm and softmax ops themselves
+# An argument with over this many elements for each iteration is taken to be read only in part.
+_MOST_READS_PER_ITERATION = 2
 _PRODUCTS = re.compile(r"mm$|convolution|attention")
 
 
 def _steps(op: str) -> int:
-    """A product in the name ran elsewhere, and left at most its bias or layout here."""
+    """The FLOPs for each element of an op in a kernel's name."""
     if "norm" in op or "softmax" in op:
-        return 5
+        return _NORM_STEPS
     if "view" in tags(op) or _MOVES.search(op):
         return 0
-    return int(op == "addmm") if _PRODUCTS.search(op) else STEPS.get(op, 1)
+    if _PRODUCTS.search(op):  # The product itself ran in another kernel, and left at most its bias here.
+        return 1 if op == "addmm" else 0
+    return STEPS.get(op, 1)
 
 
 def _iterations(call: Call) -> int | None:
@@ -42,7 +49,7 @@ def _iterations(call: Call) -> int | None:
     fewest = _LOOPS.get(kind)
     if fewest is None or len(sizes) < fewest:
         return None
-    products = [math.prod(sizes[-loops:]) for loops in range(fewest, 4)]
+    products = [math.prod(sizes[-loops:]) for loops in range(fewest, _MOST_LOOPS + 1)]
     whole = [tensor.numel for tensor in call.inputs]
     return next((product for product in reversed(products) if product in whole), products[0])
 
@@ -77,9 +84,11 @@ def _argument_bytes(call: Call, ops: tuple[str, ...]) -> int:
         )
         return size_of(tensors[0], *tensors)
     call.note("bytes count each tensor argument once; one that is updated in place moves twice as much")
-    if iterations and partial and any(stored_elements(tensor) > 2 * iterations for tensor in tensors):
-        call.note("the kernel picks from its larger arguments; they count one element for each iteration")
-        tensors = [like(t, [iterations]) if stored_elements(t) > 2 * iterations else t for t in tensors]
+    if iterations and partial:
+        most = _MOST_READS_PER_ITERATION * iterations
+        if any(stored_elements(tensor) > most for tensor in tensors):
+            call.note("the kernel picks from its larger arguments; they count one element for each iteration")
+            tensors = [like(t, [iterations]) if stored_elements(t) > most else t for t in tensors]
     return size_of(*tensors)
 
 
@@ -114,10 +123,11 @@ def generated_kernel(call: Call) -> Cost:
         elements = _iterations(call) or max((tensor.numel for tensor in call.inputs), default=0)
         flops = elements * sum(map(_steps, ops))
     largest = max(call.inputs, key=lambda tensor: tensor.numel, default=None)
+    fused = f"fused={'+'.join(ops)};" if ops else ""
     return Cost(
         flops=round(flops),
         bytes=moved,
-        params=f"fused={'+'.join(ops)};" * bool(ops) + operands_text(call.inputs),
+        params=fused + operands_text(call.inputs),
         dtype=largest.dtype if largest else None,
         category=describe(call.name).category if is_triton else "elementwise",
     )

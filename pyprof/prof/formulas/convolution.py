@@ -29,7 +29,7 @@ class _Layer:
 
     @property
     def flops(self) -> int:
-        """Every filter element meets every position on the side that the filter does not slide over."""
+        """Each filter element is used once for each output position, or each input position if transposed."""
         side = self.image if self.transposed else self.output
         positions = side.shape[0] * math.prod(side.shape[2:])
         return multiply_add(self.image.dtype) * positions * self.weight.numel
@@ -126,12 +126,13 @@ def _params(call: Call, layer: _Layer) -> str:
         return _per_dimension(call, name, rank, usual) if listed else None
 
     source, output = layer.image.shape, layer.output.shape
+    transposed = "transposed=1," if layer.transposed else ""
     return (
         f"N={source[0]},C={source[1]},{fields('D H W', source[2:])}"
         f"K={output[1]},{fields('O P Q', output[2:])}"
         f"{fields('T R S', layer.weight.shape[2:])}{fields('pd ph pw', argument('padding', 0), 0)}"
         f"{fields('Z U V', argument('stride', 1))}{fields('dd dh dw', argument('dilation', 1))}"
-        f"g={layer.groups},{'transposed=1,' * layer.transposed}{short_name(layer.image.dtype)},"
+        f"g={layer.groups},{transposed}{short_name(layer.image.dtype)},"
     )
 
 
@@ -192,16 +193,20 @@ def convolution_backward(call: Call) -> Cost:
     layer = _Layer(source, weight, gradient, _is_transposed(call, source, weight, gradient))
     layer.check()
     data, weights, bias = _gradients_asked_for(call)
-    parts = [
-        *[Part("dgrad", layer.flops, size_of(weight, like(source)))] * data,
-        *[Part("wgrad", layer.flops, size_of(source, like(weight)))] * weights,
-        *[Part("vector", gradient.numel, size_of(like(gradient, gradient.shape[1:2])))] * bias,
-    ]
+    parts = []
+    if data:
+        parts.append(Part("dgrad", layer.flops, size_of(weight, like(source))))
+    if weights:
+        parts.append(Part("wgrad", layer.flops, size_of(source, like(weight))))
+    if bias:
+        parts.append(Part("vector", gradient.numel, size_of(like(gradient, gradient.shape[1:2]))))
     # The incoming gradient counts once, however many kernels read it, so they share it.
     share, odd = divmod(size_of(gradient), max(1, len(parts)))
-    parts = [replace(part, bytes=part.bytes + share + (place < odd)) for place, part in enumerate(parts)]
+    shares = [share + 1 if place < odd else share for place in range(len(parts))]
+    parts = [replace(part, bytes=part.bytes + extra) for part, extra in zip(parts, shares, strict=True)]
     flops, moved = sum(part.flops for part in parts), sum(part.bytes for part in parts)
-    return Cost(flops, moved, (like(source),) * data, tuple(parts), _params(call, layer), gradient.dtype)
+    outputs = (like(source),) if data else ()
+    return Cost(flops, moved, outputs, tuple(parts), _params(call, layer), gradient.dtype)
 
 
 @prices("reduction", each("{}_backward_bias", *_LIBRARIES))

@@ -117,7 +117,9 @@ def repeat_each(call: Call) -> Cost:
     counts = call.tensor("repeats")
     length = call.arguments.get("output_size")
     if not isinstance(length, int):
-        call.note("the repeats are data; the result is counted at the input's size, which may be too little")
+        call.note(
+            "the trace lacks the repeat counts; the result is counted at the input's size, which may be too little"
+        )
         return Cost(0, size_of(*call.inputs, like(source or counts)))
     dim = call.arguments.get("dim")
     shape = resized(source.shape, dim, length) if source and isinstance(dim, int) else (length,)
@@ -161,7 +163,8 @@ def view_backward(call: Call) -> Cost:
     """The gradient is read, and a tensor of the input's size written."""
     gradient = call.tensor("grad_output", "grad_in")
     sizes = call.integers("sizes" if "sizes" in call.arguments else "input_sizes")
-    cost = one_pass(call, gradient.numel * (call.name == "unfold_backward"), like(gradient, sizes))
+    flops = gradient.numel if call.name == "unfold_backward" else 0  # Overlapping windows are summed.
+    cost = one_pass(call, flops, like(gradient, sizes))
     return with_setup(cost, size_of(*cost.outputs) - size_of(like(gradient)))
 
 
@@ -265,11 +268,11 @@ def _generated(call: Call) -> tuple[Shape, str | None]:
         return (max(0, count),), "int64" if whole else None
     if call.name.endswith("indices"):
         rows, columns, offset = map(call.integer, ("row", "col", "offset"))
-        lower = pairs_at_or_below(rows, columns, offset - (call.name == "triu_indices"))
-        return (2, lower if call.name == "tril_indices" else rows * columns - lower), "int64"
-    return (
-        call.integer(next(name for name in ("steps", "window_length", "n") if name in call.arguments)),
-    ), None
+        if call.name == "tril_indices":
+            return (2, pairs_at_or_below(rows, columns, offset)), "int64"
+        return (2, rows * columns - pairs_at_or_below(rows, columns, offset - 1)), "int64"
+    length = next(name for name in ("steps", "window_length", "n") if name in call.arguments)
+    return (call.integer(length),), None
 
 
 @prices(
@@ -282,4 +285,5 @@ def generate(call: Call) -> Cost:
     # Native ranges show `out=` before it is resized, and then it is empty.
     shape, usual = (call.outs[0].shape, None) if call.outs and call.outs[0].numel else _generated(call)
     output = Tensor(shape, made_dtype(call, usual))
-    return one_pass(call, output.numel * (call.name not in ("eye", "scalar_tensor")), output, reads=())
+    flops = 0 if call.name in ("eye", "scalar_tensor") else output.numel
+    return one_pass(call, flops, output, reads=())

@@ -19,6 +19,7 @@ from pyprof.prof.ops.tensors import (
 )
 
 _MASKS = ("bool", "uint8")
+_MASK_PICKS_ALL = "the trace doesn't say how many elements the mask picks; all of them are counted"
 
 
 def _picked(source: Tensor, count: int) -> Tensor:
@@ -63,9 +64,11 @@ def embedding_bag(call: Call) -> Cost:
     """An addition for each picked element, and a multiplication if the samples have weights."""
     table, indices, offsets = call.tensor("weight"), call.tensor("indices"), call.optional("offsets")
     weights, count = call.optional("per_sample_weights"), indices.numel * table.shape[1]
-    bags = offsets.numel - bool(call.setting("include_last_offset", False)) if offsets else indices.shape[0]
+    bags = offsets.numel if offsets else indices.shape[0]
+    if offsets and call.setting("include_last_offset", False):
+        bags -= 1
     reads = (_picked(table, count), indices, offsets, weights)
-    return one_pass(call, count * (1 + bool(weights)), like(table, (bags, table.shape[1])), reads=reads)
+    return one_pass(call, 2 * count if weights else count, like(table, (bags, table.shape[1])), reads=reads)
 
 
 @prices("index", "_embedding_bag_backward _embedding_bag_dense_backward _embedding_bag_sparse_backward")
@@ -131,7 +134,7 @@ def _indexed(call: Call, source: Tensor) -> Shape:
         taken += range(dim, dim + (len(entry.shape) if is_mask else 1))
         dim += len(entry.shape) if is_mask else 1
         if is_mask:
-            call.note("how many elements a mask picks is data; counted as all of them")
+            call.note(_MASK_PICKS_ALL)
         shapes.append((entry.numel if len(indices) == 1 else 1,) if is_mask else entry.shape)
     others = [size for place, size in enumerate(source.shape) if place not in taken]
     start = taken[0] if taken and taken[-1] - taken[0] + 1 == len(taken) else 0
@@ -150,9 +153,11 @@ def index(call: Call) -> Cost:
 def _scatter(call: Call, count: int, accumulates: bool, *reads: Tensor | None) -> Cost:
     """In place, only the places hit are touched. Otherwise the whole destination is copied."""
     target = call.tensor("self")
-    hit = size_of(_picked(target, count)) * (1 + accumulates)
+    hit, flops = size_of(_picked(target, count)), 0
+    if accumulates:  # Each place is read and added to before it is written.
+        hit, flops = 2 * hit, count
     moved = hit if call.stem != call.name else 2 * size_of(like(target))
-    return with_setup(Cost(count * accumulates, moved + size_of(*reads), (like(target),)), moved - hit)
+    return with_setup(Cost(flops, moved + size_of(*reads), (like(target),)), moved - hit)
 
 
 @prices("index", "index_put _index_put_impl _unsafe_index_put _unsafe_masked_index_put_accumulate")
@@ -184,20 +189,20 @@ def index_update(call: Call) -> Cost:
 
 @prices("index", "masked_select masked_scatter masked_scatter_backward")
 def masked(call: Call) -> Cost:
-    """The mask is read. How many elements it picks is data, so all are counted as read and written."""
+    """The mask is read. The trace doesn't say how many elements it picks, so all are read and written."""
     source, mask = call.tensor("self", "grad_output"), call.tensor("mask")
     whole = like(source, broadcast(source.shape, mask.shape))
-    call.note("how many elements the mask picks is data; counted as all of them")
+    call.note(_MASK_PICKS_ALL)
     return Cost(0, size_of(mask, whole, whole))
 
 
 @prices("index", "nonzero nonzero_static argwhere")
 def nonzero(call: Call) -> Cost:
-    """A comparison for each element. How many indices are written is data, so they are left out."""
+    """A comparison for each element. The indices are left out, as the trace doesn't say how many there are."""
     source = call.tensor("self")
     if call.name == "nonzero_static":
         return one_pass(call, source.numel, Tensor((call.integer("size"), len(source.shape)), "int64"))
-    call.note("the result's size is data; only the input is counted")
+    call.note("the trace lacks the result's size; only the input is counted")
     return one_pass(call, source.numel)
 
 

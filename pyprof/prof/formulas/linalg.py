@@ -106,7 +106,7 @@ def spectrum(call: Call) -> Cost:
     vectors = "vals" not in call.name and call.setting("compute_uv", True) and call.setting("compute_v", True)
     call.note("the method iterates until it converges; a typical count is used")
     values = like(matrix, (*matrix.shape[:-2], min(matrix.shape[-2:])))
-    moved = size_of(matrix, values, *[like(matrix)] * bool(vectors))
+    moved = size_of(matrix, values, like(matrix) if vectors else None)
     return Cost(_batched(matrix, whole if vectors else values_only), moved)
 
 

@@ -27,6 +27,10 @@ def _is_reduced(call: Call) -> bool:
     return reduction != "none" if isinstance(reduction, str) else call.setting("reduction", 1) != 0
 
 
+def _weight_steps(call: Call) -> int:
+    return 1 if call.optional("weight") else 0
+
+
 def _result(call: Call, unreduced: Shape) -> Tensor:
     return like(call.tensor("self"), () if _is_reduced(call) else unreduced)
 
@@ -35,7 +39,9 @@ def _result(call: Call, unreduced: Shape) -> Tensor:
 def elementwise_loss(call: Call) -> Cost:
     """For each element the loss's own steps (2 for squared error), 1 for a weight and 1 for a reduction."""
     terms = like(call.tensor("self"), broadcast(call.tensor("self").shape, call.tensor("target").shape))
-    steps = _STEPS[call.name][0] + bool(call.optional("weight")) + _is_reduced(call)
+    steps = _STEPS[call.name][0] + _weight_steps(call)
+    if _is_reduced(call):
+        steps += 1
     return one_pass(call, steps * terms.numel, _result(call, terms.shape))
 
 
@@ -43,7 +49,7 @@ def elementwise_loss(call: Call) -> Cost:
 def elementwise_loss_backward(call: Call) -> Cost:
     """For each element the derivative's steps (3 for squared error), and 1 for a weight."""
     gradient = like(call.tensor("self"), broadcast(call.tensor("self").shape, call.tensor("target").shape))
-    steps = _STEPS[call.name.removesuffix("_backward")][1] + bool(call.optional("weight"))
+    steps = _STEPS[call.name.removesuffix("_backward")][1] + _weight_steps(call)
     return one_pass(call, steps * gradient.numel, gradient)
 
 
@@ -58,7 +64,7 @@ def negative_log_likelihood(call: Call) -> Cost:
     """1 step for each target, and 1 for a weight. Only the targets' scores are read."""
     source, target = call.tensor("self"), call.tensor("target")
     output = _result(call, target.shape if len(source.shape) > 1 else ())
-    steps = 1 + bool(call.optional("weight"))
+    steps = 1 + _weight_steps(call)
     return one_pass(call, steps * target.numel, output, reads=[*_picked(call), like(source, target.shape)])
 
 
@@ -88,7 +94,7 @@ def margin_loss(call: Call) -> Cost:
     """4 steps for each score and each of its sample's labels."""
     source = call.tensor("self")
     if "multilabel" in call.name:
-        call.note("the number of labels is data; taken as one for each sample")
+        call.note("the trace lacks the number of labels; taken as one for each sample")
     output = like(source) if "backward" in call.name else _result(call, source.shape[:-1])
     return one_pass(call, 4 * source.numel, output)
 
@@ -103,4 +109,4 @@ def connectionist_loss(call: Call) -> Cost:
     if "backward" in call.name:
         return one_pass(call, 20 * states.numel, like(scores))
     cost = one_pass(call, 10 * states.numel, like(scores, [batch]), states)
-    return Cost(cost.flops, cost.bytes, cost.outputs[: call.name != "ctc_loss"])
+    return Cost(cost.flops, cost.bytes, () if call.name == "ctc_loss" else cost.outputs[:1])

@@ -144,7 +144,7 @@ def grouped_product(call: Call) -> Cost:
     ranks = (len(left.shape), len(right.shape))
     groups = call.tensor("offs").numel if ranks == (2, 2) else max(left.shape[:-2], right.shape[:-2])[0]
     if offsets:
-        call.note("the offsets are data; the groups are taken to cover the whole operand")
+        call.note("the trace lacks the offsets' values; the groups are taken to cover the whole operand")
     dtype = call.result_dtype("bfloat16" if "scaled" in call.name else left.dtype, "out_dtype")
     output = Tensor((groups, rows, columns) if ranks[0] == ranks[1] else (rows, columns), dtype)
     reads = [size_of(left) + _scales(call, ("scale_a",)), size_of(right) + _scales(call, ("scale_b",))]
@@ -217,10 +217,11 @@ def einsum(call: Call) -> Cost:
     if not arrow:
         result = "..." + "".join(sorted(label for label in sizes if inputs.count(label) == 1))
     before, dots, after = result.partition("...")
-    kept = [*before, *hidden * bool(dots), *after]
+    kept = [*before, *hidden, *after] if dots else [*before, *after]
     output = like(operands[0], (sizes[label] for label in kept))
     shared = [label for label in sizes if label not in kept and all(label in term for term in terms)]
-    steps = len(operands) - 1 + bool(shared)
+    multiplications, additions = len(operands) - 1, 1 if shared else 0
+    steps = multiplications + additions
     return one_pass(call, steps * output.numel * math.prod(sizes[label] for label in shared), output)
 
 

@@ -13,6 +13,8 @@ from pyprof.prof.ops.tensors import like, one_pass, size_of
 _STATISTICS_STEPS = 3  # a sum, and a sum of squares
 NORMALISE_STEPS = _STATISTICS_STEPS + 2  # then a subtraction and a scale
 _INPUT_GRADIENT_STEPS = 9
+_RMS_INPUT_GRADIENT_STEPS = 7  # There is no mean to subtract.
+_FROZEN_INPUT_GRADIENT_STEPS = 2  # With fixed statistics, the gradient is only scaled.
 
 
 def _statistic(source: Tensor, count: int) -> Tensor:
@@ -93,14 +95,21 @@ def norm_backward(call: Call) -> Cost:
     weight's and 1 for the bias's, each only if asked for."""
     source, weight, is_rms = call.tensor("self"), call.optional("weight"), "rms" in call.name
     data, weights, bias = call.mask("output_mask", (True, bool(weight), bool(weight) and not is_rms))
-    steps = _INPUT_GRADIENT_STEPS - 2 * is_rms if _uses_batch_statistics(call) else 2
+    input_steps = _RMS_INPUT_GRADIENT_STEPS if is_rms else _INPUT_GRADIENT_STEPS
+    if not _uses_batch_statistics(call):
+        input_steps = _FROZEN_INPUT_GRADIENT_STEPS
     parameter = weight or call.optional("bias") or like(source, source.shape[1:2])
-    outputs = (like(source),) * data
     reads = [
         value for name, value in call.arguments.items() if isinstance(value, Tensor) and "reserve" not in name
     ]
-    moved = size_of(*reads, *outputs, *[like(parameter)] * (weights + bias))
-    return Cost((steps * data + 2 * weights + bias) * source.numel, moved, outputs, dtype=source.dtype)
+    steps, moved = 0, size_of(*reads)
+    if data:
+        steps, moved = steps + input_steps, moved + size_of(like(source))
+    if weights:
+        steps, moved = steps + 2, moved + size_of(like(parameter))
+    if bias:
+        steps, moved = steps + 1, moved + size_of(like(parameter))
+    return Cost(steps * source.numel, moved, (like(source),) if data else (), dtype=source.dtype)
 
 
 @prices("norm", "batch_norm_stats batch_norm_update_stats batch_norm_backward_reduce")

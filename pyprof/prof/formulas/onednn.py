@@ -94,7 +94,7 @@ def _convolution(call: _Call) -> tuple[int, str]:
     sizes = call.sizes
     positions = call.volume("o" if call.primitive == "convolution" else "i")
     products = sizes["mb"] * sizes["oc"] * (sizes["ic"] // sizes.get("g", 1)) * positions * call.volume("k")
-    bias = sizes["mb"] * sizes["oc"] * call.volume("o") * call.has_bias
+    bias = sizes["mb"] * sizes["oc"] * call.volume("o") if call.has_bias else 0
     return (
         2 * products + bias,
         "2 × batch × oc × ic / groups × positions × filter, plus the result for a bias",
@@ -103,16 +103,21 @@ def _convolution(call: _Call) -> tuple[int, str]:
 
 def _inner_product(call: _Call) -> tuple[int, str]:
     results = call.sizes["mb"] * call.sizes["oc"]
-    return results * (2 * call.sizes["ic"] * call.volume("i") + call.has_bias), "2MNK, plus MN for a bias"
+    return _product(call, results, call.sizes["ic"] * call.volume("i"))
 
 
 def _matmul(call: _Call) -> tuple[int, str]:
-    return call.writes[0].numel * (2 * call.reads[0].shape[-1] + call.has_bias), "2MNK, plus MN for a bias"
+    return _product(call, call.writes[0].numel, call.reads[0].shape[-1])
+
+
+def _product(call: _Call, results: int, inner: int) -> tuple[int, str]:
+    bias = results if call.has_bias else 0
+    return 2 * results * inner + bias, "2MNK, plus MN for a bias"
 
 
 def _rnn(call: _Call) -> tuple[int, str]:
     products = call.sizes["t"] * call.sizes["mb"] * (call.reads[1].numel + call.reads[2].numel)
-    passes = 1 + call.backward
+    passes = 2 if call.backward else 1
     return 2 * products * passes, "2 × steps × batch × weights, twice that backward; gates left out"
 
 
@@ -128,19 +133,22 @@ def _pooling(call: _Call) -> tuple[int, str]:
 def _resampling(call: _Call) -> tuple[int, str]:
     results = call.sizes["mb"] * call.sizes["ic"] * call.volume("o")
     if "nearest" in call.auxiliary:
-        return results * call.backward, "a copy; backward 1 per gradient"
+        return results if call.backward else 0, "a copy; backward 1 per gradient"
     return results * 2 * 2 ** (len(call.reads[0].shape) - 2), "a multiply-add per neighbour of each result"
 
 
 def _normalization(call: _Call) -> tuple[int, str]:
     """As for torch's own norms. The flags are G for given statistics, C for a scale, H for a shift, M for RMS."""
     flags = call.auxiliary.partition("flags:")[2].partition(" ")[0].replace("S", "CH")
-    scale, shift, given = ("C" in flags), ("H" in flags), ("G" in flags)
-    parameter_gradients = (2 * scale + shift) * (call.prop_kind == "backward")
     forward, backward = (3, 7) if "M" in flags else (5, 9)
-    if given:
+    if "G" in flags:
         forward, backward = 1 if "M" in flags else 2, 2
-    return _per_element(forward + scale + shift, backward + parameter_gradients)(call)
+    for parameter, gradient_steps in (("C", 2), ("H", 1)):
+        if parameter in flags:
+            forward += 1
+            if call.prop_kind == "backward":  # `backward_data` leaves the parameters' gradients out.
+                backward += gradient_steps
+    return _per_element(forward, backward)(call)
 
 
 def _lrn(call: _Call) -> tuple[int, str]:

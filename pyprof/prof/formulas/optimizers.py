@@ -32,7 +32,7 @@ def foreach(call: Call) -> Cost:
     tensors = call.tensors("exponent" if isinstance(call.value("self"), int | float) else "self")
     results = [like(tensor, () if stem in _REDUCTION_STEPS else None) for tensor in tensors]
     if stem in ("copy", "zero", "clone"):
-        reads = call.tensors("src") if stem == "copy" else tensors * (stem == "clone")
+        reads = [] if stem == "zero" else call.tensors("src" if stem == "copy" else "self")
         return replace(_listed(tensors, 0, size_of(*reads, *results)), category="copy")
     steps = _REDUCTION_STEPS.get(stem) or steps_of(call, stem)
     return _listed(tensors, steps, size_of(*call.inputs, *results))
@@ -42,14 +42,15 @@ def _optimizer(call: Call, steps: int, *states: str) -> Cost:
     """Parameters and states are read and written, and gradients read."""
     parameters = call.tensors("self")
     updated = [*parameters, *tensors_in(call.arguments.get(name) for name in states)]
-    steps += 2 * bool(call.setting("weight_decay", 0))
+    if call.setting("weight_decay", 0):
+        steps += 2
     return _listed(parameters, steps, 2 * size_of(*updated) + size_of(*call.tensors("grads")))
 
 
 @prices("optimizer", each("_fused_{}", "adam", "adamw"))
 def adam(call: Call) -> Cost:
     """12 steps for each parameter element, 2 more with weight decay and 1 with AMSGrad."""
-    steps = _ADAM_STEPS + bool(call.setting("amsgrad", False))
+    steps = _ADAM_STEPS + 1 if call.setting("amsgrad", False) else _ADAM_STEPS
     return _optimizer(call, steps, "exp_avgs", "exp_avg_sqs", "max_exp_avg_sqs")
 
 
@@ -57,9 +58,11 @@ def adam(call: Call) -> Cost:
 def descent(call: Call) -> Cost:
     """2 steps for each parameter element, 3 more with momentum, and 2 each with Nesterov's and weight
     decay."""
-    steps = (
-        2 + 3 * bool(call.arguments.get("momentum_buffer_list")) + 2 * bool(call.setting("nesterov", False))
-    )
+    steps = 2
+    if call.arguments.get("momentum_buffer_list"):
+        steps += 3
+    if call.setting("nesterov", False):
+        steps += 2
     return _optimizer(call, steps, "momentum_buffer_list")
 
 

@@ -60,13 +60,14 @@ def _is_python_number(value: Value, operands: list[Tensor]) -> bool:
 
 
 def _ran_strided(call: Call) -> bool:
-    """Torch takes its vectorised kernel when all operands are dense and alike."""
-    kernels = () if call.recorder.python_level else call.context.kernels  # which may predate it
+    """Whether the strided kernel ran. Torch uses the vectorised one when all operands are dense and alike."""
+    # PyProf's traces may be of releases that had no vectorised kernel.
+    kernels = () if call.recorder.python_level else call.context.kernels
     return any("elementwise_kernel" in name and "vectorized" not in name for name in kernels)
 
 
 def _scales(call: Call, name: str) -> bool:
-    """A number that was left out because it keeps changing is not 1."""
+    """Whether a scale factor is not 1. Our markers omit a number that keeps changing, so that one is not 1."""
     return (call.recorder.hides_little and not call.known(name)) or call.setting(name, 1) != 1
 
 
@@ -74,9 +75,9 @@ def steps_of(call: Call, stem: str) -> int:
     """Steps for each element: those of the op, and one more for a scale factor or a second bound."""
     steps = STEPS.get(stem, 1)
     if stem in ("add", "sub", "rsub"):
-        return steps + _scales(call, "alpha")
+        return steps + 1 if _scales(call, "alpha") else steps
     if stem in ("addcmul", "addcdiv"):
-        return steps + (_scales(call, "value") or "scalars" in call.arguments)
+        return steps + 1 if _scales(call, "value") or "scalars" in call.arguments else steps
     if stem in ("clamp", "clip"):
         return max(1, sum(call.arguments.get(bound) is not None for bound in ("min", "max")))
     return steps
@@ -95,7 +96,9 @@ def _result_dtype(call: Call, operands: list[Value]) -> str | None:
         return complex_of(dtype)
     rounds = isinstance(call.arguments.get("rounding_mode"), str)
     keeps = rounds or stem in _KEEP_INTEGERS or stem.startswith(("bitwise", "__"))
-    return "float64" if stem == "float_power" else dtype if is_float(dtype) or keeps else "float32"
+    if stem == "float_power":
+        return "float64"
+    return dtype if is_float(dtype) or keeps else "float32"
 
 
 @prices(

@@ -70,11 +70,12 @@ def pool(call: Call) -> Cost:
     """1 step for each element of each window, and a division for each average."""
     source = call.tensor("self")
     output, averages = _pooled(call, source), "avg" in call.name
-    with_places = (
-        not averages and call.name.startswith(("adaptive", "fractional"))
-    ) or "indices" in call.name
-    flops = _window_elements(call, source, output) + output.numel * averages
-    return one_pass(call, flops, output, *[like(output, dtype="int64")] * with_places)
+    flops = _window_elements(call, source, output)
+    if averages:
+        return one_pass(call, flops + output.numel, output)
+    if call.name.startswith(("adaptive", "fractional")) or "indices" in call.name:
+        return one_pass(call, flops, output, like(output, dtype="int64"))
+    return one_pass(call, flops, output)
 
 
 @prices(

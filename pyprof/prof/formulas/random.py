@@ -17,7 +17,7 @@ def dropout(call: Call) -> Cost:
         return Cost(0, 0)
     if "feature" in call.name:
         return one_pass(call, source.numel, like(source))
-    return one_pass(call, 4 * source.numel * bool(active), like(source), like(source, dtype="bool"))
+    return one_pass(call, 4 * source.numel if active else 0, like(source), like(source, dtype="bool"))
 
 
 @prices(

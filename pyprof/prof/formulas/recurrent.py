@@ -34,8 +34,9 @@ def _layers(call: Call) -> Cost:
         raise Unpriceable("the input does not fit the weights")
     tokens, rows = math.prod(source.shape[:-1]), matrices[0].shape[0]
     projects = len(matrices) > 2 and matrices[2].shape[0] != rows
-    hidden, state = matrices[1 + projects].shape[1], matrices[1].shape[1]
-    cells = len(matrices) // (2 + projects)
+    matrices_per_cell = 3 if projects else 2
+    hidden, state = matrices[matrices_per_cell - 1].shape[1], matrices[1].shape[1]
+    cells = len(matrices) // matrices_per_cell
     directions = 2 if cells > 1 and call.setting("bidirectional", False) else 1
     output = like(source, (*source.shape[:-1], directions * state))
     biases = sum(weight.numel for weight in weights if len(weight.shape) == 1)
@@ -69,9 +70,12 @@ def recurrent_backward(call: Call) -> Cost:
     its other steps."""
     forward = _layers(call)
     steps, weights = forward.parts[0].flops, call.mask("output_mask", (True,) * 4)[3]
-    written = [like(call.tensor("self")), *map(like, _weights(call) * weights)]
+    written, gradients = [like(call.tensor("self"))], 1
+    if weights:
+        written += map(like, _weights(call))
+        gradients = 2
     moved = forward.bytes + size_of(call.optional("grad_output"), *written)
-    flops = (forward.flops - steps) * (1 + weights) + 2 * steps
+    flops = (forward.flops - steps) * gradients + 2 * steps
     return replace(
         forward, flops=flops, bytes=moved, outputs=(written[0],), parts=(Part("vector", 2 * steps, 0),)
     )
@@ -83,8 +87,9 @@ def gates(call: Call) -> Cost:
     products, state, is_lstm = call.tensor("input_gates"), like(call.tensor("cx", "hx")), "lstm" in call.name
     biases = sum(call.optional(name) is not None for name in ("input_bias", "hidden_bias"))
     saved = like(state, (*state.shape[:-1], state.shape[-1] * (4 if is_lstm else 5)))
-    flops = state.numel * _GATE_STEPS[3 + is_lstm] + biases * products.numel
-    return one_pass(call, flops, *[state] * (1 + is_lstm), saved)
+    flops = state.numel * _GATE_STEPS[4 if is_lstm else 3] + biases * products.numel
+    states = (state, state) if is_lstm else (state,)
+    return one_pass(call, flops, *states, saved)
 
 
 @prices(
@@ -95,4 +100,4 @@ def gates_backward(call: Call) -> Cost:
     """Twice the forward's steps for each hidden unit."""
     is_lstm, state = "lstm" in call.name, call.tensor("cx", "grad_hy")
     written = like(state, [state.numel * (5 if is_lstm else 7)])
-    return Cost(2 * state.numel * _GATE_STEPS[3 + is_lstm], size_of(*call.inputs, written))
+    return Cost(2 * state.numel * _GATE_STEPS[4 if is_lstm else 3], size_of(*call.inputs, written))

@@ -135,7 +135,9 @@ def scan(call: Call) -> Cost:
     """1 step for each element; 4 for logcumsumexp."""
     source, extremes = call.tensor("self"), "cumm" in call.name
     usual = source.dtype if is_float(source.dtype) or extremes or call.stem != call.name else "int64"
-    outputs = [like(source, dtype=call.result_dtype(usual)), *[like(source, dtype="int64")] * extremes]
+    outputs = [like(source, dtype=call.result_dtype(usual))]
+    if extremes:
+        outputs.append(like(source, dtype="int64"))
     return one_pass(call, source.numel * (4 if "exp" in call.name else 1), *outputs, reads=[source])
 
 

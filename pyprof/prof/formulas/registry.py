@@ -1,4 +1,4 @@
-"""Where formulas are filed: by op name, or by a rule that covers many ops."""
+"""The registry of formulas: by op name, or by a rule that covers many ops."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ BY_RULE: list[tuple[Callable[[str], bool], Formula]] = []
 def prices(
     category: str, names: str = "", covers: Callable[[str], bool] | None = None
 ) -> Callable[[Function], Function]:
-    """File a formula under the space-separated op names, and for any other op that `covers` accepts."""
+    """Register a formula for the space-separated op names, and for any other op that `covers` accepts."""
 
     def register(function: Function) -> Function:
         formula = Formula(function, category)

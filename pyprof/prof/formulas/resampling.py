@@ -93,8 +93,9 @@ def grid_sample_backward(call: Call) -> Cost:
     source, grid = call.tensor("self"), call.tensor("grid")
     output, steps = _sampling(call)
     data = call.mask("output_mask", (True, True))[0]
-    moved = size_of(*call.inputs, like(grid), *[like(source)] * data)
-    return Cost(max(1, steps) * output.numel * (data + grid.shape[-1]), moved, (like(source),) * data)
+    outputs = (like(source),) if data else ()
+    passes = len(outputs) + grid.shape[-1]
+    return Cost(max(1, steps) * output.numel * passes, size_of(*call.inputs, like(grid), *outputs), outputs)
 
 
 @prices("pooling", "affine_grid_generator affine_grid_generator_backward")

@@ -17,9 +17,8 @@ def sort(call: Call) -> Cost:
     """n·log2(L) comparisons for rows of length L."""
     source = call.tensor("self")
     length = length_along(source.shape, int(call.setting("dim", 0 if call.name == "msort" else -1)))
-    outputs = [like(source)] * (call.name != "argsort") + [like(source, dtype="int64")] * (
-        call.name != "msort"
-    )
+    values, indices = like(source), like(source, dtype="int64")
+    outputs = {"argsort": [indices], "msort": [values]}.get(call.name, [values, indices])
     return one_pass(call, source.numel * halvings(length), *outputs)
 
 
@@ -35,8 +34,8 @@ def top(call: Call) -> Cost:
 def unique(call: Call) -> Cost:
     """A sort, unless only neighbours are compared, and a comparison for each element."""
     source = call.tensor("self", "0")
-    call.note("the result's size is data; counted at the input's size")
-    steps = 1 + halvings(source.numel) * ("consecutive" not in call.name)
+    call.note("the trace lacks the result's size; it is counted at the input's size")
+    steps = 1 if "consecutive" in call.name else 1 + halvings(source.numel)
     return Cost(steps * source.numel, size_of(source, like(source)))
 
 
@@ -45,7 +44,9 @@ def search(call: Call) -> Cost:
     """A binary search for each value."""
     values = call.tensor("self", "elements", "element")
     table = call.tensor("sorted_sequence", "boundaries", "test_elements", "test_element")
-    dtype = "bool" if call.name == "isin" else "int32" if call.setting("out_int32", False) else "int64"
+    dtype = "bool"
+    if call.name != "isin":
+        dtype = "int32" if call.setting("out_int32", False) else "int64"
     steps = values.numel * halvings(1 + (table.numel if call.name == "isin" else table.shape[-1]))
     return one_pass(
         call, steps, like(values, dtype=dtype), reads=(values, like(table, [min(steps, table.numel)]))

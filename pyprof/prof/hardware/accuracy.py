@@ -1,4 +1,4 @@
-"""The errors that benchmarks/prediction.py measured, and which of them speaks for a prediction."""
+"""The prediction errors that benchmarks/prediction.py measured, and which of them applies to a prediction."""
 
 from functools import cache
 
@@ -10,7 +10,7 @@ from pyprof.prof.hardware.constants import constants_for, family_of, shipped_tab
 
 
 class KnownError(Struct, frozen=True):
-    """Of summed GPU time, as shares of the measured time."""
+    """The error in the summed GPU time, as a fraction of the measured time."""
 
     mean: float
     worst: float
@@ -27,12 +27,12 @@ def _errors() -> dict[str, KnownError]:
 
 
 def error_of_transfer() -> KnownError:
-    """Of a trace that is carried to another GPU."""
+    """The error of predicting a trace's times on another GPU."""
     return _errors()["transfer"]
 
 
 def error_of_model(device: Device, on_matrix_cores: bool) -> KnownError:
-    """Of times that come from the model alone. `on_matrix_cores`: most products are in 16 bits or TF32."""
+    """The error of times from the model alone. `on_matrix_cores` says that most products are 16-bit or TF32."""
     if on_matrix_cores:
         return _errors()["narrow"]
     return _errors()["fitted" if device.name in timed_in_float32() else "unseen"]
@@ -43,7 +43,7 @@ def timed_in_float32() -> set[str]:
 
 
 def constants_origin(device: Device) -> str:
-    """Completes `its constants are`."""
+    """Where the device's constants come from, as the end of a sentence that starts "its constants are"."""
     return {
         "calibrated": "calibrated",
         "device": "fitted to timings of it",

@@ -1,4 +1,4 @@
-"""The time that a GPU really needs for an op.
+"""The attainable time of an op: what a GPU needs for it in practice, which is more than the roofline's ideal.
 
 `model/device.py` explains the constants; `docs/prediction.md` has the errors.
 """
@@ -15,7 +15,8 @@ from pyprof.prof.hardware.roofline import rate_type_of
 Floats = NDArray[np.float64]
 
 TILE = 128  # rows and columns of a product's result that one SM computes at a time
-USUAL_SM_COUNT = 100
+USUAL_SM_COUNT = 100  # for a device that doesn't give its own; an A100 has 108
+_MOST_PADDING = 2  # Libraries have narrower tiles for thin matrices, so padding at most doubles a side.
 # For each form of work, the constants that give its launch floor and its share of the bandwidth.
 _FORMS = {
     "product": ("product_floor_us", "stream_share"),
@@ -46,7 +47,7 @@ def demanded_ns(demands: pl.DataFrame, device: Device, constants: Constants | No
 
 
 def product_peak(device: Device, dtype: str | None) -> tuple[float, bool]:
-    """FLOPs a second, or NaN; and whether that is the rate of matrix cores on a narrow type."""
+    """The peak FLOP/s of products in a dtype (NaN if unknown), and whether it is a tensor-core rate."""
     rate_type = rate_type_of(dtype) or "float32"
     while rate_type not in device.matrix and rate_type in _WIDER:
         rate_type = _WIDER[rate_type]
@@ -57,7 +58,7 @@ def product_peak(device: Device, dtype: str | None) -> tuple[float, bool]:
 
 
 class Load:
-    """Demands on one device. All that needs no constants is worked out once, as a fit tries many."""
+    """Some demands on one device. What needs no constants is computed once, because a fit tries many constants."""
 
     def __init__(self, demands: pl.DataFrame, device: Device) -> None:
         flops, size, batch, m, n, k, row_bytes, indexed = demands.drop("form", "dtype").to_numpy().T
@@ -76,9 +77,9 @@ class Load:
         m, n = np.maximum(m, 1), np.maximum(n, 1)
         tiles_m, tiles_n = np.ceil(m / TILE), np.ceil(n / TILE)
         waves = np.maximum(batch, 1) * tiles_m * tiles_n / sms
-        # Libraries have narrower tiles for thin matrices, so padding at most doubles a side.
-        padding = np.minimum(tiles_m * TILE / m, 2) * np.minimum(tiles_n * TILE / n, 2)
-        self._padding = np.where(k > 0, padding, 1)
+        padding_m = np.minimum(tiles_m * TILE / m, _MOST_PADDING)
+        padding_n = np.minimum(tiles_n * TILE / n, _MOST_PADDING)
+        self._padding = np.where(k > 0, padding_m * padding_n, 1)
         self._idle_sms = np.where(k > 0, np.ceil(waves) / waves, 1)
         self._per_k = np.where(k > 0, 1 / np.maximum(k, 1), 0)
         self._indexed_per_sm = indexed / sms
@@ -94,7 +95,7 @@ class Load:
         return np.array([c[floor] * 1e3 for floor, _ in _FORMS.values()])[self._form]
 
     def times(self, c: Constants) -> Floats:
-        """A launch, and then the longer of arithmetic and memory traffic, which overlap only in part."""
+        """Each demand's time: the launch, plus arithmetic and memory traffic, which overlap only in part."""
         compute, memory = self._compute(c), self._memory(c)
         longer, power = np.maximum(np.maximum(compute, memory), 1e-9), 1 + c["overlap"]
         both = longer * (1 + (np.minimum(compute, memory) / longer) ** power) ** (1 / power)

@@ -13,9 +13,10 @@ from pyprof.prof.hardware.constants import constants_for
 from pyprof.prof.hardware.demands import Demand, demand_table
 from pyprof.prof.hardware.fitting import Measurements, fit
 
-# A calibrated device's peaks are rates that it did reach.
+# A calibrated device's peaks are rates that it really reached, so the fit starts with shares close to 1.
 _NEAR_THE_PEAK = dict.fromkeys(("vector_share", "matrix_share", "stream_share"), 0.97)
-WORST_MISFIT = 0.3  # beyond it the timings were disturbed, or the model doesn't suit the device
+# With a larger mean error, the timings were disturbed, or the model doesn't suit the device.
+WORST_MISFIT = 0.3
 _BINARY = ("add", "mul", "div", "pow")
 
 
@@ -33,12 +34,12 @@ def demand_of(op: str, dtype: str, sizes: tuple[int, ...]) -> Demand:
         return Demand(form, dtype, 5 * count, 2 * width * count, row_bytes=width * sizes[-1])
     if op == "sum":
         return Demand("reduction", dtype, count, width * count)
-    size = (2 + (op in _BINARY)) * width * count
-    return Demand("stream", dtype, count, size, indexed=count * (op == "broadcast"))
+    tensors = 3 if op in _BINARY else 2  # the operands and the result
+    return Demand("stream", dtype, count, tensors * width * count, indexed=count if op == "broadcast" else 0)
 
 
 def calibrated(device: Device, timings: list[Timing]) -> tuple[Device, float]:
-    """With its constants, if they fit; and their mean error on those same timings."""
+    """The device with constants fitted to the timings, and the fit's mean error. A bad fit is not used."""
     demands = demand_table([demand_of(each.op, each.dtype, each.sizes) for each in timings])
     times = np.array([each.ns for each in timings])
     numbered = demands.with_columns(measurement=pl.int_range(pl.len()), count=1)

@@ -1,4 +1,4 @@
-"""Which constants of the model of attainable time a GPU gets: its own, its family's, or the common ones."""
+"""Chooses a GPU's constants for the model of attainable time: its own, its family's, or the common ones."""
 
 import re
 from functools import cache

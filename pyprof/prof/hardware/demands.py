@@ -1,4 +1,4 @@
-"""What each priced row asks of a GPU, whichever GPU that is."""
+"""Each priced row's *demand*: the kind and size of its work, in terms that don't depend on the GPU."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,6 +13,8 @@ PRODUCTS = ("product", "conv", "attention")
 CROSSES_A_LINK = pl.col("category").eq_missing("communication") | (
     pl.col("kind").eq_missing("memcpy") & pl.col("copy_direction").ne_missing("DtoD")
 )
+# Two operands are a product's if they account for this share of its FLOPs. The rest is a bias or an activation.
+_LEAST_PRODUCT_SHARE = 0.6
 _FORMS = {
     **dict.fromkeys(("gemm", "triton_template", "rnn"), "product"),
     **dict.fromkeys(("elementwise", "copy", "optimizer", "random", "triton_pointwise", "triton"), "stream"),
@@ -28,11 +30,11 @@ class Demand(NamedTuple):
     dtype: str | None
     flops: float
     bytes: float
-    batch: float = 0  # so many products of m by k and k by n
+    batch: float = 0  # the number of products of an m-by-k and a k-by-n matrix
     m: float = 0
     n: float = 0
     k: float = 0
-    row_bytes: float = 0  # of a norm or softmax
+    row_bytes: float = 0  # the size of one row of a norm or softmax
     indexed: float = 0  # elements whose addresses take arithmetic, as the operands are strided or broadcast
 
 
@@ -48,11 +50,15 @@ def demand_table(demands: list[Demand]) -> pl.DataFrame:
 
 
 def demands_of(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-    """The distinct demands, and each row's place among them: null for helpers, transfers and unpriced rows."""
+    """The distinct demands, and each row's index into them. It is null for helpers, transfers and unpriced rows."""
     does_work = ((pl.col("flops") > 0) | (pl.col("bytes") > 0)) & pl.col("helper").ne_missing(True)
     keys = rows.select(
         pl.col("kind").is_in(COPY_KINDS).alias("is_copy"),
-        *("category", "dtype", "signature", "flops", "bytes"),
+        "category",
+        "dtype",
+        "signature",
+        "flops",
+        "bytes",
         modelled=(does_work & ~CROSSES_A_LINK).fill_null(False),
     )
     distinct = keys.filter("modelled").unique(maintain_order=True)
@@ -85,10 +91,10 @@ def _demand(
 
 
 def _with_sizes(demand: Demand, tensors: list[Tensor], transposed: bool) -> Demand:
-    """The operands are the two neighbours whose sizes give the FLOPs; a bias, scale or result doesn't."""
+    """Add the product's sizes. Its operands are the two adjacent tensors whose sizes explain the FLOPs."""
     for left, right in pairwise(tensor for tensor in tensors if len(tensor.shape) > 1):
         k, n = right.shape[-2:][:: -1 if transposed else 1]
-        if left.shape[-1] == k and 0.6 * demand.flops <= 2 * left.numel * n <= demand.flops:
+        if left.shape[-1] == k and _LEAST_PRODUCT_SHARE * demand.flops <= 2 * left.numel * n <= demand.flops:
             m = left.shape[-2] if len(right.shape) > 2 else left.numel // k
             return demand._replace(batch=left.numel // (m * k), m=m, n=n, k=k)
     return demand

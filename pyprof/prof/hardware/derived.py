@@ -1,4 +1,4 @@
-"""Peaks of a GPU that no table lists: its share of a listed one, or what its SMs and clock allow."""
+"""Derives the peaks of an unlisted GPU, as a share of a listed one or from its SM count and clock."""
 
 import re
 
@@ -20,7 +20,7 @@ class _Architecture(Struct):
 
 
 def share_of(whole: Device, gpu: Gpu) -> Device | None:
-    """A partition computes with its SMs. A MIG slice also has its own eighths of the memory, and their bandwidth."""
+    """The peaks of a partition of a GPU. Its rates follow its SMs, and a MIG slice's bandwidth its memory."""
     mig = MIG.search(gpu.name)
     can_be_sliced = whole.compute_capability in ("8.0", "9.0", "10.0", "10.3") and "AMD" not in gpu.name
     compute_slices, memory_slices = (4, 4) if whole.name == "A30" else (7, 8)

@@ -12,8 +12,8 @@ from pyprof.model.device import Amount, Constant, Device, RateType
 from pyprof.model.errors import InputError
 from pyprof.prof.datafiles import parse_yaml
 
-VERSION = 2  # which added `watts` and `attainable`
-_LARGEST_FILE = 1 << 20
+VERSION = 2  # Version 1 is the same without `watts` and `attainable`.
+_LARGEST_FILE = 1 << 20  # The built-in table is 30 kB, so a file above this is something else.
 _NUMBERS = ("version", "sm_count", "memory_gb", "gb_per_s", "watts", *get_args(RateType), *get_args(Constant))
 
 
@@ -22,7 +22,7 @@ class _Versioned(Struct):
 
 
 class _File(_Versioned, forbid_unknown_fields=True):
-    # With the limit on names, this bounds what aliases can multiply.
+    # YAML aliases let a small file expand without end. This limit, and that on `device_names`, prevent it.
     devices: Annotated[tuple[Device, ...], Meta(min_length=1, max_length=10_000)]
 
     def __post_init__(self) -> None:
@@ -31,12 +31,12 @@ class _File(_Versioned, forbid_unknown_fields=True):
 
 
 def read_devices(path: str | Path) -> tuple[Device, ...]:
-    """Raises InputError, with the place of the mistake."""
+    """Read a device file. A mistake in it raises an InputError that says where it is."""
     try:
         with open(path, "rb") as file:
             data = file.read(_LARGEST_FILE + 1)
         if len(data) > _LARGEST_FILE:
-            raise InputError(path, "is larger than 1 MB, so it is no device file")
+            raise InputError(path, "is larger than 1 MB, so it is not a device file")
         document = parse_yaml(data, _NUMBERS)
         if document is None:
             raise InputError(path, "the device file is empty")
@@ -49,7 +49,7 @@ def read_devices(path: str | Path) -> tuple[Device, ...]:
         place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(path, f"{place}not valid YAML: {error.problem}") from error
     except yaml.YAMLError as error:
-        raise InputError(path, "is not text, so it is no device file") from error
+        raise InputError(path, "is not text, so it is not a device file") from error
     except msgspec.ValidationError as error:
         raise InputError(path, f"{error}; docs/devices.md lists the keys and their units") from error
 

@@ -15,6 +15,8 @@ from pyprof.model.tables import Gpu
 from pyprof.prof.hardware.derived import MIG, from_architecture, recorded_bandwidth, share_of
 from pyprof.prof.hardware.device_file import read_devices
 
+_LEAST_SIMILARITY = 0.75  # for a name to be suggested; it allows one wrong character in four
+
 
 @cache
 def known_devices() -> tuple[Device, ...]:
@@ -39,7 +41,7 @@ def chosen_devices(choice: str | None, option: str = "--device") -> tuple[Device
     similar = (
         [device.name for device in named]
         or [name for name in names if wanted and wanted in _simplified(name)]
-        or difflib.get_close_matches(choice.upper(), names, cutoff=0.75)
+        or difflib.get_close_matches(choice.upper(), names, cutoff=_LEAST_SIMILARITY)
     )
     raise UsageError(f"{option} {choice}: name a .yaml file, or one of: {', '.join(similar or names)}")
 
@@ -58,7 +60,8 @@ def target_devices(choices: Iterable[str]) -> list[Device]:
                 )
             if not gpu.memory_gb and (size := re.search(r"(\d+)GB$", choice, re.IGNORECASE)):
                 gpu = replace(gpu, memory_gb=int(size[1]))
-            targets += [gpu] * (gpu not in targets)
+            if gpu not in targets:
+                targets.append(gpu)
     return targets
 
 
@@ -73,7 +76,7 @@ def described_device(gpu: Gpu, choice: str | None) -> Device | None:
 
 
 def find_device(gpu: Gpu | None, device: str | None = None) -> Device | None:
-    """The peaks of a GPU, or for None of the CPU. `device` is the value of `--device`."""
+    """The peaks of a GPU, or of the CPU if `gpu` is None. `device` is the value of `--device`."""
     return match_device(gpu, chosen_devices(device))
 
 
@@ -92,7 +95,7 @@ def match_device(gpu: Gpu | None, chosen: tuple[Device, ...]) -> Device | None:
 
 
 def lookalikes(gpu: Gpu) -> list[str]:
-    """Known devices that an unknown one may be. Only the user can say."""
+    """The names of listed devices with the same SM count and capability, to suggest to the user."""
     return [
         device.name
         for device in known_devices()
@@ -106,7 +109,7 @@ def _simplified(name: str) -> str:
 
 
 def _variants(name: str, devices: Iterable[Device]) -> list[Device]:
-    """Older drivers leave out the maker."""
+    """The devices that go by this name. Older drivers leave `NVIDIA` out of it."""
     wanted = name.strip().removeprefix("NVIDIA ")
     return [
         device
@@ -126,7 +129,7 @@ def _named(gpu: Gpu, devices: Iterable[Device]) -> Device | None:
 
 
 def _by_memory(variants: list[Device], memory_bytes: int | None) -> Device | None:
-    """The one of about that size or, if that is unknown, the first, which is the usual one."""
+    """The variant whose memory is closest to that size. Without a size it is the first, the most common one."""
     if len({device.memory_gb for device in variants}) > 1 and all(device.memory_gb for device in variants):
         wanted = memory_bytes / 2**30 if memory_bytes else variants[0].memory_gb or 0
         return min(variants, key=lambda device: abs((device.memory_gb or 0) - wanted))

@@ -15,13 +15,18 @@ from pyprof.prof.hardware.attainable import Floats, Load
 from pyprof.prof.hardware.constants import Constants, family_of
 
 OUTLIER = 0.15  # a measurement this far off, in logarithms, has half the weight
-_ROUNDS, _NUDGE, _LONGEST_STEP = 25, 1e-4, 0.3
+_ROUNDS = 25  # of the Gauss-Newton method
+_SETTLING_ROUNDS = 7  # The last rounds take half steps, so that the fit settles.
+_NUDGE = 1e-4  # the step of the numerical derivatives
+_LONGEST_STEP = 0.3  # the largest change of a logarithm in one round, which keeps the fit from overshooting
+# How strongly a factor is pulled towards 1. The fewer measurements a level has, the stronger the pull.
 _PULL = {"common": 0.05, "family": 0.7, "device": 3.0}
+_PINNED = 1e9  # a pull so strong that the factor stays 1
 Level = tuple[str, str]  # a key of _PULL, and the family's or device's name
 
 
 class Measurements(NamedTuple):
-    """Each is the summed time of some demands."""
+    """Measured times on one device. Each measurement is the summed time of one or more demands."""
 
     device: Device
     demands: pl.DataFrame  # with `measurement`, the number of the one that it is part of, and `count`
@@ -40,7 +45,7 @@ def fit(sets: list[Measurements], start: Constants, shared: Collection[str] = ()
     levels = list(dict.fromkeys(level for each in sets for level in levels_of(each.device)))
     members = [np.array([level in levels_of(each.device) for level in levels], float) for each in sets]
     pull = np.array(
-        [1e9 if n in shared and kind != "common" else _PULL[kind] for kind, _ in levels for n in names]
+        [_PINNED if n in shared and kind != "common" else _PULL[kind] for kind, _ in levels for n in names]
     )
     origin, factors = np.log(list(start.values())), np.zeros((len(levels), len(names)))
 
@@ -58,7 +63,10 @@ def fit(sets: list[Measurements], start: Constants, shared: Collection[str] = ()
             curvature += np.kron(np.outer(member, member), weighted @ gradient.T)
             slope += np.kron(member, weighted @ error)
         step = np.linalg.solve(curvature, slope).reshape(factors.shape)
-        factors -= step * min(1, _LONGEST_STEP / (np.abs(step).max() or 1)) / (1 + (done > _ROUNDS - 8))
+        length = min(1, _LONGEST_STEP / (np.abs(step).max() or 1))
+        if done >= _ROUNDS - _SETTLING_ROUNDS:
+            length /= 2
+        factors -= step * length
     return {
         level: constants(origin + sum(factors[levels.index(above)] for above in chain[: depth + 1]))
         for chain in (levels_of(each.device) for each in sets)

@@ -13,7 +13,7 @@ from pyprof.prof.hardware.devices import chosen_devices, lookalikes, match_devic
 from pyprof.prof.kernels.names import MATRIX_CATEGORIES, KernelInfo, describe
 from pyprof.prof.kernels.numbered import stand_ins
 
-# Every warning of this module starts so. They matter only where the roofline is shown.
+# Every warning of this module starts with this, so that output without a roofline can leave them out.
 WARNING_PREFIX = "peaks: "
 
 _KEYS = ("kind", "gpu", "kernel", "category", "dtype", "copy_direction")
@@ -32,7 +32,7 @@ _RATE_TYPES = {
 class _Peaks(NamedTuple):
     peak_flops: float | None = None
     peak_bytes: float | None = None
-    least_flops: float | None = None  # where peak_flops is unknown, a rate that it cannot be under
+    least_flops: float | None = None  # a lower bound on peak_flops, for when that is unknown
     lack: str | None = None  # why the row may get no bound
 
 
@@ -72,10 +72,8 @@ def _peaks(device: Device, kernel: str, category: str | None, dtype: str | None)
         if half and not describe(kernel).tensor_cores and _computes_in_half(device, kernel):
             peak = half
         else:
-            peak, rate = (
-                _product_peak(device, describe(kernel), rate_type, vector),
-                f"{rate_type} rate for products",
-            )
+            peak = _product_peak(device, describe(kernel), rate_type, vector)
+            rate = f"{rate_type} rate for products"
     # No device does less than one operation per byte that it moves, except in double precision.
     least = vector or (None if rate_type == "float64" else device.bytes_per_second)
     if not device.bytes_per_second:
@@ -92,7 +90,10 @@ def _peaks(device: Device, kernel: str, category: str | None, dtype: str | None)
 
 
 def _computes_in_half(device: Device, kernel: str) -> bool:
-    """`maxwell_hgemm` does, and `maxwell_fp16_sgemm` widens. With no tensor cores, an unknown kernel can."""
+    """Whether the kernel's arithmetic is in float16, as in `maxwell_hgemm` but not `maxwell_fp16_sgemm`.
+
+    On a GPU without tensor cores, a kernel whose name doesn't say is taken to use float16.
+    """
     return bool(re.search("hgemm|hcudnn", kernel)) or not (device.matrix or re.search("sgemm|scudnn", kernel))
 
 

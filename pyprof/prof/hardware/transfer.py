@@ -1,4 +1,8 @@
-"""The same rows on another GPU: what the model says there, corrected by how each call really did here."""
+"""Predicts a trace's rows on another GPU.
+
+Each call gets the model's time on that GPU, corrected by how its measured time compares with the model's time on
+the GPU that recorded it.
+"""
 
 from typing import NamedTuple
 
@@ -22,9 +26,9 @@ from pyprof.prof.hardware.devices import described_device
 from pyprof.prof.hardware.roofline import rate_type_of, with_rates
 from pyprof.prof.kernels.names import describe
 
-# Where another library's kernel does the work, this power of the call's distance from the model carries over.
+# The correction is raised to this power where the other GPU runs a different kernel, so only part of it applies.
 CARRIED_TO_OTHER_KERNELS = 0.5
-_LARGE = 1e15  # FLOPs or bytes, beside which a launch and the cache don't count
+_LARGE = 1e15  # With so many FLOPs or bytes, the launch and the cache make no difference.
 _DURATION = pl.col("duration")
 
 
@@ -112,7 +116,10 @@ def _dtype_on(source: Device | None, target: Device) -> pl.Expr:
 
 
 def _unpriced_shares(rows: pl.DataFrame, source: Device, target: Device, table: Table | None) -> pl.Series:
-    """Its launch floor becomes the other GPU's. The rest goes as a large op of its category does."""
+    """Each unpriced row's new time over its old one.
+
+    Its launch overhead becomes that of the other GPU. The rest of its time scales as a large op of its category does.
+    """
     named = map_distinct(rows["kernel"], _product_type)
     keys = rows.select(
         "form", dtype=pl.when(pl.col("form").is_in(PRODUCTS)).then(pl.coalesce("dtype", named))
@@ -145,7 +152,7 @@ def _product_type(kernel: str | None) -> str:
 
 
 def _mean_share(calls: pl.DataFrame, target: Device) -> pl.Expr:
-    """Without the recording device's peaks, unpriced work can only go as the priced work does."""
+    """Without the recording device's peaks, unpriced work can only be scaled as the priced work is on average."""
     priced = calls.filter(pl.col("share").is_not_null())
     if 2 * int(priced["duration"].sum()) < int(calls.filter(~pl.col("kept"))["duration"].sum()):
         raise PyprofError(
@@ -159,13 +166,13 @@ def _remarks(rows: pl.DataFrame, source: Device | None, target: Device) -> list[
     remarks = []
     if rows["on_cpu"][0]:
         remarks.append(
-            "These ops ran on a CPU. A GPU would run some other ones, beside the host's time and not after it, "
-            "so predicting from the script is better."
+            "These ops ran on a CPU. A GPU would run partly different ops, and would overlap them with the host's "
+            "time, so predicting from the script is better."
         )
     elif source is None:
         remarks.append(
-            "The recording GPU's peaks are unknown, so priced work has the model's bare time, and unpriced work "
-            "goes as that does. Name that GPU with --device."
+            "The recording GPU's peaks are unknown, so priced work gets the model's time with no correction, and "
+            "unpriced work is scaled in proportion. Name that GPU with --device."
         )
     for dtype in rows.filter("changed")["dtype"].unique():
         remarks.append(f"Float32 convolutions run as {dtype} on the {target.name}, as is PyTorch's default.")
@@ -174,7 +181,7 @@ def _remarks(rows: pl.DataFrame, source: Device | None, target: Device) -> list[
 
 
 def lacking_types(dtypes: list[str], target: Device) -> list[str]:
-    """What to say of products in those types."""
+    """A remark for each of these dtypes for which the target has no matrix cores."""
     narrow = {rate_type_of(dtype) for dtype in dtypes} & {"float16", "bfloat16", "float8", "float4", "int8"}
     return [
         f"The {target.name} has no matrix cores for {dtype}. Such products are timed in a wider type, and may not run."
@@ -183,7 +190,7 @@ def lacking_types(dtypes: list[str], target: Device) -> list[str]:
 
 
 def as_if_on(rows: pl.DataFrame, target: Device) -> pl.DataFrame:
-    """Rows with their predicted durations and types get that GPU's name and roofline."""
+    """Give rows that already have their predicted durations and dtypes the target GPU's name and roofline."""
     peak = map_distinct(rows["dtype"], lambda dtype: product_peak(target, dtype)[0], pl.Float64).fill_nan(
         None
     )

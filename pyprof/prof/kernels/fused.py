@@ -11,7 +11,7 @@ from pyprof.prof.datafiles import load_data
 
 _OPS = re.compile(r"triton_(?:[a-z]{3}_)?fused_(\w{1,1000}?)(?:_\d+)?(?:_\d[\dcde]*)?(?:\.kd)?$")
 _SUFFIXES = ("backward", "data")
-_MOST_WORDS = 10
+_MOST_WORDS = 10  # No name in `fused.yaml` has more.
 
 
 @cache
@@ -25,13 +25,15 @@ def fused_ops(kernel: str) -> tuple[str, ...]:
         return ()
     words, ops = match[1].split("_"), list[str]()
     while words:
-        private = words[0] == ""  # a doubled `_` starts a name such as `_softmax`
-        words = words[private:]
+        prefix = ""
+        if words[0] == "":  # A doubled `_` starts a name such as `_softmax`.
+            prefix, words = "_", words[1:]
         if not words:
             break
         length = max((n for n in range(2, _MOST_WORDS + 1) if tuple(words[:n]) in _names()), default=1)
         for suffix in _SUFFIXES:
-            length += words[length : length + 1] == [suffix]
-        ops.append("_" * private + "_".join(words[:length]))
+            if words[length : length + 1] == [suffix]:
+                length += 1
+        ops.append(prefix + "_".join(words[:length]))
         words = words[length:]
     return tuple(ops)

@@ -10,7 +10,7 @@ from pyprof.prof.datafiles import load_data
 
 MATRIX_CATEGORIES = ("gemm", "conv", "attention", "rnn", "linalg", "triton_template")
 
-# What tells kernels apart comes early; the rest of a long name is iterator types.
+# Only this many characters of a name are searched. The rest of a longer one is iterator types.
 _TELLING_LENGTH = 1500
 
 
@@ -45,7 +45,7 @@ class Rule(Struct, forbid_unknown_fields=True):
 
 @lru_cache(maxsize=65536)
 def describe(name: str) -> KernelInfo:
-    """Takes any name: demangled by any tool, mangled, or cut short."""
+    """Classify a kernel. The name may be mangled, demangled by any tool, or cut short."""
     text = name[:_TELLING_LENGTH].lower()
     function = _function_name(text)
     kind = _first_match("categories", function, text)

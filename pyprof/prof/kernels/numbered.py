@@ -8,7 +8,7 @@ _AFTER_A_LETTER = r"([A-Za-z](?:[02-79][0-9]|1[0-57-9]|8[0-79]))[0-9]{2,}"
 
 
 def stand_ins(kernels: pl.Series) -> pl.Series:
-    """For each name, the first one that says the same of its kernel."""
+    """Replace each name by the first one that differs from it only in long numbers."""
     name = pl.col("name").cast(pl.String)
     outline = name.str.replace_all(_AFTER_A_SIGN, "${1}00").str.replace_all(_AFTER_A_LETTER, "${1}00")
     # In a mangled name, numbers are the lengths of its parts.

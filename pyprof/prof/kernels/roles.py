@@ -8,7 +8,10 @@ _GRADIENTS = {"dgrad": "dgrad", "fprop": "dgrad", "wgrad": "wgrad"}
 
 
 def multipliers(kernels: Sequence[KernelInfo]) -> list[int]:
-    """The places of the kernels that do the products: those named so, else unknown ones, else any worker."""
+    """The indices of the kernels that do the matrix products.
+
+    Those are the ones whose names say so, or else the unrecognised ones, or else all but the helpers.
+    """
     workers = [place for place, info in enumerate(kernels) if not info.helper and info.role != "bias_grad"]
     named = [place for place in workers if kernels[place].category in MATRIX_CATEGORIES]
     if any(kernels[place].category == "gemm" for place in named):  # then an RNN kernel only applies the gates

@@ -23,7 +23,14 @@ _ACCEPTS: dict[str, tuple[type, ...]] = {
     "n[]": (tuple, int, float),
 }
 _HINTS = {"scalar": ("i", "n", "b", "d", "o"), "list": ("i[]", "n[]", "T[]", "o"), "tensors": ("T[]",)}
-_WRONG, _ABSENT, _UNUSUAL = 1000, 30, 1
+# Penalties for the ways in which arguments can fail to fit an overload. The lowest total wins, and they are so
+# far apart that one grave fault outweighs any likely number of slight ones.
+_WRONG = 1000  # The value is of a kind that the parameter cannot take.
+_ABSENT = 30  # A required argument is missing, or a value is left over.
+_CONVERTED = 5  # A number stands where a tensor or a bool is expected.
+_DEFAULT_UNRECORDED = 3  # An optional argument is missing, though this recorder writes them all.
+_SPARE_TENSOR = 2  # A tensor is left over, and is probably `out=`.
+_UNUSUAL = 1  # The value is possible there, but rare.
 _ALONE = Context()
 _MAIN_OPERANDS = ("self", "other", "mat2", "src", "query", "qkv")
 
@@ -65,7 +72,7 @@ def bind(signature: Signature, context: Context = _ALONE) -> Call:
 
 
 def bind_all(signatures: tuple[Signature, ...]) -> Iterator[Call]:
-    """Those of the calls that have usable arguments."""
+    """Bind each call, skipping those without usable arguments."""
     for signature in signatures:
         try:
             yield bind(signature)
@@ -85,9 +92,8 @@ def as_signature(call: Call) -> Signature:
 def _hides_size(parameter: Parameter, value: Value, recorder: Recorder) -> bool:
     if recorder.hides_little:
         items = value if isinstance(value, tuple) else (value,)
-        return (
-            parameter.kind in ("T", "T[]", "n") and Unknown("any") in items
-        )  # `n`: a scalar overload fits too
+        # Kind `n` counts too, because a value that was not recorded also fits an op's scalar overload.
+        return parameter.kind in ("T", "T[]", "n") and Unknown("any") in items
     required = parameter.kind == "T" and parameter.name in _MAIN_OPERANDS and not parameter.optional
     return recorder.nested_is_none and required and value == Unknown("other")
 
@@ -102,7 +108,7 @@ def _groupings(
             for filled in (lists, lists[:-1], lists[:-2] + lists[-1:]):  # optimizers pass an empty list
                 length, odd = divmod(len(args) - outs - len(overload) + len(lists), len(filled) or 1)
                 if filled and length > 0 and not odd:
-                    values = _gather(args, {place: length * (place in filled) for place in lists})
+                    values = _gather(args, {place: length if place in filled else 0 for place in lists})
                     # An op's first two lists run side by side, tensor for tensor.
                     if len(lists) == 1 or lists[1] != lists[0] + 1 or values[lists[0]] == values[lists[1]]:
                         yield values
@@ -129,7 +135,7 @@ def _gather(args: tuple[Value, ...], lengths: dict[int, int]) -> tuple[Value, ..
 def _match(
     overload: Overload, args: tuple[Value, ...], kwargs: Named, recorder: Recorder
 ) -> tuple[int, dict[str, Value], tuple[Tensor, ...]]:
-    """How badly the arguments fit, their values by name, and the `out=` tensors."""
+    """Return the penalty for how badly the arguments fit, their values by name, and the `out=` tensors."""
     complete = recorder.every_argument
     keywords = {usual_name(name): value for name, value in kwargs}
     places = len(overload) if complete else sum(not parameter.keyword_only for parameter in overload)
@@ -143,16 +149,19 @@ def _match(
             value = keywords.pop(parameter.name)
         else:
             arguments[parameter.name] = parameter.default
-            penalty += _ABSENT if parameter.required else 3 * _UNUSUAL * complete
+            if parameter.required:
+                penalty += _ABSENT
+            elif complete:
+                penalty += _DEFAULT_UNRECORDED
             continue
         misfit = _misfit(parameter, value)
-        # After a misfit the schema is of another release, and later values may be in other places.
+        # A misfit means that another torch release wrote the trace, so later values may have moved too.
         shifted = shifted or misfit == _WRONG
         doubted = misfit == _WRONG or (shifted and not parameter.kind.startswith("T"))
         arguments[parameter.name] = MISFIT if doubted else _settle(parameter, value, recorder, valueless)
         penalty += misfit
     spare = [*args[places:], *keywords.values()]
-    penalty += sum(2 * _UNUSUAL if isinstance(value, Tensor) else _ABSENT for value in spare)
+    penalty += sum(_SPARE_TENSOR if isinstance(value, Tensor) else _ABSENT for value in spare)
     if recorder.python_level:
         spare = [keywords.get("out")]
     return penalty, arguments, tuple(value for value in spare if isinstance(value, Tensor))
@@ -162,24 +171,25 @@ def _misfit(parameter: Parameter, value: Value) -> int:
     kind = parameter.kind
     if isinstance(value, Unknown):
         if value.hint in _HINTS and kind not in _HINTS[value.hint]:
-            return 5 * _UNUSUAL if (kind, value.hint) == ("T", "scalar") else _WRONG
-        return _UNUSUAL * (kind in ("T", "T[]") and not parameter.optional)
+            return _CONVERTED if (kind, value.hint) == ("T", "scalar") else _WRONG
+        return _UNUSUAL if kind in ("T", "T[]") and not parameter.optional else 0
     if value is None:
         return 0 if parameter.optional or kind in ("T", "o") else _ABSENT  # an undefined tensor is None
     if kind == "o":
-        return _WRONG * isinstance(value, Tensor)
+        return _WRONG if isinstance(value, Tensor) else 0
     if isinstance(value, tuple) and value and kind.endswith("[]"):
         holds_tensors = any(isinstance(item, Tensor | tuple) for item in value)
         holds_numbers = any(isinstance(item, int | float) for item in value)
-        return _WRONG * (holds_numbers and not holds_tensors if kind == "T[]" else holds_tensors)
+        is_wrong = (holds_numbers and not holds_tensors) if kind == "T[]" else holds_tensors
+        return _WRONG if is_wrong else 0
     if isinstance(value, _ACCEPTS[kind]):
-        return _UNUSUAL * (isinstance(value, bool) and kind != "b")
+        return _UNUSUAL if isinstance(value, bool) and kind != "b" else 0
     converts = isinstance(value, int | float) and (kind == "T" or (kind == "b" and value in (0, 1)))
-    return 5 * _UNUSUAL if converts else _WRONG
+    return _CONVERTED if converts else _WRONG
 
 
 def _settle(parameter: Parameter, value: Value, recorder: Recorder, valueless: bool) -> Value:
-    """What an unrecorded value must be, given its place."""
+    """Replace an unrecorded value where its parameter leaves only one possibility, such as None."""
     if not isinstance(value, Unknown):
         return value
     if recorder.hides_little:

@@ -19,7 +19,7 @@ _Number = TypeVar("_Number", bool, int, float)
 
 
 class Context(NamedTuple):
-    """What else the capture shows about a call. It is consulted only for what the call lacks."""
+    """What else the trace shows about a call. Formulas use it only for what the call's arguments lack."""
 
     kernels: tuple[str, ...] = ()  # the names of its own kernels, in launch order; none on a CPU
     enclosing: tuple[Signature, ...] = ()  # innermost first
@@ -138,7 +138,7 @@ class Call:
         return value if isinstance(value, bool | int | float) else usual
 
     def mask(self, name: str, usual: tuple[bool, ...], doubtful: bool = False) -> tuple[bool, ...]:
-        """Which gradients were asked for; as long as `usual`."""
+        """Which gradients were asked for. The result has the length of `usual`, which is also the fallback."""
         value = self.arguments.get(name)
         if isinstance(value, tuple) and value:
             return (*map(bool, value), *[False] * len(usual))[: len(usual)]
@@ -147,7 +147,7 @@ class Call:
         return usual
 
     def result_dtype(self, usual: str | None, name: str = "dtype") -> str | None:
-        """That of `out=`, else the one asked for, else `usual`."""
+        """The dtype of `out=` if there is one, or else the dtype that was asked for, or else `usual`."""
         if self.outs:
             return self.outs[0].dtype
         value = self.arguments.get(name)

@@ -69,7 +69,9 @@ def _kind(dtype: str | None) -> int:
     """0 for bool, 1 for integers, 2 for floats and 3 for complex numbers."""
     if dtype is None or "float" in dtype:
         return 2
-    return 0 if dtype == "bool" else 3 if dtype in _REAL else 1
+    if dtype == "bool":
+        return 0
+    return 3 if is_complex(dtype) else 1
 
 
 def is_float(dtype: str | None) -> bool:

@@ -8,7 +8,7 @@ from pyprof.prof.ops.tensors import like
 
 _OUTPUTS = ("grad_output", "output", "out", "result", "self_or_result", "cx", "cy", "grad_hy", "grad_cy")
 _SAVED_STATISTICS = ("mean", "rstd", "save_mean", "save_var", "save_invstd", "logsumexp")
-# Words in a backward op's name that the forward's must have too, or the forward is another op's.
+# If a backward op's name has one of these words and the forward op's lacks it, the two don't belong together.
 _FAMILIES = ("conv", "norm", "pool", "softmax", "loss", "embedding", "attention", "pad", "cell")
 _ALIASES = {"attn_bias": "attn_mask", "weight": "params"}
 # These take their operands in another layout than the forward op's; the op around them does not.
@@ -73,7 +73,7 @@ def _backward_arguments(name: str, forward: Call, result: Tensor) -> dict[str, V
 
 
 def _pointwise_arguments(name: str, forward: Call, result: Tensor) -> dict[str, Value]:
-    """Such a step works on a gradient as large as the forward's largest tensor."""
+    """A pointwise backward op works on a gradient as large as the forward op's largest tensor."""
     gradient = like(max((result, *forward.inputs), key=lambda tensor: tensor.numel))
     takes_other = any(parameter.name == "other" for overload in overloads(name) for parameter in overload)
     if not takes_other:

@@ -18,7 +18,7 @@ _BY_SIZE = {1: "uint8", 2: "float16", 4: "float32", 8: "int64", 16: "complex128"
 
 
 def kernel_dtype(kernels: tuple[str, ...]) -> str | None:
-    """The operands' type by the kernels' names; those that do the work are asked first."""
+    """The operands' dtype as the kernels' names give it. Helper kernels are consulted last."""
     infos = sorted(map(describe, kernels), key=lambda info: info.helper)
     dtype = next((info.dtype for info in infos if info.dtype), None)
     return "float32" if dtype == "tf32" else dtype

@@ -1,4 +1,4 @@
-"""Reading what a call lacks off the calls around it."""
+"""Recovers the arguments and shapes that a call did not record from the calls around it."""
 
 from collections.abc import Callable
 

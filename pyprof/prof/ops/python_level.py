@@ -81,7 +81,8 @@ def _operator(op: str) -> str | None:
     if word in _OPERATORS:
         return _OPERATORS[word]
     if word[1:] in _OPERATORS and word[0] in "ir":
-        return _OPERATORS[word[1:]] + "_" * (word[0] == "i")
+        name = _OPERATORS[word[1:]]
+        return f"{name}_" if word[0] == "i" else name
     return None
 
 
@@ -89,9 +90,11 @@ def _recurrent(module: str, signature: Signature) -> Signature:
     """A recurrent module's weights are not among its arguments, but its `extra_repr()` gives their sizes."""
     kind, is_cell = module.removesuffix("Cell"), module.endswith("Cell")
     description = str(signature.fact("repr"))
-    op = {"RNN": "rnn_relu" if "relu" in description else "rnn_tanh"}.get(
-        kind, kind.lower()
-    ) + "_cell" * is_cell
+    op = kind.lower()
+    if kind == "RNN":
+        op = "rnn_relu" if "relu" in description else "rnn_tanh"
+    if is_cell:
+        op += "_cell"
     sizes = re.match(r"(\d{1,9}), (\d{1,9})", description)
     source = next(tensors_in(signature.args or ()), None)
     if not sizes or source is None:
@@ -103,13 +106,12 @@ def _recurrent(module: str, signature: Signature) -> Signature:
     gates, state = _GATES[kind] * hidden, projection or hidden
     shapes: list[tuple[int, ...]] = []
     for _ in range(layers):
-        biases = [(gates,)] * 2 * ("bias=False" not in description)
-        shapes += [
-            (gates, width),
-            (gates, state),
-            *biases,
-            *[(state, hidden)] * bool(projection),
-        ] * directions
+        layer: list[tuple[int, ...]] = [(gates, width), (gates, state)]
+        if "bias=False" not in description:
+            layer += [(gates,), (gates,)]
+        if projection:
+            layer.append((state, hidden))
+        shapes += layer * directions
         width = state * directions
     weights = tuple(Tensor(shape, source.dtype) for shape in shapes)
     named = (("self", source), ("params", weights), ("bidirectional", directions == 2))

@@ -1,4 +1,4 @@
-"""What each recorder shows of a call. Formulas ask this, and never which recorder it was."""
+"""What each recorder shows of a call's arguments. Formulas use these traits, and never the recorder's name."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ class Recorder(NamedTuple):
     primitives: bool = False  # oneDNN's calls, though some have the names of ATen's
     every_argument: bool = False  # the whole schema in order, keyword-only arguments too
     values: bool = True  # the values of numbers and lists, where torch's release writes them
-    hides_little: bool = False  # only numbers that keep changing, objects, and sparse or nested tensors
+    hides_little: bool = False  # it omits only changing numbers, objects, and sparse or nested tensors
     flattens_lists: bool = False  # a list's tensors are arguments by themselves
     wraps_numbers: bool = True  # a Python number can show as the tensor that torch wraps it in
     sparse_lacks_strides: bool = False  # a sparse tensor shows as a dense one without strides

@@ -10,7 +10,7 @@ from pyprof.prof.ops.call import Call
 from pyprof.prof.ops.dtypes import element_size, short_name
 
 Shape = tuple[int, ...]
-_LISTED = 8
+_LISTED = 8  # The Params column lists this many tensors and counts the rest, to stay readable.
 
 
 def stored_elements(tensor: Tensor) -> int:
@@ -41,7 +41,7 @@ def one_pass(call: Call, flops: int, *outputs: Tensor, reads: Iterable[Tensor | 
 
 
 def with_setup(cost: Cost, setup_bytes: int) -> Cost:
-    """The cost, of whose bytes so many only zero or copy the result before it is updated."""
+    """Set `setup_bytes` of the cost apart as the zeroing or copying of the result before it is updated."""
     return replace(cost, parts=(Part("setup", 0, setup_bytes),)) if setup_bytes > 0 else cost
 
 
@@ -77,8 +77,11 @@ def windows(size: int, kernel: int, stride: int, padding: int, dilation: int, ce
     if stride < 1 or dilation < 1:
         raise Unpriceable("a stride or dilation is not positive")
     room = size + 2 * padding - dilation * (kernel - 1) - 1
-    count = (room + (stride - 1) * ceil) // stride + 1
-    return count - (ceil and (count - 1) * stride >= size + padding)
+    if not ceil:
+        return room // stride + 1
+    count = (room + stride - 1) // stride + 1
+    starts_in_padding = (count - 1) * stride >= size + padding  # Torch leaves such a last window out.
+    return count - 1 if starts_in_padding else count
 
 
 def pairs_at_or_below(rows: int, columns: int, diagonal: int) -> int:
@@ -91,6 +94,16 @@ def pairs_at_or_below(rows: int, columns: int, diagonal: int) -> int:
     return ramp(rows + diagonal) - ramp(diagonal)
 
 
+def visible_pairs(queries: int, keys: int, shift: int, left: int, right: int) -> int:
+    """How many (query, key) pairs an attention mask leaves.
+
+    Query i sees the keys from i + shift - left to i + shift + right. A negative `left` or `right` is no limit.
+    """
+    up_to_right = queries * keys if right < 0 else pairs_at_or_below(queries, keys, shift + right)
+    beyond_left = 0 if left < 0 else pairs_at_or_below(queries, keys, shift - left - 1)
+    return up_to_right - beyond_left
+
+
 def tuple_text(shape: Shape) -> str:
     return str(shape).replace(" ", "")
 
@@ -100,4 +113,6 @@ def operands_text(tensors: list[Tensor]) -> str:
     texts = [
         f"[{','.join(map(str, t.shape))}]{short_name(t.dtype) if t.dtype else ''}" for t in tensors[:_LISTED]
     ]
-    return ";".join(texts + [f"+{len(tensors) - _LISTED}"] * (len(tensors) > _LISTED))
+    if len(tensors) > _LISTED:
+        texts.append(f"+{len(tensors) - _LISTED}")
+    return ";".join(texts)

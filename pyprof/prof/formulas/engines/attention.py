@@ -1,4 +1,4 @@
-"""Engines' attention. Over a paged cache its lengths are data, so they come from the step's range."""
+"""Engines' attention. With a paged cache the op doesn't record its lengths, so the step's range gives them."""
 
 import math
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from pyprof.prof.formulas.engines.forms import engine_formula, family_of, requir
 from pyprof.prof.kernels.names import describe
 from pyprof.prof.ops.call import Call, tensors_in
 from pyprof.prof.ops.dtypes import element_size, short_name
-from pyprof.prof.ops.tensors import pairs_at_or_below
+from pyprof.prof.ops.tensors import visible_pairs
 
 FAMILIES = ("attention", "decode_attention", "attention_layer")
 UNKNOWN_WINDOW = -1  # The layer may well see only some of the keys, and nothing says how many.
-_NO_LENGTHS = "the lengths of its sequences are data"
+_NO_LENGTHS = "the op doesn't record the lengths of its sequences"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +45,7 @@ class _Mask:
     right: int = 0
 
     def pairs(self, queries: int, keys: int) -> int:
-        shift = keys - queries
-        visible = queries * keys if self.right < 0 else pairs_at_or_below(queries, keys, shift + self.right)
-        return visible - (0 if self.left < 0 else pairs_at_or_below(queries, keys, shift - self.left - 1))
+        return visible_pairs(queries, keys, keys - queries, self.left, self.right)
 
 
 def _mask(call: Call) -> _Mask:
@@ -173,7 +171,8 @@ def _heads(call: Call) -> _Heads:
     value, key_count = call.tensor("value", "value_cache"), _key_heads(call, key, size)
     value_size = size * value.numel // (key.numel or 1)
     shared = key_count == 1 and value_size < size and "value_cache" in call.arguments
-    return _Heads(count, key_count, size, value_size, (size + value_size * (not shared)) * width)
+    cached_size = size if shared else size + value_size
+    return _Heads(count, key_count, size, value_size, cached_size * width)
 
 
 @engine_formula("attention", one_type=True)

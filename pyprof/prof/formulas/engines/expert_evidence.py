@@ -34,6 +34,7 @@ _TYPED_KERNELS = (
     ),  # Triton's
     re.compile(rf"bmm_(?P<out>{_TYPE})_(?P<weights>{_TYPE})(?P<tokens>{_TYPE})_"),  # TensorRT-LLM's
 )
+_NARROWEST_EXPERT = 32  # Narrower buffers hold routing data or scales, and not an expert's activations.
 _UNTYPED_KERNEL = "fused_moe_kernel"
 _GATED_KERNEL = re.compile("swiglu|geglu")
 _CONFIG = "; pass the model's config.json to --config"
@@ -55,7 +56,7 @@ class Layer:
 
 def layer_of(call: Call) -> Layer:
     source, scores = call.tensor("self"), call.tensor("scores")
-    require(len(source.shape) == len(scores.shape) == 2, "the tokens or their scores are no matrix")
+    require(len(source.shape) == len(scores.shape) == 2, "the tokens or their scores are not a matrix")
     (tokens, hidden), experts = source.shape, scores.shape[1]
     names = call.context.kernels
     products = [names[place].lower() for place in multipliers([describe(name) for name in names])]
@@ -98,7 +99,8 @@ def _operand_types(call: Call, kernel: str, inside: list[Tensor]) -> tuple[str, 
         return "fp8", "fp8"
     model, dtype = call.context.model, call.tensor("self").dtype
     if model is None or model.quantised or dtype not in _TYPES:
-        raise NotRecorded("the trace doesn't show the weights' type" + _CONFIG * (model is None))
+        advice = _CONFIG if model is None else ""
+        raise NotRecorded(f"the trace doesn't show the weights' type{advice}")
     call.note("the weights are taken to be of the tokens' type, since --config names no quantisation")
     return str(dtype), str(dtype)
 
@@ -130,13 +132,16 @@ def _buffer_width(inside: list[Tensor], rows: int, hidden: int, up_kernel: str) 
     """Between the products lies a buffer with a row for each choice, or more with padding."""
     buffers = {(math.prod(t.shape[:-1]), t.shape[-1]) for t in inside if len(t.shape) > 1}
     heights = {height for height, width in buffers if width == hidden and height >= rows}
-    widths = {width for height, width in buffers if height in heights and width >= 32} - {hidden}
+    widths = {width for height, width in buffers if height in heights and width >= _NARROWEST_EXPERT}
+    widths.discard(hidden)
     if not _GATED_KERNEL.search(up_kernel):  # then the gate's input is a buffer too
         halves = {width // 2 for width in widths} & {*widths, hidden}
         widths = halves or widths & {hidden // 2}
     named = _types(up_kernel)
     packed = named is not None and named["out"].endswith("e2m1")
-    return widths.pop() * (1 + packed) if len(widths) == 1 else None
+    if len(widths) != 1:
+        return None
+    return 2 * widths.pop() if packed else widths.pop()
 
 
 def _local_and_width(call: Call, seen: int | None, experts: int) -> tuple[int, int]:

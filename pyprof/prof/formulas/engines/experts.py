@@ -1,4 +1,4 @@
-"""Mixtures of experts. Which experts the tokens chose is data, so even routing is assumed."""
+"""Mixtures of experts. No trace shows which experts the tokens chose, so even routing is assumed."""
 
 import math
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from pyprof.prof.ops.call import Call
 from pyprof.prof.ops.dtypes import element_size, short_name
 from pyprof.prof.ops.tensors import size_of
 
+_ROUNDING_SLACK = 1e-9  # so that a whole number of experts is not rounded up for a floating-point error
+
 
 @dataclass(frozen=True, slots=True)
 class _Load:
@@ -23,8 +25,10 @@ class _Load:
 
 def _load(call: Call, tokens: int, chosen: int, local: int, experts: int) -> _Load:
     require(0 < chosen <= experts, "more experts are chosen than there are")
-    used = math.ceil(local * (1 - (1 - chosen / experts) ** tokens) - 1e-9)
-    call.note(f"the choice of experts is data; if it is even, the weights of {used} of {local} are read")
+    used = math.ceil(local * (1 - (1 - chosen / experts) ** tokens) - _ROUNDING_SLACK)
+    call.note(
+        f"the trace lacks the choice of experts; if it is even, the weights of {used} of {local} are read"
+    )
     if local < experts:
         call.note(
             f"this GPU holds {local} of {experts} experts, and is taken to get that share of the tokens"
@@ -48,7 +52,7 @@ def _two_products(call: Call, layer: Layer, moved: int) -> Cost:
     load = _load(call, layer.tokens, layer.chosen, layer.local, layer.experts)
     kernels = multipliers([describe(kernel) for kernel in call.context.kernels])
     apart = len(kernels) == 2
-    between = round(load.rows * layer.width * layer.activation_bytes) * apart
+    between = round(load.rows * layer.width * layer.activation_bytes) if apart else 0
     parts = tuple(
         Part(
             role,

@@ -41,7 +41,7 @@ def listed_under(*families: str) -> list[str]:
 
 
 def engine_formula(category: str, one_type: bool = False) -> Callable[[Function], Function]:
-    """File a function for the ops that are listed under its name. It raises Unpriceable if sizes don't fit.
+    """Register a formula for the ops that are listed under its name. It raises Unpriceable if sizes don't fit.
 
     Unless all operands are of `one_type`, their dtypes must have been recorded.
     """
@@ -82,9 +82,10 @@ def _by_first_fit(function: Function, call: Call) -> Cost:
 
 
 def _named(words: list[str], values: list[Value]) -> dict[str, Value] | None:
-    """None if they don't fit. Arguments of no account are named by their places."""
+    """The values by name, or None if they don't fit the form. Those that no formula needs are named by position."""
     reads_on = words[-1] == "..."
-    words = words[: len(words) - reads_on]
+    if reads_on:
+        words = words[:-1]
     named: dict[str, Value] = {}
     for place, word in enumerate(words):
         value = values[place] if place < len(values) else None  # our markers leave defaults out
@@ -105,7 +106,7 @@ def _named(words: list[str], values: list[Value]) -> dict[str, Value] | None:
             named[str(place) if name == "_" else name] = value
         if rewritten:
             named[name + _REWRITTEN] = value
-    prefix = _FURTHER * reads_on
+    prefix = _FURTHER if reads_on else ""
     return named | {f"{prefix}{place}": values[place] for place in range(len(words), len(values))}
 
 

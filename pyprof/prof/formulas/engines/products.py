@@ -54,7 +54,7 @@ def product(call: Call) -> Cost:
     source, out, bias = call.tensor("self"), call.optional("out"), call.optional("bias")
     require(
         source.shape and len(call.tensor("weight", "transposed", "packed").shape) > 1,
-        "an operand is no matrix",
+        "an operand is not a matrix",
     )
     rows, columns, (inner, dtype) = math.prod(source.shape[:-1]), _columns(call, source), unpacked(source)
     require(

@@ -2,12 +2,13 @@
 
 from pyprof.model.signature import Tensor
 from pyprof.prof.cost import Cost, SizeIsData
+from pyprof.prof.formulas.collectives import message_cost
 from pyprof.prof.formulas.engines.forms import engine_formula, in_place, operand_bytes, require
 from pyprof.prof.formulas.norms import NORMALISE_STEPS
 from pyprof.prof.formulas.pointwise import STEPS
 from pyprof.prof.formulas.reductions import SOFTMAX_STEPS
 from pyprof.prof.ops.call import Call
-from pyprof.prof.ops.dtypes import element_size, is_float, short_name
+from pyprof.prof.ops.dtypes import element_size, is_float
 from pyprof.prof.ops.tensors import like, size_of
 
 _RMS_STEPS = 3
@@ -47,9 +48,12 @@ def norm(call: Call) -> Cost:
     if call.optional("out"):
         _require_result(call, source.numel)
     new = [] if call.optional("out") or in_place(call, "self") else [like(source)]
-    return _pass(
-        call, (_RMS_STEPS + bool(weight) + bool(residual) + _scaling_steps(call)) * source.numel, *new
-    )
+    steps = _RMS_STEPS + _scaling_steps(call)
+    if weight:
+        steps += 1
+    if residual:
+        steps += 1
+    return _pass(call, steps * source.numel, *new)
 
 
 @engine_formula("norm", one_type=True)
@@ -57,7 +61,8 @@ def group_norm(call: Call) -> Cost:
     """For each element 5 steps to normalise, and 1 each for weight and bias."""
     source = call.tensor("self")
     require(source.shape[1:2] == call.tensor("weight").shape, "the weight is not one for each channel")
-    return _pass(call, (NORMALISE_STEPS + 2) * source.numel, *[like(source)] * (not call.optional("out")))
+    new = [] if call.optional("out") else [like(source)]
+    return _pass(call, (NORMALISE_STEPS + 2) * source.numel, *new)
 
 
 @engine_formula("elementwise", one_type=True)
@@ -109,7 +114,7 @@ def quantise(call: Call) -> Cost:
     """For each element 1 step to scale it, and 2 more where the op finds the scale."""
     source = call.tensor("self")
     if call.optional("rows"):
-        raise SizeIsData("how many of its rows are in use is data")
+        raise SizeIsData("the trace doesn't say how many of its rows are in use")
     require(element_size(source.dtype) > 1, "the input is already quantised")
     _require_result(call, source.numel)
     return _pass(call, _scaling_steps(call) * source.numel)
@@ -124,7 +129,7 @@ def cache_write(call: Call) -> Cost:
     )
     elements = (key.numel + value.numel) // (key.shape[0] or 1) * slots.numel
     wide, narrow = element_size(key.dtype), element_size(cache.dtype)
-    return Cost(elements * (narrow < wide), elements * (wide + narrow) + size_of(slots))
+    return Cost(elements if narrow < wide else 0, elements * (wide + narrow) + size_of(slots))
 
 
 @engine_formula("copy", one_type=True)
@@ -146,7 +151,7 @@ def merge_attention(call: Call) -> Cost:
 def sample(call: Call) -> Cost:
     """A comparison and a sum or product for each score."""
     scores = call.tensor("self")
-    require(len(scores.shape) == 2 and is_float(scores.dtype), "the scores are no matrix")
+    require(len(scores.shape) == 2 and is_float(scores.dtype), "the scores are not a matrix")
     if "penalties" not in call.arguments:
         call.note("how often it goes over the scores depends on them; one pass is counted")
     return _pass(call, 2 * scores.numel)
@@ -182,5 +187,4 @@ def message(call: Call) -> Cost:
     source = call.tensor("self")
     ranks = call.integer("ranks") if "ranks" in call.arguments else None
     whole = like(source, (source.numel * (ranks or 1),))
-    params = f"elements={whole.numel},{f'ranks={ranks},' * bool(ranks)}{short_name(whole.dtype)},"
-    return Cost(0, size_of(whole), params=params, dtype=whole.dtype)
+    return message_cost([whole], ranks)
