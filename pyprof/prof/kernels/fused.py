@@ -11,7 +11,7 @@ from pyprof.prof.datafiles import load_data
 
 _OPS = re.compile(r"triton_(?:[a-z]{3}_)?fused_(\w{1,1000}?)(?:_\d+)?(?:_\d[\dcde]*)?(?:\.kd)?$")
 _SUFFIXES = ("backward", "data")
-_MOST_WORDS = 10  # No name in `fused.yaml` has more.
+_MOST_WORDS = 10  # This is more than any name in `fused.yaml` has.
 
 
 @cache
