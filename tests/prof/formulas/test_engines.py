@@ -69,7 +69,8 @@ CASES = [
     (call("vllm::rocm_aiter_rmsnorm2d_fwd_with_add", X, X, h(64), 1e-6), 5 * 256, 4 * 512 + 128),
     (
         call("_C::rms_norm_dynamic_per_token_quant", f8(4, 64), X, h(64), t(4, 1), 1e-6, NONE, X),
-        *(8 * 256, 256 + 3 * 512 + 128 + 16),
+        8 * 256,
+        256 + 3 * 512 + 128 + 16,
     ),
     # Half of each head of 16 is rotated: 4 tokens of 4 + 1 heads.
     (call("_C::rotary_embedding", i64(4), X, h(4, 16), 16, h(9999, 8), True), 3 * 160, 640 + 32 + 64),
@@ -82,7 +83,8 @@ CASES = [
             False,
             0,
         ),
-        *(3 * 320, 1280 + 32 + 256),
+        3 * 320,
+        1280 + 32 + 256,
     ),
     (call("_C::fused_qk_norm_rope", X, 2, 1, 1, 16, 1e-6), 7 * 192, 4 * 192),
     (call("sgl_kernel::silu_and_mul", h(4, 32), X), 3 * 128, 512 + 256),
@@ -100,7 +102,8 @@ CASES = [
         call(
             "_C_cache_ops::reshape_and_cache_flash", *[h(4, 2, 8)] * 2, *[u8(999, 16, 2, 8)] * 2, i64(3), NONE
         ),
-        *(96, 96 * 3 + 24),
+        96,
+        96 * 3 + 24,
     ),
     (call("_C_cache_ops::concat_and_cache_mla", X, h(4, 8), h(99, 16, 72), i64(4)), 0, 288 * 4 + 32),
     (call("sgl_kernel::top_p_sampling_from_probs", t(2, 100), i32(2), NONE, NONE, 0.9), 400, 800),
@@ -113,11 +116,13 @@ CASES = [
     (call("_rocm_C::wvSplitK", h(32, 64), X, 304), 2 * 4 * 32 * 64, 4096 + 512 + 256),
     (
         call("_C::cutlass_scaled_mm", h(4, 32), f8(4, 64), f8(64, 32), t(4, 1), t(32, 1), h(32)),
-        *(2 * 4 * 32 * 64 + 128, 256 + 256 + 2048 + 16 + 128 + 64),
+        2 * 4 * 32 * 64 + 128,
+        256 + 256 + 2048 + 16 + 128 + 64,
     ),
     (
         call("_C::cutlass_scaled_fp4_mm", h(4, 32), u8(4, 32), u8(32, 32), f8(4, 4), f8(32, 4), t()),
-        *(2 * 4 * 32 * 64, 256 + 128 + 1024 + 16 + 128 + 4),
+        2 * 4 * 32 * 64,
+        256 + 128 + 1024 + 16 + 128 + 4,
     ),
     (
         call("_C::awq_gemm", X, i32(64, 4), h(2, 32), i32(2, 4), 8),
@@ -136,7 +141,8 @@ CASES = [
     # One token reads 2 of 8 experts, each 3·64·16 weights.
     (
         call("vllm::inplace_fused_experts", h(1, 64), h(8, 32, 64), h(8, 64, 16), t(1, 2), i32(1, 2), NONE),
-        *(2 * 2 * 3072, 2 * 3072 * 2 + 2 * 128),
+        2 * 2 * 3072,
+        2 * 3072 * 2 + 2 * 128,
     ),
     # Many tokens read them all, and no more.
     (
@@ -150,7 +156,8 @@ CASES = [
             t(8, 32),
             t(8, 64),
         ),
-        *(2 * 200 * 3072, 8 * (3072 + 96 * 4) + 2 * 12800),
+        2 * 200 * 3072,
+        8 * (3072 + 96 * 4) + 2 * 12800,
     ),
     (
         call(
@@ -164,7 +171,8 @@ CASES = [
             h(1, 64),
             2,
         ),
-        *(2 * 2 * 1024, 2 * 2048 + 64 + 128),
+        2 * 2 * 1024,
+        2 * 2048 + 64 + 128,
     ),
     # Dense attention: 2 sequences of 5, 4 heads of 8.
     (call("aiter::fmha_v3_fwd", *[h(2, 5, 4, 8)] * 3, 0.0, 1.0, False, -1, -1), 4 * 2 * 4 * 25 * 8, 4 * 640),
@@ -264,20 +272,22 @@ NHD = h(999, 16, 2, 8)
         call("_rocm_C::paged_attention", *[h(7, 4, 8)] * 5, h(99, 2, 1, 16, 8), h(99, 2, 8, 16), 2, 1.0),
         call("sglang_profiler::decode_attention_decode_attention_fwd_12", h(2, 4, 8), *[h(999, 2, 8)] * 2),
         call(
-            *(
-                "_vllm_fa3_C::fwd",
-                h(2, 4, 8),
-                NHD,
-                NHD,
-                *[NONE] * 4,
-                i32(3),
-                *[NONE] * 3,
-                i32(2),
-                1,
-                30,
-                i32(2, 9),
-            ),
-            *(*[NONE] * 8, 1.0, True, -1, -1),
+            "_vllm_fa3_C::fwd",
+            h(2, 4, 8),
+            NHD,
+            NHD,
+            *[NONE] * 4,
+            i32(3),
+            *[NONE] * 3,
+            i32(2),
+            1,
+            30,
+            i32(2, 9),
+            *[NONE] * 8,
+            1.0,
+            True,
+            -1,
+            -1,
         ),
     ],
     ids=lambda signature: signature.op,

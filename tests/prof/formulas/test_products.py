@@ -111,7 +111,16 @@ def test_flash_windows_align_with_the_last_key(queries, keys, causal, left, righ
     q, k, v = t(2, queries, 6, 8), t(2, keys, 3, 8), t(2, keys, 3, value_size)
     call = op(
         "_flash_attention_forward",
-        *(q, k, v, None, None, queries, keys, 0.0, causal, False),
+        q,
+        k,
+        v,
+        None,
+        None,
+        queries,
+        keys,
+        0.0,
+        causal,
+        False,
         window_size_left=left,
         window_size_right=right,
     )
