@@ -26,7 +26,7 @@ from pyprof.parse.link.placing import placed
 from pyprof.parse.link.pyprof_columns import with_pyprofs_columns
 from pyprof.parse.link.spells import spells_of
 from pyprof.parse.link.steps import with_steps
-from pyprof.parse.replay.matching import with_matches
+from pyprof.parse.replay.orphans import with_matches
 
 _LAUNCHES_ONLY = (
     "kernels were launched but none was recorded; CUPTI may lack permission (ERR_NVGPUCTRPERM) "

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from pyprof.model.tables import COPY_KINDS
 from pyprof.parse.replay import nameless
+from pyprof.parse.replay.branches import Choices, misfits, node_choices
 from pyprof.parse.replay.captured_graphs import Graph, Node
-from pyprof.parse.replay.node_order import Choices, align, misfits
 from pyprof.parse.replay.spelling import are_same_grid, are_spellings
 
 # Another size or another model differs in every layer, and a damaged trace only here and there.
@@ -53,7 +53,7 @@ def fit(replay: Sequence[Ran], graph: Graph, in_capture_order: bool) -> Fit | No
         differ = misfits(ran_tokens, node_tokens)
         if differ > allowed:
             return None
-        found = align(ran_tokens, node_tokens, streams), differ
+        found = node_choices(ran_tokens, node_tokens, streams), differ
     choices, differ = found
 
     guessed = {

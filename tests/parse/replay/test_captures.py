@@ -8,9 +8,9 @@ import pytest
 import pyprof
 from pyprof.model.signature import Tensor, decode_ops
 from pyprof.parse.reading import read
+from pyprof.parse.replay.branches import node_choices
 from pyprof.parse.replay.captured_graphs import with_warm_up_names
 from pyprof.parse.replay.from_captures import with_captures
-from pyprof.parse.replay.node_order import align
 from pyprof.parse.replay.spelling import are_spellings
 from tests.served import GEMM, WIDTH, Launch, Trace, layer, logits, model, step_kernel
 
@@ -191,7 +191,7 @@ def test_a_kernels_true_node_is_always_among_its_choices():
         if order and (order == sorted(order) or len(set(captured)) == len(captured)):
             assert all(
                 not choices or node in choices
-                for node, choices in zip(order, align(ran, captured, []), strict=True)
+                for node, choices in zip(order, node_choices(ran, captured, []), strict=True)
             )
 
 

@@ -1,17 +1,41 @@
 """Which call of the marked step each timed call repeats, and which steps don't match."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from pyprof.parse.arrays import Ints, changes, take
+from pyprof.parse.arrays import Flags, Ints, changes, take
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.marked_step.calls import Calls, Question
 from pyprof.parse.link.step_ranges import step_ranges
-from pyprof.parse.replay.alignment import END, START, Alignment, align
+from pyprof.parse.replay.matcher import END, START, Candidates, Reference
 
 PATH, STACK, LINE, PHASE = range(4)
-_STEPS_NAMED = 5
+_STEPS_NAMED = 5  # in the warning
+_SHORTEST_STRETCH = 4  # fewer calls in a row are alike by chance
+_EDGE = 2  # calls on each side of a place where the two steps part ways
+
+
+class Alignment(NamedTuple):
+    donors: Ints  # for each fact and call, the marked call to take it from, or -1
+    at_edge: Flags  # the call is next to a place where the two steps part ways
+    is_whole: bool  # the marked step has all the calls, in one stretch
+
+
+def align(marked: Reference, facts: list[Ints], step: Ints) -> Alignment:
+    """Find a timed step's calls in the marked step. Both have START and END; a fact has a number per marked call."""
+    matches = marked.find(step, _SHORTEST_STRETCH)
+    is_whole = any(
+        len(offsets) and context.start <= 1 and context.stop >= len(step) - 1
+        for _, offsets, context in matches
+    )
+    at_edge = np.zeros(len(step), bool)
+    if not is_whole:
+        for items, _, _ in matches[1:]:
+            at_edge[max(0, items.start - _EDGE) : items.start + _EDGE] = True
+    parts = (Candidates.of([piece]) for match in matches for piece in match.pieces())
+    return Alignment(np.hstack([[part.donors(fact) for fact in facts] for part in parts]), at_edge, is_whole)
 
 
 class Match:
@@ -44,19 +68,18 @@ class Match:
             lambda label: label.stack[-1:],
             lambda label: label.phase,
         )
-        facts = np.stack(
-            [
-                take(self._host.numbered(question), calls.label_for(fact in (STACK, LINE), positions))
-                for fact, question in enumerate(questions)
-            ]
-        )
+        facts = [
+            take(self._host.numbered(question), calls.label_for(fact in (STACK, LINE), positions))
+            for fact, question in enumerate(questions)
+        ]
+        reference = Reference(keys)
         known: dict[bytes, Alignment] = {}
         firsts = np.flatnonzero(changes(thread[timed], self.segment[timed])).tolist()
         for start, stop in pairwise([*firsts, len(timed)]):
             run = timed[start:stop]
             step = np.concatenate([[START], calls.key[run], [END]])
             if (found := known.get(step.tobytes())) is None:
-                found = known[step.tobytes()] = align(keys, facts, step)
+                found = known[step.tobytes()] = align(reference, facts, step)
             donors = take(positions, found.donors[:, 1:-1].ravel()).reshape(4, -1)
             # Where the steps part ways, the same op may well be another line's.
             unlike = take(calls.sizes, donors.ravel()).reshape(4, -1) != calls.sizes[run]
@@ -104,9 +127,13 @@ class Match:
         if not len(odd):
             return None
         numbers = [str(number) for number in odd[odd >= 0]]
-        more = f" and {len(numbers) - _STEPS_NAMED:,} more" * (len(numbers) > _STEPS_NAMED)
-        parts = [f"step{'s' * (len(numbers) > 1)} {', '.join(numbers[:_STEPS_NAMED])}{more}"] * bool(numbers)
-        parts += ["what ran outside the steps"] * int(odd[0] < 0)
+        parts = []
+        if numbers:
+            noun = "steps" if len(numbers) > 1 else "step"
+            more = f" and {len(numbers) - _STEPS_NAMED:,} more" if len(numbers) > _STEPS_NAMED else ""
+            parts.append(f"{noun} {', '.join(numbers[:_STEPS_NAMED])}{more}")
+        if odd[0] < 0:
+            parts.append("what ran outside the steps")
         return (
             f"{' and '.join(parts)} did not match the marked step, from which modules and lines are borrowed; "
             f"{lost.sum():,} of {np.isin(step, odd).sum():,} calls there lack one or both. "

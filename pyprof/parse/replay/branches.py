@@ -1,7 +1,8 @@
-"""Lines up a replay's kernels with a graph's nodes, each given as a number, and says how sure that is.
+"""Pairs a replay's kernels with a graph's nodes, where branches may have run in another order.
 
-Branches run in any order, and a trace can lack a kernel or have one twice. So the answer for each kernel is every
-node that it can be, and the caller uses only what those agree on.
+The matcher gives the pairs that are in order, the *anchors*. Between them lie *zones*, in which a kernel can be
+any node like it, as far as the order of its stream allows. Kernels and nodes are given as numbers that are
+equal where a kernel can be a node.
 """
 
 from collections import Counter, defaultdict
@@ -10,71 +11,81 @@ from itertools import pairwise
 
 import numpy as np
 
+from pyprof.parse.replay.matcher import END, START, Reference
+
 Choices = tuple[int, ...]  # the nodes that a kernel can be, the likeliest first
 Zone = tuple[range, range]  # kernels, and the nodes that they are among
 
-_SLACK = 32  # how far a branch can move a kernel, where some are missing too
-_LONGEST_BRANCH = 32
+_LONGEST_BRANCH = 32  # kernels; a longer run on another stream is the main line, moved there by the driver
+_NARROWING_ROUNDS = 3  # each round can settle more nodes, and stopping early only leaves more choices
 
 
 def misfits(ran: Sequence[int], captured: Sequence[int]) -> int:
-    """How many of either side have no partner, whatever the order."""
+    """How many items of either side have no partner, whatever the order."""
     surplus = Counter(ran)
     surplus.subtract(captured)
     return sum(map(abs, surplus.values()))
 
 
-def align(ran: Sequence[int], captured: Sequence[int], streams: Sequence[int | None]) -> list[Choices]:
-    """`streams` has each kernel's, and is empty where the kernels are known to be in the order of capture."""
-    differ = misfits(ran, captured)
-    anchors = _forced_pairs(ran, captured, differ + _SLACK) if differ else _pairs_in_step(ran, captured)
+def node_choices(ran: Sequence[int], captured: Sequence[int], streams: Sequence[int | None]) -> list[Choices]:
+    """`streams` has each kernel's stream, and is empty if the kernels are known to be in the order of capture."""
+    anchors = _uncrossed(_pairs_in_order(ran, captured), ran, captured)
     for kernel in _on_branches(streams):
         anchors.pop(kernel, None)
-    zones = _zones(anchors, ran, captured)
     choices: list[Choices] = [(anchors[kernel],) if kernel in anchors else () for kernel in range(len(ran))]
-    for kernels, nodes in zones:
+    for kernels, nodes in _zones(anchors, ran, captured):
         choices[kernels.start : kernels.stop] = _within(kernels, nodes, ran, captured, streams)
     return choices
 
 
-def _pairs_in_step(ran: Sequence[int], captured: Sequence[int]) -> dict[int, int]:
-    """The places where both sides have the same kernel, and have had the same ones."""
-    pairs, owed, open_debts = {}, Counter[int](), 0
-    for place, (ours, theirs) in enumerate(zip(ran, captured, strict=True)):
-        if ours != theirs:
-            open_debts += (1 if owed[ours] >= 0 else -1) + (1 if owed[theirs] <= 0 else -1)
-            owed[ours] += 1
-            owed[theirs] -= 1
-        elif not open_debts:
-            pairs[place] = place
-    return pairs
+def _pairs_in_order(ran: Sequence[int], captured: Sequence[int]) -> dict[int, int]:
+    """The kernels that have one candidate, and that are in the same order as their nodes."""
+    # A kernel is displaced only by those before it that the trace lacks or has twice.
+    extra, missing = (Counter(ran) - Counter(captured)).total(), (Counter(captured) - Counter(ran)).total()
+    reference = Reference(np.array([START, *captured, END]))
+    found = reference.find(
+        np.array([START, *ran, END]), shortest=1, allowed_offsets=range(-extra, missing + 1)
+    )
+    node = np.full(len(ran) + 2, -1)
+    for items, offsets, _ in found:
+        if len(offsets) == 1:
+            node[items.start : items.stop] = np.arange(items.start, items.stop) + offsets[0] - 1
+    kernels = np.flatnonzero(node[1:-1] >= 0)
+    nodes = node[1:-1][kernels]
+    latest_before = np.maximum.accumulate(np.append(-1, nodes))[:-1]
+    earliest_after = np.minimum.accumulate(np.append(nodes, len(captured))[::-1])[::-1][1:]
+    in_order = (latest_before < nodes) & (nodes < earliest_after)
+    return dict(zip(kernels[in_order].tolist(), nodes[in_order].tolist(), strict=True))
 
 
-def _forced_pairs(ran: Sequence[int], captured: Sequence[int], band: int) -> dict[int, int]:
-    """The pairs that every longest common subsequence has. Only nodes within `band` of a kernel are tried."""
-    count, width = len(ran), 2 * band + 1
-    nodes = np.arange(count)[:, None] + np.arange(-band, band + 1)
-    padded = np.append(captured, -1)[np.where((nodes >= 0) & (nodes < len(captured)), nodes, -1)]
-    equal = padded == np.array(ran)[:, None]
+def _uncrossed(pairs: dict[int, int], ran: Sequence[int], captured: Sequence[int]) -> dict[int, int]:
+    """Drop the pairs that a kernel has moved across, since they may have moved along with it."""
+    surplus = Counter(ran)
+    surplus.subtract(captured)
+    before: Counter[int] = Counter()
+    crossing: set[int] = set()  # the items with more of a surplus on one side than the whole has
 
-    def longest_before(equal: np.ndarray) -> np.ndarray:
-        lengths = np.zeros((count + 1, width), np.int32)
-        for kernel in range(count):
-            above = lengths[kernel]
-            skipping = np.append(above[1:], above[-1])
-            lengths[kernel + 1] = np.maximum.accumulate(np.maximum(above + equal[kernel], skipping))
-        return lengths
+    def count(items: Sequence[int], change: int) -> None:
+        for item in items:
+            before[item] += change
+            if min(0, surplus[item]) <= before[item] <= max(0, surplus[item]):
+                crossing.discard(item)
+            else:
+                crossing.add(item)
 
-    before, after = longest_before(equal), longest_before(equal[::-1, ::-1])[::-1, ::-1]
-    kernels, offsets = np.nonzero(equal & (before[:-1] + 1 + after[1:] == before[-1].max()))
-    # Each subsequence has one pair of every rank, so a pair is in all of them if it is alone in its rank.
-    ranks = before[kernels, offsets]
-    alone = np.bincount(ranks)[ranks] == 1
-    return dict(zip(kernels[alone].tolist(), nodes[kernels, offsets][alone].tolist(), strict=True))
+    kept, next_kernel, next_node = {}, 0, 0
+    for kernel, node in pairs.items():
+        if kernel > next_kernel or node > next_node:
+            count(ran[next_kernel:kernel], 1)
+            count(captured[next_node:node], -1)
+        if not crossing:
+            kept[kernel] = node
+        next_kernel, next_node = kernel + 1, node + 1
+    return kept
 
 
 def _on_branches(streams: Sequence[int | None]) -> Iterator[int]:
-    """Short runs off the main stream. They can have changed places with their like, and names wouldn't show it."""
+    """The kernels in short runs off the main stream. Two with one name can swap places without it showing."""
     if len(set(streams)) < 2:
         return
     main = Counter(streams).most_common(1)[0][0]
@@ -85,7 +96,7 @@ def _on_branches(streams: Sequence[int | None]) -> Iterator[int]:
 
 
 def _zones(anchors: dict[int, int], ran: Sequence[int], captured: Sequence[int]) -> list[Zone]:
-    """The stretches between anchors. Each takes in the anchors beside it that are like something in it."""
+    """The gaps between anchors. A gap grows over a neighbouring anchor that is like one of its own items."""
     pairs = [(-1, -1), *sorted(anchors.items()), (len(ran), len(captured))]
     spans: list[tuple[int, int]] = []  # each lies between two of the pairs
 
@@ -123,7 +134,8 @@ def _within(
         like[captured[node]].append(node)
     counts = Counter(ran[kernel] for kernel in kernels)
     open_to = {
-        kernel: like[ran[kernel]] * (counts[ran[kernel]] <= len(like[ran[kernel]])) for kernel in kernels
+        kernel: like[ran[kernel]] if counts[ran[kernel]] <= len(like[ran[kernel]]) else []
+        for kernel in kernels
     }
     if streams and len({streams[kernel] for kernel in kernels}) > 1:
         open_to = _in_stream_order(open_to, streams) or open_to
@@ -138,12 +150,12 @@ def _within(
 def _in_stream_order(
     open_to: dict[int, list[int]], streams: Sequence[int | None]
 ) -> dict[int, list[int]] | None:
-    """Narrows the options, as a stream runs its nodes in the order of capture. None if that can't be so."""
+    """Narrow the options, since a stream runs its nodes in the order of capture. None if no order fits."""
     chains = defaultdict(list)
     for kernel in filter(open_to.get, open_to):
         chains[streams[kernel]].append(kernel)
     narrowed = dict(open_to)
-    for _ in range(3):
+    for _ in range(_NARROWING_ROUNDS):
         settled = {options[0] for options in narrowed.values() if len(options) == 1}
         for chain in chains.values():
             for order, sign in ((chain, 1), (chain[::-1], -1)):

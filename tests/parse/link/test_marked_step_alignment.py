@@ -2,13 +2,14 @@ import random
 
 import numpy as np
 
-from pyprof.parse.replay.alignment import END, START, align
+from pyprof.parse.link.marked_step.matching import align
+from pyprof.parse.replay.matcher import END, START, Reference
 
 
 def donors(marked, step):
     """Each call's fact is its own place, so any doubt gives -1."""
     marked, step = (np.array([START, *map(ord, text), END]) for text in (marked, step))
-    found = align(marked, np.arange(len(marked))[None], step)
+    found = align(Reference(marked), [np.arange(len(marked))], step)
     return [max(-1, place - 1) for place in found.donors[0, 1:-1].tolist()], found.is_whole
 
 
