@@ -8,7 +8,7 @@ import polars as pl
 from pyprof.model.facts import NOTABLE_LOSS
 from pyprof.model.tables import Capture, map_distinct
 from pyprof.parse.events import Events
-from pyprof.parse.link.captured_launches import calls_in_captures
+from pyprof.parse.link.ops.captured_launches import calls_in_captures
 
 _STEPS_LOST = "a step lacks some of the kernels that it launched, so it counts as partial"
 _WORK_LOST = "a kernel was launched and not recorded, so the totals are too low"

@@ -11,21 +11,21 @@ from pyprof.model.tables import ALLOCATIONS, HOST, STEPS, WORK, Capture, conform
 from pyprof.model.threads import side_by_side
 from pyprof.parse.arrays import positions_of, rows_at
 from pyprof.parse.events import Events
-from pyprof.parse.link.allocations import tensor_marks, with_marks
-from pyprof.parse.link.attribution import Attributor
-from pyprof.parse.link.captured_launches import calls_in_captures, captured_launches
 from pyprof.parse.link.columns import ROWS, SCRATCH
-from pyprof.parse.link.cpu_rows import cpu_rows
-from pyprof.parse.link.host_activity import syncs_of, waits_of
+from pyprof.parse.link.host.allocations import tensor_marks, with_marks
+from pyprof.parse.link.host.spells import spells_of
+from pyprof.parse.link.host.waits import syncs_of, waits_of
 from pyprof.parse.link.host_ranges import HostRanges
-from pyprof.parse.link.launches import launched_work
 from pyprof.parse.link.marked_step.borrowing import borrow_from_marked_step, with_borrowed_flags
 from pyprof.parse.link.notes import apply_notes
-from pyprof.parse.link.phases import with_phases
-from pyprof.parse.link.placing import placed
-from pyprof.parse.link.pyprof_columns import with_pyprofs_columns
-from pyprof.parse.link.spells import spells_of
-from pyprof.parse.link.steps import with_steps
+from pyprof.parse.link.ops.captured_launches import calls_in_captures, captured_launches
+from pyprof.parse.link.ops.cpu_rows import cpu_rows
+from pyprof.parse.link.ops.launches import launched_work
+from pyprof.parse.link.ops.pyprof_columns import with_pyprofs_columns
+from pyprof.parse.link.scopes.attribution import Attributor
+from pyprof.parse.link.scopes.phases import with_phases
+from pyprof.parse.link.scopes.placing import placed
+from pyprof.parse.link.steps.finding import with_steps
 from pyprof.parse.replay.orphans import with_matches
 
 _LAUNCHES_ONLY = (

@@ -10,7 +10,7 @@ import pytest
 from pyprof.model.marker import Marker, encode_marker
 from pyprof.model.signature import Signature, Tensor, Unknown, decode_ops
 from pyprof.model.tables import Gpu
-from pyprof.parse.link import kernel_names
+from pyprof.parse.link.ops import kernel_names
 from pyprof.parse.reading import read
 from tests.parse.builders import AUTOGRAD, MAIN, Program, Range, op_names, training_step
 

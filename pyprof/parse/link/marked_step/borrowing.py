@@ -9,12 +9,12 @@ import polars as pl
 from pyprof.model.errors import Warnings
 from pyprof.parse.arrays import take
 from pyprof.parse.dialects.labels import Label
-from pyprof.parse.link.attribution import Attributor
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.marked_step.arguments import borrow_arguments
 from pyprof.parse.link.marked_step.calls import Calls
 from pyprof.parse.link.marked_step.matching import LINE, Match
 from pyprof.parse.link.notes import moments
+from pyprof.parse.link.scopes.attribution import Attributor
 
 
 def borrow_from_marked_step(host: HostRanges, warnings: Warnings) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from pyprof.parse.arrays import Flags, Ints, changes, take
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.marked_step.calls import Calls, Question
-from pyprof.parse.link.step_ranges import step_ranges
+from pyprof.parse.link.steps.marked import step_ranges
 from pyprof.parse.replay.matcher import END, START, Candidates, Reference
 
 PATH, STACK, LINE, PHASE = range(4)

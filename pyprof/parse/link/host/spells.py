@@ -9,9 +9,9 @@ import polars as pl
 from pyprof.model.tables import SHORTEST_GAP_NS, SPELLS, TEXT, conform
 from pyprof.parse.arrays import Ints, rows_at
 from pyprof.parse.dialects.decoding import is_marker
-from pyprof.parse.link.attribution import Attributor
 from pyprof.parse.link.host_ranges import HostRanges
-from pyprof.parse.link.placing import placed
+from pyprof.parse.link.scopes.attribution import Attributor
+from pyprof.parse.link.scopes.placing import placed
 
 # These bound the cost on a long trace; the longest gaps and ranges are kept.
 MOST_GAPS, MOST_RANGES_TRIED, MOST_RANGES = 10_000, 300_000, 20_000

@@ -7,8 +7,8 @@ from pyprof.model.errors import Warnings
 from pyprof.model.tables import TEXT, map_distinct
 from pyprof.parse.arrays import Ints, rows_at
 from pyprof.parse.events import Events
-from pyprof.parse.link.kernel_names import long_name, short_name
-from pyprof.parse.link.streams import with_possible_times
+from pyprof.parse.link.ops.kernel_names import long_name, short_name
+from pyprof.parse.link.ops.streams import with_possible_times
 
 
 def launched_work(events: Events, warnings: Warnings) -> pl.DataFrame:

@@ -13,9 +13,9 @@ from pyprof.model.collectives import QUEUED_BY, RECORD, is_collective, is_gloo_r
 from pyprof.model.signature import Signature, Tensor, Value, decode_ops, encode_ops
 from pyprof.model.tables import TEXT, map_distinct
 from pyprof.parse.arrays import Flags, first_of_each, positions_of, rows_at
-from pyprof.parse.link.attribution import Attributor
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Track
+from pyprof.parse.link.scopes.attribution import Attributor
 
 _PLACE = ("moment", "dir", "phase", "path", "module", "trace", "line", "line_is_def", "layer", "ranges")
 _SEARCHED = 64  # queued calls, for one with the range's shapes

@@ -9,10 +9,10 @@ from pyprof.model.errors import Warnings
 from pyprof.model.tables import CAPTURED, TEXT, conform, decode_list, map_distinct
 from pyprof.parse.arrays import list_cell, positions_of, rows_at
 from pyprof.parse.events import Events
-from pyprof.parse.link.attribution import Attributor
-from pyprof.parse.link.kernel_names import long_name
-from pyprof.parse.link.phases import with_phases
-from pyprof.parse.link.pyprof_columns import with_pyprofs_columns
+from pyprof.parse.link.ops.kernel_names import long_name
+from pyprof.parse.link.ops.pyprof_columns import with_pyprofs_columns
+from pyprof.parse.link.scopes.attribution import Attributor
+from pyprof.parse.link.scopes.phases import with_phases
 
 _ROLES = {
     "begin": re.compile(r"StreamBeginCapture"),

@@ -8,12 +8,12 @@ import polars as pl
 from pyprof.model.tables import TEXT
 from pyprof.model.threads import side_by_side
 from pyprof.parse.arrays import Flags, Ints, distinct_indices, nullable, positions_of, rows_at, take
-from pyprof.parse.link.autograd import Nodes
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Points
-from pyprof.parse.link.op_calls import OpCalls
-from pyprof.parse.link.round_backward import joined_names, points_in_callers
-from pyprof.parse.link.scopes import Scopes
+from pyprof.parse.link.ops.autograd import Nodes
+from pyprof.parse.link.ops.op_calls import OpCalls
+from pyprof.parse.link.scopes.backward_ranges import joined_names, points_in_callers
+from pyprof.parse.link.scopes.enclosing import Scopes
 
 # Each group goes together, and is taken from the forward op if its first column is known there.
 _INHERITED = (("path", "module"), ("trace", "line", "line_is_def"))

@@ -9,12 +9,12 @@ from pyprof.model.collectives import is_frontend_op, is_gloo_range
 from pyprof.model.tables import TEXT, conform
 from pyprof.parse.arrays import Flags, Ints, changes, rows_at, take
 from pyprof.parse.dialects.labels import Label, Work
-from pyprof.parse.link.attribution import Attributor
 from pyprof.parse.link.columns import ROWS
-from pyprof.parse.link.gloo import on_gloos_threads, with_queueing_calls
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Points, thread_order
-from pyprof.parse.link.op_calls import OpCalls
+from pyprof.parse.link.ops.gloo import on_gloos_threads, with_queueing_calls
+from pyprof.parse.link.ops.op_calls import OpCalls
+from pyprof.parse.link.scopes.attribution import Attributor
 
 # Time that no inner op explains is taken for work from here on; shorter spells are dispatch and Python.
 MIN_UNEXPLAINED_NS = 100_000

@@ -12,10 +12,10 @@ from pyprof.parse.arrays import Flags, Ints, nullable, take
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Track
 from pyprof.parse.link.notes import breaks, notes_of
-from pyprof.parse.link.optimizer_steps import deduced_ends, noted_ends
-from pyprof.parse.link.repetition import SEQUENCE_COLUMNS, repeating_steps
-from pyprof.parse.link.serving_steps import NamedStep, engine_ranges, engine_steps, generation_steps
-from pyprof.parse.link.step_ranges import step_ranges
+from pyprof.parse.link.steps.marked import step_ranges
+from pyprof.parse.link.steps.optimizers import deduced_ends, noted_ends
+from pyprof.parse.link.steps.repetition import SEQUENCE_COLUMNS, repeating_steps
+from pyprof.parse.link.steps.serving import NamedStep, engine_ranges, engine_steps, generation_steps
 
 _SAME_SIZE = 0.02
 _TOLD = ("kind", "tokens", "requests", "repeated_tokens")

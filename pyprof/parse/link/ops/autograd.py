@@ -8,10 +8,10 @@ import polars as pl
 
 from pyprof.model.tables import TEXT
 from pyprof.parse.arrays import Flags, Ints, changes, rows_at, take
-from pyprof.parse.link.creators import creators
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Track
-from pyprof.parse.link.op_calls import OpCalls
+from pyprof.parse.link.ops.creators import creators
+from pyprof.parse.link.ops.op_calls import OpCalls
 
 _DECORATION = re.compile(r"^.*::|(Legacy)?Backward\d*s?$|_forward$|\.(forward|apply)$|_")
 

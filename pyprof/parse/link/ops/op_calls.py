@@ -25,9 +25,9 @@ from pyprof.parse.arrays import (
 from pyprof.parse.dialects.labels import Label, Work
 from pyprof.parse.link.columns import ROWS
 from pyprof.parse.link.host_ranges import HostRanges
-from pyprof.parse.link.inner_tensors import add_inner_tensors
 from pyprof.parse.link.nesting import Points
-from pyprof.parse.link.what_ran import WhatRan, without_tangents
+from pyprof.parse.link.ops.inner_tensors import add_inner_tensors
+from pyprof.parse.link.ops.what_ran import WhatRan, without_tangents
 
 _CHAIN_COLUMNS = {
     name: ROWS[name] for name in ("ops", "markers", "op_owner", "outer_op", "communicates", "has_message")

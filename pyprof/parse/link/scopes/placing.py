@@ -4,9 +4,9 @@ import polars as pl
 
 from pyprof.model.tables import Schema, conform
 from pyprof.parse.arrays import positions_of, rows_at
-from pyprof.parse.link.attribution import Attributor
 from pyprof.parse.link.columns import ROWS
-from pyprof.parse.link.phases import PHASE_COLUMNS, with_phases
+from pyprof.parse.link.scopes.attribution import Attributor
+from pyprof.parse.link.scopes.phases import PHASE_COLUMNS, with_phases
 
 
 def placed(table: pl.DataFrame, schema: Schema, attributor: Attributor, work: pl.DataFrame) -> pl.DataFrame:

@@ -7,9 +7,9 @@ import polars as pl
 
 from pyprof.model.tables import TEXT, decode_list
 from pyprof.parse.arrays import Ints, changes, first_of_each, list_cell, row_hashes, rows_at, take
-from pyprof.parse.link.autograd import Nodes
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Points, Track, thread_order
+from pyprof.parse.link.ops.autograd import Nodes
 
 _NAMES_THE_FORWARD = re.compile(r"(?<![a-z])(?<!feed.)(forward|fwd|fprop)(?![a-z])", re.IGNORECASE)
 

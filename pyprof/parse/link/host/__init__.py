@@ -1,0 +1,1 @@
+"""What the host did besides launching work: waiting, allocating and running Python."""

@@ -1,0 +1,1 @@
+"""Where in the program a moment is: its module, line, phase and named ranges."""

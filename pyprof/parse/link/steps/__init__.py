@@ -1,0 +1,1 @@
+"""Finds the training or inference steps of a trace."""
