@@ -110,9 +110,8 @@ HOST: Schema = {
     "line": TEXT,
 }
 
-SHORTEST_GAP_NS = (
-    100_000  # a shorter gap between launches has no spells; it is put down to the op that ends it
-)
+# A shorter gap between launches has no spells. It is put down to the op that ends it.
+SHORTEST_GAP_NS = 100_000
 
 # What the host did in the long gaps between its launches, in order. The spells of a process don't overlap.
 SPELLS: Schema = {

@@ -15,8 +15,9 @@ from typing import IO, Any
 
 from pyprof.model.errors import InputError
 
-MAX_MEMBERS = 100_000
-MAX_ZIP_RATIO = 500
+MAX_MEMBERS = 100_000  # more than any job has ranks
+MAX_ZIP_RATIO = 500  # of unpacked to packed size; real traces pack 10 to 60 times
+MAX_STRONG_ZIP_RATIO = 2000  # bzip2 and LZMA pack them a few hundred times
 MAX_HEADER = 1 << 20  # a tar header with a long name is read whole
 _SMALL = 128 << 20  # a file of this size may have packed by any ratio
 _PIECE = 1 << 16  # zipfile unpacks bzip2 and LZMA without a bound on what comes out
@@ -107,7 +108,7 @@ def _zip_members(file: IO[bytes], name: str) -> dict[str, Any]:
         def opened(name: str) -> IO[bytes]:
             if info.flag_bits & 1:
                 raise InputError(name, "is encrypted; unpack the archive first")
-            ratio = MAX_ZIP_RATIO * (1 if info.compress_type == zipfile.ZIP_DEFLATED else 4)
+            ratio = MAX_ZIP_RATIO if info.compress_type == zipfile.ZIP_DEFLATED else MAX_STRONG_ZIP_RATIO
             if info.file_size > max(_SMALL, ratio * info.compress_size):
                 raise InputError(name, f"unpacks to more than the limit of {ratio:,} times its size")
             try:

@@ -29,7 +29,7 @@ _SUFFIXES = (
 )
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst")
 _LOGS = (".log", ".txt", ".out")
-_MOST_NESTED = 3
+_MOST_NESTED = 3  # archives inside archives; an archive can contain itself
 _NAMED_LIKE_A_TRACE = re.compile(
     r"(^|\.)rank[-_]?[0-9]+\.json\b|trace\.json\b|\.(sqlite|nsys|qdrep|nvvp|nvprof)"
 )
@@ -131,9 +131,8 @@ class Collection:
         before = len(self.traces)
         rest = self._take(entries, [entry for entry in entries if _suffix(entry.name) in _SUFFIXES])
         if (taken := self.traces[before:]) and all(trace.format in RECORDS for trace in taken):
-            rest = self._take(
-                rest, [entry for entry in rest if _suffix(entry.name) in _LOGS]
-            )  # their origin?
+            # The records may have been made from a log beside them, so logs are looked at too.
+            rest = self._take(rest, [entry for entry in rest if _suffix(entry.name) in _LOGS])
         yield from rest
         if len(self.traces) > before:
             self.unsearched += subfolders

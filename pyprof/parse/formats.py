@@ -44,6 +44,7 @@ _TORCH = re.compile(
     rb'(?i:cpu_op|operator|kernel|user_annotation|python_function|(\w+_)?runtime|(gpu_)?mem(cpy|set))"'
 )
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
+_FIRST_PAGE = 4096  # bytes; a binary format has a zero byte by then, and our timeline its version
 _GLANCES = 64  # a job of many ranks lists its process groups before the first event
 
 
@@ -55,7 +56,7 @@ def format_of(source: Source) -> Format:
         return Format.ARCHIVE
     if _SQLITE.startswith(head[: len(_SQLITE)]):
         return Format.DATABASE
-    is_binary = b"\0" in head[:4096]
+    is_binary = b"\0" in head[:_FIRST_PAGE]
     if head.startswith(nsys_report.MAGIC) or (is_binary and source.name.endswith(nsys_report.SUFFIXES)):
         return Format.REPORT
     if head.startswith(b"PAR1"):
@@ -64,7 +65,7 @@ def format_of(source: Source) -> Format:
         return Format.PICKLE
     is_json = _JSON.match(head)
     if is_json and b'"traceEvents"' in head:
-        return Format.TIMELINE if _TIMELINE.search(head, 0, 4096) else Format.JSON
+        return Format.TIMELINE if _TIMELINE.search(head, 0, _FIRST_PAGE) else Format.JSON
     if b"pyprof_format" in head:
         if _JSON_RECORD.search(head):
             return Format.JSONL

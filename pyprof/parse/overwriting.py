@@ -15,7 +15,6 @@ from pyprof.parse.source import Source, open_source
 # Each profiler notes the temporary file that we had it write. nvprof doesn't, so its markers must do.
 _RECORDED_BY_US = re.compile(rb"pyprof-\w{8}[/\\]{1,2}trace\b|pyprof\.cli\.launch")
 _MARKED_BY_US = re.compile(re.escape(FAMILY.encode()) + rb"\d+ \{")
-_PICKLE = re.compile(rb"\x80[\x02-\x05]")
 
 Output = Literal["recording", "records", "view"]
 
@@ -41,7 +40,7 @@ def _what_would_be_lost(source: Source, output: Output) -> str | None:
     its_format = format_of(source)
     if its_format is Format.ARCHIVE or other_packer(source.head):
         return "an archive"
-    if _PICKLE.match(source.head):
+    if its_format is Format.PICKLE:
         return "a pickle, such as an allocator's snapshot"
     if its_format is Format.DICT and b"'pyprof_format'" not in source.head:
         return "a trace in PyProf's own records"

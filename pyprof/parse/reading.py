@@ -17,6 +17,7 @@ from pyprof.parse.readers.cupti import nsys_report
 from pyprof.parse.source import STDIN, Source, open_source
 
 _NO_RECORDS = "is empty: parse found no kernels, or failed; see what it said"
+_LONGEST_BLANK = 4096  # bytes; more blank space than this may be followed by content that we have not seen
 _TABLE = (
     "holds pyprof's records as CSV or as one JSON table; save them as Parquet, or one JSON object a line "
     "(in pandas: orient='records', lines=True)"
@@ -75,7 +76,7 @@ def _read_only_trace(found: Collection, name: str, what: str) -> Capture:
 def _read(source: Source, its_format: Format) -> Capture:
     """Readers are imported as needed: each brings its own libraries."""
     if its_format is Format.BLANK:
-        is_short = len(source.head) < 4096
+        is_short = len(source.head) < _LONGEST_BLANK
         # What parse writes for a capture without kernels is an empty file.
         if is_short and (source.name.endswith((".dict", ".jsonl")) or source.name == STDIN):
             return Capture(source.name, "pyprof", conform({}, WORK), facts=Facts(empty=_NO_RECORDS))
@@ -120,7 +121,8 @@ def _read(source: Source, its_format: Format) -> Capture:
             return onednn.read(lines, source.name)
     if packer := other_packer(source.head):
         raise InputError(source.name, f"is packed with {packer}, which pyprof does not read; unpack it first")
-    raise InputError(source.name, f"is not a file that pyprof reads: {_SUPPORTED}")
+    advice = ". If it is text, such as UTF-16, save it as UTF-8" if its_format is Format.BINARY else ""
+    raise InputError(source.name, f"is not a file that pyprof reads: {_SUPPORTED}{advice}")
 
 
 def _read_database(path: Path, name: str) -> Capture:

@@ -22,6 +22,7 @@ BLOCK = 4 * MIB
 MAX_LINE = 128 * MIB  # also the limit for one event of a JSON trace
 MAX_LINE_VALUES = 10_000_000
 MAX_UNPACKED = 256 << 30
+_LEAST_FREE = 64 * MIB  # of disk space, so that unpacking never fills a disk that others use
 STDIN = "standard input"
 _MOST_PACKINGS = 3  # a download or a backup often packs what was packed
 
@@ -95,12 +96,8 @@ class Source:
         self.name, self.warnings = name, Warnings()
         unpacker = _Unpacker(name, self.warnings, raw, block)
         self._blocks = unpacker.blocks()
-        self.head = next(self._blocks, b"")
+        self.head = next(self._blocks, b"").removeprefix(codecs.BOM_UTF8)  # as the utf-8-sig codec does
         self.path = None if unpacker.packings else path
-        if self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            self._blocks = map(str.encode, codecs.iterdecode(self.blocks(), "utf-16", errors="replace"))
-            self.head = next(self._blocks, b"")
-        self.head = self.head.removeprefix(codecs.BOM_UTF8)
 
     def blocks(self) -> Iterator[bytes]:
         return chain([self.head], self._blocks)
@@ -134,7 +131,7 @@ class Source:
         copy = Path(folder, "unpacked")
         with copy.open("wb") as stream:
             for block in self.blocks():
-                if shutil.disk_usage(folder).free < 64 * MIB:
+                if shutil.disk_usage(folder).free < _LEAST_FREE:
                     raise InputError(self.name, f"no room to unpack it in {folder}; set TMPDIR")
                 stream.write(block)
         return copy

@@ -61,10 +61,6 @@ class HostRanges:
         rows = rows[np.isin(self._thread[rows], threads) & is_named[self._label[rows]]]
         return self._thread[rows], self._start[rows], self._end[rows], self._label[rows]
 
-    def add_label(self, label: Label, like: int) -> int:
-        """Returns its number. It stands in for the label `like` in some of that one's ranges."""
-        return int(self.new_labels([label], np.array([like]))[0])
-
     def per_label(self, question: Callable[[Label], object], dtype: Any = bool) -> NDArray[Any]:
         return np.array(list(map(question, self.labels)), dtype)
 

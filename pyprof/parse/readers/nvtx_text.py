@@ -42,7 +42,10 @@ class NvtxTexts:
 
         def part(present: Flags, offset: Ints, count: Ints) -> pl.Series:
             """Empty where it is not present."""
-            bounds = pl.Series(offset.astype(np.int64)), pl.Series((count * present).astype(np.int64))
+            bounds = (
+                pl.Series(offset.astype(np.int64)),
+                pl.Series(np.where(present, count, 0).astype(np.int64)),
+            )
             if is_ascii:
                 return text.cast(pl.Binary).bin.slice(*bounds)  # type: ignore[arg-type]
             return text.str.slice(*bounds).cast(pl.Binary)

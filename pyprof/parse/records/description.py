@@ -14,8 +14,7 @@ from pyprof.model.tables import SIDE_TABLES, Capture, conform
 from pyprof.parse.records.fields import FAULTS, nested_value, typed
 from pyprof.parse.records.resaved import count_values, warn_of_lost_values
 
-IN_DESCRIPTION = ("steps", "host")  # where programs that read version 1 look for them
-PIECE_ROWS = 200
+PIECE_ROWS = 200  # keeps the first lines of a text file short enough to look at
 
 
 class Description(msgspec.Struct):
@@ -27,7 +26,7 @@ class Description(msgspec.Struct):
     op_values: int = 0  # shows that another program dropped arguments
 
 
-def describe(capture: Capture, with_tables: Iterable[str]) -> str:
+def describe(capture: Capture, with_tables: Iterable[str] = ()) -> str:
     counts = {name: len(getattr(capture, name)) for name in SIDE_TABLES}
     facts = msgspec.to_builtins(capture.facts)
     values = count_values(capture.work["ops"])
@@ -68,7 +67,9 @@ def restore(
     tables = {}
     for name in SIDE_TABLES:
         described = [value[name] for value in values if name in value]
-        tables[name] = _side_table(name, described or stored[name].drop_nulls(), warnings)
+        # A description holds a table itself in earlier releases' files, and in Parquet files without rows.
+        in_pieces = [] if len(described) == len(values) else stored[name].drop_nulls()
+        tables[name] = _side_table(name, [*described, *in_pieces], warnings)
         missing = sum(part.table_rows.get(name, 0) for part in parts) - len(tables[name])
         warnings.add(f"a row of the capture's {name} is missing or unusable", max(missing, 0))
     return Capture(file, source, work, **tables, facts=facts, warnings=warnings)

@@ -48,7 +48,7 @@ def batches(source: Source) -> Iterator[list[str]]:
             raise InputError(
                 source.name, f"has a line with more than the limit of {MAX_LINE_VALUES:,} values"
             )
-        if line := line.strip(" \t\ufeff"):
+        if line := line.strip(" \t"):
             lines.append(line)
             size += len(line)
         if size > _BATCH_CHARACTERS or len(lines) == BATCH_ROWS:

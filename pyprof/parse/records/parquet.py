@@ -10,13 +10,13 @@ import pyarrow.parquet as pq
 from pyprof.model.errors import InputError, Warnings
 from pyprof.model.tables import ALLOCATIONS, SIDE_TABLES, TEXT, WORK, Capture, conform, known_columns
 from pyprof.parse.records.assembly import LACKS_COPY_COLUMNS, assemble
-from pyprof.parse.records.description import IN_DESCRIPTION, describe, pieces, restore
+from pyprof.parse.records.description import describe, pieces, restore
 from pyprof.parse.records.fields import CAPTURE_KEY, FAULTS, VERSION, VERSION_KEY, check_version, typed
 from pyprof.parse.source import MAX_LINE
 
-_GROUP_ROWS = 125_000
-_FEW_ROWS = 2_000_000
-_MAX_RATIO = 500
+_GROUP_ROWS = 125_000  # a row group is held in memory twice while it is written
+_FEW_ROWS = 2_000_000  # so many fit in memory, however small the file is
+_MAX_RATIO = 500  # of unpacked to stored size; real records stay far below it
 _ALLOCATIONS_PER_BLANK_ROW = 10_000
 
 
@@ -25,7 +25,7 @@ def write(capture: Capture, path: Path) -> None:
     if work.is_empty():  # the metadata could not hold a long history of memory, so blank rows carry it
         work = work.clear(math.ceil(len(capture.allocations) / _ALLOCATIONS_PER_BLANK_ROW))
     rows = len(work)
-    columns = [pl.Series(CAPTURE_KEY, [describe(capture, ())])]
+    columns = [pl.Series(CAPTURE_KEY, [describe(capture)])]
     for name in SIDE_TABLES:
         table = getattr(capture, name).cast({pl.Categorical: pl.String})
         lists = [piece.to_struct(name).implode() for piece in pieces(table, rows)]
@@ -35,7 +35,7 @@ def write(capture: Capture, path: Path) -> None:
         pl.lit(VERSION).alias(VERSION_KEY),
         *(column.extend_constant(None, rows).head(rows) for column in columns),
     )
-    description = describe(capture, IN_DESCRIPTION if rows else SIDE_TABLES)
+    description = describe(capture, () if rows else SIDE_TABLES)
     metadata = {VERSION_KEY: str(VERSION), CAPTURE_KEY: description}
     schema = stored.clear().to_arrow().schema.with_metadata(metadata)
     texts = [name for name, dtype in WORK.items() if dtype == TEXT]

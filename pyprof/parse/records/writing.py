@@ -15,7 +15,7 @@ from pyprof.model.progress import progress
 from pyprof.model.signature import compact_json
 from pyprof.model.tables import COPY_KINDS, SIDE_TABLES, Capture
 from pyprof.parse.overwriting import check_replaceable
-from pyprof.parse.records.description import IN_DESCRIPTION, describe, pieces
+from pyprof.parse.records.description import describe, pieces
 from pyprof.parse.records.fields import BATCH_ROWS, CAPTURE_KEY
 from pyprof.parse.records.lines import dict_lines, json_lines
 from pyprof.parse.source import MAX_LINE
@@ -72,7 +72,7 @@ def _check_nothing_is_dropped(capture: Capture, suffix: str) -> None:
     """In text, all else rides on the lines of the work, so it needs enough of those."""
     if capture.work.is_empty() and len(capture.captured):
         raise InputError(
-            capture.file, "holds only captured graphs, which records can't; give it as --capture"
+            capture.file, "holds only captured graphs, which records cannot store; give it as --capture"
         )
     if suffix == ".parquet":
         return
@@ -87,14 +87,9 @@ def _check_nothing_is_dropped(capture: Capture, suffix: str) -> None:
 
 def _extra_keys(capture: Capture, suffix: str) -> Iterator[str]:
     """What each of the first lines holds besides its work. In `.dict` the values are strings of JSON."""
-    described = [name for name in IN_DESCRIPTION if len(getattr(capture, name)) <= _MAX_PIECE_ROWS]
-    spread = {
-        name: pieces(getattr(capture, name), len(capture.work))
-        for name in SIDE_TABLES
-        if name not in described
-    }
+    spread = {name: pieces(getattr(capture, name), len(capture.work)) for name in SIDE_TABLES}
     for number in range(max(1, *map(len, spread.values()))):
-        texts = {} if number else {CAPTURE_KEY: describe(capture, described)}
+        texts = {} if number else {CAPTURE_KEY: describe(capture)}
         for name, tables in spread.items():
             if number < len(tables):
                 texts[name] = compact_json(tables[number].to_dict(as_series=False))

@@ -14,6 +14,9 @@ from pyprof.parse.replay.fitting import Fit, Ran, fit
 
 Fits = dict[Graph, Fit]
 
+# Unless told otherwise, engines capture these sizes, and then the multiples of the step.
+_USUAL_SMALL_SIZES, _USUAL_SIZE_STEP = (1, 2, 4), 8
+
 
 class Replay(NamedTuple):
     """All that is known of one. Equal replays get one answer."""
@@ -68,7 +71,7 @@ class Chooser:
             return True
         place = self._sizes.index(size)
         below, above = self._sizes[:place][-1:], self._sizes[place + 1 :][:1]
-        is_usual_size = wanted in (1, 2, 4) or not wanted % 8  # which engines capture unless told otherwise
+        is_usual_size = wanted in _USUAL_SMALL_SIZES or wanted % _USUAL_SIZE_STEP == 0
         follows_a_hole = size - below[0] > above[0] - size if below and above else is_usual_size
         is_next = wanted < size < 2 * wanted and all(smaller < wanted for smaller in below)
         is_contradicted = any(wanted <= rows < size for rows in replay.rows_nearby - {wanted})

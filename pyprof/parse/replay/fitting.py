@@ -12,9 +12,9 @@ from pyprof.parse.replay.spelling import are_same_grid, are_spellings
 
 # Another size or another model differs in every layer, and a damaged trace only here and there.
 MOST_MISFITS = 0.02
-FEWEST_NODES_FOR_A_MISFIT = 12
-MOST_DOUBTFUL = 0.1
-LEAST_RESEMBLING = 0.25
+FEWEST_NODES_FOR_A_MISFIT = 12  # in a smaller graph, one different kernel may well mean another graph
+MOST_DOUBTFUL = 0.1  # if more of the pairs look wrong, it is not this graph
+LEAST_RESEMBLING = 0.25  # so many kernels' names must support their ops, or an equal count may be chance
 _ANY = "?"
 
 
@@ -40,7 +40,7 @@ def fit(replay: Sequence[Ran], graph: Graph, in_capture_order: bool) -> Fit | No
     kinds = {"kernel", *(kind for kind in COPY_KINDS if counts[0][kind] == counts[1][kind])}
     places = [place for place, ran in enumerate(replay) if ran.kind in kinds]
     numbers = [number for number, node in enumerate(graph.nodes) if node.kind in kinds]
-    allowed = max(1, int(MOST_MISFITS * len(numbers))) * (len(numbers) >= FEWEST_NODES_FOR_A_MISFIT)
+    allowed = max(1, int(MOST_MISFITS * len(numbers))) if len(numbers) >= FEWEST_NODES_FOR_A_MISFIT else 0
     if not places or abs(len(places) - len(numbers)) > allowed:
         return None
     kernels, nodes = [replay[place] for place in places], [graph.nodes[number] for number in numbers]

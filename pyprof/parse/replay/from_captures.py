@@ -38,6 +38,7 @@ _PLACES = (
     ("ranges",),
     ("graph_size",),
 )
+_KERNELS_NEARBY = 4  # only the first eager kernels after a replay work on its output
 _NO_GRAPH = "a replay fits no captured graph, so it is not priced from one; is the capture of another model?"
 _OTHER_SIZE = "a replay fits only graphs that may be of another size; add the capture of its own size"
 _UNSURE = "a replayed kernel is left without an op, as the captures don't settle which launch it is"
@@ -219,7 +220,7 @@ def _rows_nearby(process: pl.DataFrame, launches: Ints) -> list[frozenset[int]]:
     # What follows in the next step is of another size.
     steps = (map_distinct(eager[name], _step_text) for name in ("ranges", "theirs"))
     eager = eager.filter(pl.Series.eq_missing(*steps))
-    sizes = dict(eager.group_by("launch_start_right").agg(pl.col("size").head(4)).iter_rows())
+    sizes = dict(eager.group_by("launch_start_right").agg(pl.col("size").head(_KERNELS_NEARBY)).iter_rows())
     return [frozenset(sizes.get(launch, ())) for launch in launches.tolist()]
 
 

@@ -7,6 +7,8 @@ from functools import lru_cache
 
 from pyprof.parse.replay.captured_graphs import Node
 
+# A function that runs this often is one of several that layers take turns with, and no accident.
+_FEWEST_IN_TURN, _LEAST_SHARE_IN_TURN = 3, 0.25
 _PRODUCT_OP = re.compile(r"aten::(_scaled_|_int_|add|badd)?b?mm|aten::(add)?mv")
 _PRODUCT_KERNEL = re.compile(r"gem[mv]|nvjet|cijk_|xmma|matmul|splitk", re.IGNORECASE)
 _STEP_KERNEL = re.compile(r"at::native::|^triton_(poi|red|per)_")
@@ -48,7 +50,7 @@ def _rules_out(op: str, kernel: str) -> bool:
 
 def is_odd_one(count: int, among: int) -> bool:
     """Of a function, among those that equal calls ran. Layers can take turns, as those with a sliding window do."""
-    return 2 * count <= among and (count < 3 or 4 * count < among)
+    return 2 * count <= among and (count < _FEWEST_IN_TURN or count < _LEAST_SHARE_IN_TURN * among)
 
 
 def doubtful(pairs: dict[int, tuple[Node, str]]) -> set[int]:

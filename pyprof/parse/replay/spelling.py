@@ -40,7 +40,7 @@ _LANGUAGE = frozenset(
         "__restrict",
     ]
 )
-_SHORTEST_CUT = 60
+_SHORTEST_CUT = 60  # characters; shorter beginnings are shared by many kernels
 
 
 def node_kind(kind: str, name: str | None) -> str:

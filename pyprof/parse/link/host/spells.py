@@ -15,6 +15,7 @@ from pyprof.parse.link.scopes.placing import placed
 
 # These bound the cost on a long trace; the longest gaps and ranges are kept.
 MOST_GAPS, MOST_RANGES_TRIED, MOST_RANGES = 10_000, 300_000, 20_000
+_LONGEST_NAME = 200  # characters; a range can be named by a whole repr
 _ADDRESS = re.compile(r" (of \w+ object )?at 0x[0-9a-f]+")
 
 
@@ -67,7 +68,7 @@ def _name(host: HostRanges, number: int) -> str | None:
         return None
     if label.ours or label.from_pyprof or is_marker(host.texts[number].name):
         return label.node or label.name or label.path
-    return label.node or _ADDRESS.sub("", host.texts[number].name).rpartition("-packages/")[2][:200]
+    return label.node or _ADDRESS.sub("", host.texts[number].name).rpartition("-packages/")[2][:_LONGEST_NAME]
 
 
 def _longest(lengths: Ints, most: int) -> Ints:

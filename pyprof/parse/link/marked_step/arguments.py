@@ -13,6 +13,10 @@ from pyprof.parse.link.marked_step.matching import LINE, Match
 
 _CONTEXT = ["token", "node", "sizes"]
 _UNMATCHED = -2
+_CALLS_BEFORE, _CALLS_AFTER = (
+    1,
+    3,
+)  # a hidden shape shows in the call that makes it, or in those that use the result
 
 
 def borrow_arguments(host: HostRanges, calls: Calls, match: Match) -> None:
@@ -84,7 +88,10 @@ def _is_steady(calls: Calls, match: Match, token: Ints, wanted: Ints) -> Flags:
     changed = take(calls.sizes, match.donors[LINE, tokens]) != calls.sizes[tokens]
     so_far = np.append(0, np.cumsum(changed))
     place = np.searchsorted(tokens, token)
-    nearby = so_far[(place + 4).clip(max=len(tokens))] == so_far[(place - 1).clip(0, len(tokens))]
+    nearby = (
+        so_far[(place + 1 + _CALLS_AFTER).clip(max=len(tokens))]
+        == so_far[(place - _CALLS_BEFORE).clip(0, len(tokens))]
+    )
     in_step = ~np.isin(match.segment[wanted], match.segment[tokens[changed]])
     of_parameters = calls.track.is_inside(calls.flags(lambda label: label.phase == "optimizer"))[wanted]
     return np.where(token >= 0, nearby, in_step) | of_parameters

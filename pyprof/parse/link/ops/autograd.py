@@ -13,6 +13,8 @@ from pyprof.parse.link.nesting import Track
 from pyprof.parse.link.ops.creators import creators
 from pyprof.parse.link.ops.op_calls import OpCalls
 
+# Some releases numbered a node one off its op. That shows when few nodes find their op, and most do if shifted.
+_FEW_LINKED, _MOST_LINKED = 0.25, 0.5
 _DECORATION = re.compile(r"^.*::|(Legacy)?Backward\d*s?$|_forward$|\.(forward|apply)$|_")
 
 
@@ -110,10 +112,10 @@ class Nodes:
         within = self.track.innermost(ops.track.starts(numbered))
         calls = table(ops.track, numbered, ops.seq, within).rename({"row": "call"})
         by_name = creators(runs, calls, "stem")
-        if by_name["call"].count() < len(runs) / 4:  # some releases numbered the node one off its op
+        if by_name["call"].count() < _FEW_LINKED * len(runs):
             for shifted in (runs.with_columns(pl.col("seq") + offset) for offset in (-1, 1)):
                 attempt = creators(shifted, calls, "stem")
-                if attempt["call"].count() > len(runs) / 2:
+                if attempt["call"].count() > _MOST_LINKED * len(runs):
                     runs, by_name = shifted, attempt
         # Numbers restart in each thread, so a number alone is trusted only where names have agreed.
         confirmed = by_name["call_thread"].drop_nulls().unique()

@@ -136,6 +136,6 @@ def _gaps(ops: OpCalls, hosts: Flags, in_python: Flags) -> tuple[Ints, Ints, Int
     end = np.concatenate([track.start[inner], track.end[timed][last]])
     owner = np.concatenate([owner, owner[last]])
     long = end - start >= MIN_UNEXPLAINED_NS
-    mostly = 2 * np.bincount(owner, (end - start) * long, len(track)) > track.end - track.start
+    mostly = 2 * np.bincount(owner, np.where(long, end - start, 0), len(track)) > track.end - track.start
     long &= (mostly | ~in_python)[owner]
     return owner[long], start[long], end[long]

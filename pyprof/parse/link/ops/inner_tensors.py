@@ -13,7 +13,7 @@ from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Points, Track
 
 _TAKES_A_LAYER = re.compile(r"(vllm|sglang)::(moe_forward|unified_attention)\w*")
-_MOST_TENSORS = 64
+_MOST_TENSORS = 64  # keeps the signature small; the weights and the cache come early
 
 
 def add_inner_tensors(host: HostRanges, track: Track) -> None:
@@ -35,9 +35,8 @@ def add_inner_tensors(host: HostRanges, track: Track) -> None:
             )
             assert outer.signature
             extra = (*outer.signature.extra, (INSIDE, tuple(tensors)[:_MOST_TENSORS]))
-            known[key] = host.add_label(
-                replace(outer, signature=replace(outer.signature, extra=extra)), run[0]
-            )
+            described = replace(outer, signature=replace(outer.signature, extra=extra))
+            known[key] = int(host.new_labels([described], like=run[:1])[0])
         track.label[call] = known[key]
 
 

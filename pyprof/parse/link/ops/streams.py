@@ -5,10 +5,11 @@ import polars as pl
 from pyprof.model.errors import Warnings
 
 _STREAM = ("pid", "device", "stream")
-_JITTER_NS = 10_000
-_SURELY_NS = 1_000_000
-_CLOCKS_APART_NS = 1_000_000_000
+_JITTER_NS = 10_000  # timestamps on one stream can be out of order by this much
+_SURELY_NS = 1_000_000  # no real overlap on one stream lasts this long
+_CLOCKS_APART_NS = 1_000_000_000  # the clocks of a host and its GPU never differ by more
 _RARE = 0.05  # where more of a stream's work overlaps, its id stands for several queues
+_FEW = 2  # wrong records, which count as rare even on a short stream
 _MENDED = "shortened GPU work that outlasted the next work of its stream: the profiler recorded a wrong time"
 
 
@@ -31,7 +32,7 @@ def with_possible_times(work: pl.DataFrame, warnings: Warnings) -> pl.DataFrame:
     mended = []
     for stream in queued.partition_by(_STREAM):
         wrong = stream.with_columns(following=start.shift(-1)).filter(overtaken & by_far)
-        if 0 < len(wrong) <= max(2, _RARE * len(stream)):
+        if 0 < len(wrong) <= max(_FEW, _RARE * len(stream)):
             mended.append(_mended(wrong, stream))
     if not mended:
         return work

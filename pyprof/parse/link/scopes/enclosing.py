@@ -28,9 +28,8 @@ class Scopes:
             (
                 host.track(lambda label: label.path or label.instance),
                 {"path": TEXT, "module": TEXT},
-                partial(
-                    _path, self._outer_path
-                ),  # a bound method would make a cycle, and keep the tracks alive
+                # A bound method would make a reference cycle, and keep the tracks alive.
+                partial(_path, self._outer_path),
             ),
             (
                 host.track(lambda label: label.stack or label.frame),

@@ -17,7 +17,10 @@ from pyprof.parse.link.steps.optimizers import deduced_ends, noted_ends
 from pyprof.parse.link.steps.repetition import SEQUENCE_COLUMNS, repeating_steps
 from pyprof.parse.link.steps.serving import NamedStep, engine_ranges, engine_steps, generation_steps
 
-_SAME_SIZE = 0.02
+_SAME_SIZE = 0.02  # steps whose kernel counts differ by less than this share are a steady loop
+# In a steady loop, a first or last step outside these shares of the usual count is partial or holds set-up.
+_LEAST_OF_STEADY, _MOST_OF_STEADY = 0.9, 1.1
+_LEAST_OF_VARYING = 0.5  # of the smallest other step; where steps vary, only a large shortfall shows a cut
 _TOLD = ("kind", "tokens", "requests", "repeated_tokens")
 
 
@@ -129,8 +132,8 @@ def _from_optimizer(ends: Ints, rows: pl.DataFrame, waits: pl.DataFrame) -> _Fou
         return None
     model = rows.filter(pl.col("phase").is_in(["forward", "backward"]))["moment"].to_numpy()
     first = _end_of_set_up(rows, waits, ends[0])
-    trailing = bool(len(model) and model[-1] > ends[-1])
-    bounds = np.concatenate([[first], ends, [_last_moment(rows)] * trailing]).astype(np.int64)
+    unfinished = [_last_moment(rows)] if len(model) and model[-1] > ends[-1] else []
+    bounds = np.array([first, *ends, *unfinished], np.int64)
     partial = np.arange(len(bounds) - 1) >= len(ends)
     if (rows["phase"] == "backward").any():  # recording can begin in the middle of the first step
         partial[0] |= not (rows.filter(pl.col("moment") <= ends[0])["phase"] == "forward").any()
@@ -189,17 +192,16 @@ def _is_unlike_the_rest(counts: Ints, source: str) -> Flags:
     unlike = counts == 0
     if len(counts) < 2:
         return unlike
-    middle = (
-        counts[1:-1]
-        if len(counts) > 2
-        else counts[counts.argmax() :][:1]
-        if source == "marker"
-        else counts[1:]
-    )
+    if len(counts) > 2:
+        middle = counts[1:-1]
+    elif source == "marker":
+        middle = counts.max(keepdims=True)
+    else:
+        middle = counts[1:]
     typical = np.median(middle)
     steady = len(counts) > 2 and np.ptp(middle) <= _SAME_SIZE * typical
-    shortest = 0.9 * typical if steady else 0.5 * middle.min()
+    shortest = _LEAST_OF_STEADY * typical if steady else _LEAST_OF_VARYING * middle.min()
     unlike[[0, -1]] |= counts[[0, -1]] < shortest
     if source != "marker" and steady:
-        unlike[0] |= counts[0] > 1.1 * typical
+        unlike[0] |= counts[0] > _MOST_OF_STEADY * typical
     return unlike

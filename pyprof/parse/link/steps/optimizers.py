@@ -10,6 +10,7 @@ from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Track
 
 Shapes = frozenset[tuple[int, ...]]
+_LEAST_SHARED_SHAPES = 0.8  # two steps of one optimizer differ only in a few parameters without gradients
 _MOST_OPTIMIZERS = 8  # More than this are one optimizer whose parameters take turns.
 
 
@@ -73,7 +74,7 @@ def _told_apart(names: list[str], shapes: list[Shapes]) -> list[int]:
         same = (
             number
             for number, (its_name, its) in enumerate(known)
-            if its_name == name and len(own & its) >= 0.8 * min(len(own), len(its))
+            if its_name == name and len(own & its) >= _LEAST_SHARED_SHAPES * min(len(own), len(its))
         )
         numbers.append(next(same, len(known)))
         if numbers[-1] == len(known) and len(known) < _MOST_OPTIMIZERS:

@@ -9,9 +9,10 @@ from pyprof.model.tables import COPY_KINDS, map_distinct
 from pyprof.parse.arrays import Flags, Ints, changes, row_hashes
 
 MIN_REPEATS = 2
-MIN_SHARE = 0.5  # of the kernels
-MIN_PERIOD = 3
-_ANCHORS = 32
+MIN_SHARE = 0.5  # of the kernels; a sequence that covers less is a loop inside a step
+MIN_PERIOD = 3  # fewer kernels that repeat are one op in a loop
+_ANCHORS = 32  # kernels whose spacing is tried as the period; each try costs a pass over the trace
+_MOST_TIMES_A_STEP = 4  # that such a kernel may run
 SEQUENCE_COLUMNS = ("kind", "kernel", "grid", "copy_direction", "path", "ranges", "seq", "dir", "phase")
 
 
@@ -46,9 +47,8 @@ def repeating_steps(rows: pl.DataFrame) -> tuple[Ints, Flags]:
         openers = openers[changes(latest[openers])]
         first = next(iter(openers[(openers >= begin) & (openers < begin + period)]), begin)
     elif (end - begin) % period and end == len(tokens) and begin:
-        first = (
-            begin + (end - begin) % period
-        )  # set-up can end as a step does; the program ended on a whole one
+        # Set-up can end with the same kernels as a step does, but the program ended with a whole step.
+        first = begin + (end - begin) % period
     bounds = np.unique(np.concatenate([[begin], np.arange(first, end, period), [end]]))
     return np.append(position, len(rows))[bounds], np.diff(bounds) != period
 
@@ -67,7 +67,7 @@ def _periods(tokens: np.ndarray) -> set[int]:
     periods = set()
     for token in rare.gather_every(max(1, len(rare) // _ANCHORS))[:_ANCHORS]:
         places = np.flatnonzero(tokens == np.uint64(token))
-        for stride in range(1, min(5, len(places))):
+        for stride in range(1, min(_MOST_TIMES_A_STEP + 1, len(places))):
             periods.add(int(np.median(places[stride:] - places[:-stride])))
     return {period for period in periods if period >= MIN_PERIOD}
 

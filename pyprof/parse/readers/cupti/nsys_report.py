@@ -11,6 +11,7 @@ from pyprof.model.errors import InputError
 
 MAGIC = b"NVIDIA Tegra Profiler Report"
 SUFFIXES = (".nsys-rep", ".qdrep")
+_LONGEST_QUOTE = 300  # characters of what nsys printed; the cause comes last
 
 
 @contextmanager
@@ -35,6 +36,8 @@ def exported(report: Path, name: str) -> Iterator[Path]:
             errors="replace",
         )
         if result.returncode or not export.exists():
-            said = " ".join((result.stderr.strip() or result.stdout).replace(str(copy), name).split())[-300:]
+            said = " ".join((result.stderr.strip() or result.stdout).replace(str(copy), name).split())[
+                -_LONGEST_QUOTE:
+            ]
             raise InputError(name, f"nsys could not export this report (it may be cut off, or newer): {said}")
         yield export

@@ -25,10 +25,8 @@ def repaired(data: bytes, warnings: Warnings) -> bytes:
     """The data with each known fault mended and counted. It may still be invalid."""
     if len(data) > _MAX_REPAIRED:
         return data
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        text = data.decode(errors="replace")
+    text = data.decode(errors="replace")
+    if text.encode() != data:
         warnings.add("replaced bytes that are not UTF-8")
 
     def mend(token: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from pyprof.parse.events import RangeText
 from pyprof.parse.readers.kineto.columns import whole_number
 from pyprof.parse.readers.kineto.trace_json import Header
 
-_MOST_DEVICES = 4096
+_MOST_DEVICES = 4096  # bounds the work on a damaged header
 
 
 def with_group_size(texts: list[RangeText], distributed: dict[str, Any]) -> list[RangeText]:

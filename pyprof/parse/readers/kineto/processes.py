@@ -19,7 +19,8 @@ _COORDINATES = re.compile(r"\[(?:[A-Z]{2}\d{1,9}-?)+\]")  # SGLang's `[TP01-DP00
 _NUMBER = re.compile(r"(?<![A-Za-z\d])\d{1,9}(?![A-Za-z\d])")
 _LAUNCH = re.compile("launch|memcpy|memset|enqueue|append", re.IGNORECASE)
 _FIRST_SPARE_ID = 5_000_000  # above every Linux process id
-_VOTERS = 2000  # pieces of work in a lane
+_VOTERS = 2000  # pieces of work in a lane, which are enough to tell its process
+_NEARLY_AS_MANY = 0.9  # of the most votes; the true owner can lack a few launches from before recording began
 _LANE = ["lane", "device"]
 _BY_ORDER = (
     "several processes launched work with the same ids, so it was matched to them by its order in the file; "
@@ -118,7 +119,7 @@ def _elected(
     fitting = {}
     for lane, pids in standing.items():
         most = max(votes[(*lane, pid)] for pid in pids)
-        fitting[lane] = [pid for pid in pids if votes[(*lane, pid)] >= 0.9 * most]
+        fitting[lane] = [pid for pid in pids if votes[(*lane, pid)] >= _NEARLY_AS_MANY * most]
     owners: dict[tuple[int, ...], int] = {}
     for lane in sorted(fitting, key=lambda lane: len(fitting[lane])):
         free = [pid for pid in fitting[lane] if pid not in owners.values()] or fitting[lane]

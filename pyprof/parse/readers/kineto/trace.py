@@ -56,7 +56,7 @@ _ROLES = {
     "[memory]": "allocation",  # instants, told by name: they had no category at first
 }
 _MEMORY_EVENTS = ("[memory]", "[OutOfMemory]")
-_EVENTS_WORTH_A_TABLE = 10_000
+_EVENTS_WORTH_A_TABLE = 10_000  # making a table has a fixed cost, so rare categories wait
 _BATCHES_HELD = 16  # a waiting event keeps its whole block of the file in memory
 _WORK_ROLES = ("kernel", "memcpy", "memset")
 _OTHER_TORCH_CATEGORIES = {"Trace", "cuda_profiler_range", "cpu_instant_event", "overhead"}

@@ -19,7 +19,7 @@ _BETWEEN_EVENTS = re.compile(
 )
 _LAST_EVENT_ENDS = re.compile(rb"\}\s*,?\s*\]")
 _NESTED_LIST_ITEMS = 16  # how many objects inside one event's args can look like events of their own
-_TAIL_TRIES = 64
+_TAIL_TRIES = 64  # brackets that are tried as the end of the event list; each try decodes the tail again
 
 Decoded = TypeVar("Decoded")
 

@@ -24,7 +24,7 @@ _ENGINE = re.compile(r"(cpu|gpu)(:\d{1,4})?")
 # For logs cut loose from their `template` line, and releases that wrote none.
 _FIELDS = Primitive._fields
 _FIELDS_BEFORE_ATTRIBUTES = tuple(name for name in _FIELDS if name != "attributes")
-_MOST_NAMED = 5
+_MOST_NAMED = 5  # primitives that are named in warnings; the rest are counted
 _NOTHING_RAN = "no oneDNN primitive ran to its end in this log; record with ONEDNN_VERBOSE=2"
 
 

@@ -38,6 +38,7 @@ _STRIDES = re.compile(r":(\d{1,18}(?:x\d{1,18})*):")
 _NAMED_SIZE = re.compile(r"([a-z]+)(\d{1,12})(?!\d)")
 _SHAPE = re.compile(r"\d{1,12}(x\d{1,12}){0,11}")
 _POST_OPS = re.compile(r"post[-_]ops:'?([^ ']+)")
+_AFFINE_TENSORS = {"S": 2, "C": 1, "H": 1}  # by a normalization's flag: scale and shift, scale, shift
 _GATES = {
     "vanilla_lstm": 4,
     "vanilla_gru": 3,
@@ -210,20 +211,19 @@ def _normalization(problem: _Problem) -> Operands:
     kind, shape = problem.primitive.primitive, reads[0].shape
     flags = problem.primitive.auxiliary.partition("flags:")[2].partition(" ")[0]
     per_channel = Tensor((shape[-1 if kind == "layer_normalization" else 1],), "float32")
-    affine = [per_channel] * (2 * ("S" in flags) + ("C" in flags) + ("H" in flags))
+    affine = [per_channel] * sum(count for flag, count in _AFFINE_TENSORS.items() if flag in flags)
     statistic = {
         "batch_normalization": per_channel,
         "layer_normalization": Tensor(shape[:-1], "float32"),
         "group_normalization": Tensor((shape[0], problem.sizes.get("g", 1)), "float32"),
     }[kind]
     statistics = [statistic] * (1 if "M" in flags else 2)  # RMS norm has no mean
+    direction = problem.primitive.prop_kind
     if problem.backward:
-        return [*reads, *statistics, *affine[:1]], writes + affine * (
-            problem.primitive.prop_kind == "backward"
-        )
-    if "G" in flags:
+        return [*reads, *statistics, *affine[:1]], writes + affine if direction == "backward" else writes
+    if "G" in flags:  # it uses given statistics
         return [*reads, *statistics, *affine], writes
-    return [*reads, *affine], writes + statistics * (problem.primitive.prop_kind == "forward_training")
+    return [*reads, *affine], writes + statistics if direction == "forward_training" else writes
 
 
 def _resizing(problem: _Problem) -> Operands:
@@ -258,7 +258,7 @@ def _reduction(problem: _Problem) -> Operands:
 def _prelu(problem: _Problem) -> Operands:
     reads, writes = _same_shape(problem)
     slopes = problem.tensor(problem.shapes[1], "wei")
-    return [*reads, slopes], writes + [slopes] * problem.backward
+    return [*reads, slopes], [*writes, slopes] if problem.backward else writes
 
 
 def _rnn(problem: _Problem) -> Operands:

@@ -13,8 +13,8 @@ from pyprof.parse.readers.snapshot import plain_pickle
 from pyprof.parse.readers.snapshot.stacks import ENGINE, Place, Stacks
 from pyprof.parse.source import MIB, Source
 
-MAX_BYTES = 1024 * MIB
-_LARGEST = 2**53
+MAX_BYTES = 1024 * MIB  # a snapshot takes several times its size in memory
+_LARGEST = 2**53  # no real size or time is larger
 _NO_KERNELS = "is a snapshot of the allocator, which holds no kernels; `pyprof memory` explains it"
 _ACTIONS = {
     "alloc": "alloc",

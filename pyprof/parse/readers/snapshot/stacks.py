@@ -9,8 +9,8 @@ from pyprof.parse.dialects.decoding import aten_ops
 from pyprof.parse.dialects.frames import is_users, phase_of
 
 ENGINE = "(autograd engine)"  # it sums and reshapes gradients between two nodes
-_MOST_FRAMES = 1000
-_LONGEST_TEXT = 1000
+_MOST_FRAMES = 1000  # Python's own recursion limit
+_LONGEST_TEXT = 1000  # characters of a file or function name; C++ templates can have far more
 _NATIVE_FILE = re.compile(r"^(\?\?)?$|\.(c|cc|cpp|cxx|cu|cuh|h|hpp|hip|tcc|inc|S|so[.\d]*)$")
 _OP = re.compile(r"at::_ops::(\w+)::call")
 _NODE = re.compile(r"torch::autograd::(?:generated::)?(\w+(?:<.*>)?)::apply\(")
