@@ -1,11 +1,12 @@
-"""What is known of a capture as a whole. Records store it as JSON, so a new field needs a default."""
+"""Facts about a trace as a whole. Records store them as JSON, so a new field needs a default."""
 
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-# A share of the launches. Whole real traces lack up to 0.5% of their kernels, launched as the profiler stopped.
+# A trace that lacks more than this share of its launched kernels is damaged. Whole real traces lack up to 0.5%,
+# which were launched as the profiler stopped.
 NOTABLE_LOSS = 0.02
 
 
@@ -29,4 +30,6 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     expandable_segments: bool = False  # the allocator is known to use them
     timed_without_markers: bool = False  # modules and lines are borrowed from a marked step
     unrecorded_step_ns: tuple[Nanoseconds, ...] = ()  # steps that ran with no recording, after warm-up
-    cpu_bfloat16_rate: Annotated[int, Meta(ge=1, le=64)] = 1  # the CPU's units for products, over float32's
+    cpu_bfloat16_rate: Annotated[int, Meta(ge=1, le=64)] = (
+        1  # how many times as fast as in float32 it multiplies
+    )

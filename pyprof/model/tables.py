@@ -142,9 +142,10 @@ STEPS: Schema = {
     "repeated_tokens": pl.Int64,  # earlier ones that it ran again, for want of a cache
 }
 
-# What orders work across streams, and the host against a device.
+# The calls that make a stream wait for another, or the host for a device.
 SYNCS: Schema = {
-    # Of an event: record, wait (a stream does) or query. The host waits for an event, stream or device.
+    # `record`, `wait` and `query` are calls on an event. `event`, `stream` and `device` are what the host waits
+    # for.
     "kind": TEXT,
     "start": pl.Int64,  # of the host's call
     "end": pl.Int64,
@@ -187,7 +188,7 @@ ALLOCATIONS: Schema = {
 CAPTURED: Schema = {
     "graph": pl.Int64,
     "begun": pl.Int64,  # when its capture began
-    "around": TEXT,  # the `ops` round that moment
+    "around": TEXT,  # the `ops` around that moment
     "has_branches": pl.Boolean,  # its graph forks, so the nodes can run in another order
     "from_warm_up": pl.Boolean,  # the kernel and its grid are those of an equal call that ran
     **{name: WORK[name] for name in ("pid", "rank", "graph_size", "kind", "kernel", "grid", "block")},
@@ -225,7 +226,7 @@ class Gpu:
 
     @staticmethod
     def recorded(name: object, capability: tuple[object, object], **counts: object) -> "Gpu":
-        """From a file's own values, of which any can be missing or nonsense."""
+        """Make one from a file's values, any of which can be missing or nonsense."""
         major, minor = capability
         return Gpu(
             name=name.strip() if isinstance(name, str) else "",
@@ -242,7 +243,7 @@ class Gpu:
 
 
 def conform(columns: pl.DataFrame | Mapping[str, Any], schema: Schema) -> pl.DataFrame:
-    """The columns in the schema's order and types; those not given are null. An undeclared one is a bug."""
+    """Put the columns in the schema's order and types, and add missing ones as null. An unknown one is a bug."""
     if undeclared := [name for name in getattr(columns, "columns", columns) if name not in schema]:
         raise KeyError(f"undeclared columns: {undeclared}")
     if not isinstance(columns, pl.DataFrame):
@@ -261,7 +262,7 @@ def known_columns(table: pl.DataFrame, schema: Schema) -> pl.DataFrame:
 
 
 def map_distinct(column: pl.Series, function: Callable[[Any], Any], dtype: Any = TEXT) -> pl.Series:
-    """`function` of each value, null too, called once per distinct value."""
+    """Apply `function` to every value, including null, but call it only once for each distinct value."""
     if column.dtype == TEXT:  # its codes are small numbers, so they can index an array
         codes = (column.to_physical() + 1).fill_null(0).to_numpy()
         example = np.full(int(codes.max(initial=0)) + 1, -1)

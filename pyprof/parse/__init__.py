@@ -1,1 +1,1 @@
-"""Stage 2: from a trace file to a table of linked work."""
+"""The second stage: reads a trace file, and links each kernel to the op, module and line that launched it."""

@@ -1,4 +1,4 @@
-"""The files in a zip or tar archive. They are read in place, so no name in it ever becomes a path on disk."""
+"""Reads the files in a zip or tar archive. They are read in place, so no name in it ever becomes a path on disk."""
 
 import os
 import posixpath
@@ -30,7 +30,10 @@ def is_archive(head: bytes) -> bool:
 
 
 def split_name(file: str | Path) -> tuple[str, str] | None:
-    """The file that a path leads through, and the rest of the path."""
+    """Split a path such as `ranks.zip/rank0.json` into the archive and the name inside it.
+
+    The result is None for a path that does not lead through a file.
+    """
     if os.path.lexists(file):
         return None
     holder = next((parent for parent in Path(file).parents if os.path.isfile(parent)), None)
@@ -38,7 +41,10 @@ def split_name(file: str | Path) -> tuple[str, str] | None:
 
 
 class Archive:
-    """`sizes` has each plain file. Of several with one name the last counts, as when unpacking."""
+    """An open archive, whose regular files are listed in `sizes`.
+
+    If several files have one name, the last one counts, as it would when unpacking.
+    """
 
     def __init__(self, name: str, members: Mapping[str, tuple[int, Callable[[str], Any]]]) -> None:
         self._name = name
@@ -76,13 +82,13 @@ class _Member(RawIOBase):
 
 
 def _tidy(path: str) -> str:
-    """Some Windows tools write backslashes."""
+    """Normalise a member's name. Some Windows tools write backslashes."""
     return posixpath.normpath("/" + path.replace("\\", "/")).lstrip("/")
 
 
 @contextmanager
 def open_archive(path: Path, name: str) -> Iterator[Archive]:
-    """`path` is a zip, or a tar without compression."""
+    """Open a zip file, or a tar file that is not compressed."""
     with path.open("rb") as file:
         head = file.read(tarfile.BLOCKSIZE)
         if not is_archive(head):
@@ -128,7 +134,7 @@ def _zip_members(file: IO[bytes], name: str) -> dict[str, Any]:
 
 
 class _Headers:
-    """A file that refuses to read a header of any length into memory."""
+    """Wraps a tar file, so that a damaged length in a header cannot make `tarfile` read gigabytes at once."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self.seek, self.tell, self.seekable = file, file.seek, file.tell, file.seekable

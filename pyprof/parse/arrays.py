@@ -1,4 +1,4 @@
-"""Index arrays, in which -1 is nothing, and the way from them to table columns."""
+"""Helpers for NumPy index arrays, in which -1 means "none", and for turning them into table columns."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -16,7 +16,7 @@ Hashes = NDArray[np.uint64]
 
 
 def mix(values: NDArray[np.integer], salt: NDArray[np.integer] | int = 0) -> Hashes:
-    """Well-spread 64-bit hashes of pairs (the SplitMix64 finaliser), so that sums of them don't collide."""
+    """Hash each value with its salt to 64 well-spread bits (SplitMix64), so that sums of hashes don't collide."""
     mixed = values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.asarray(salt + 1).astype(np.uint64)
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -40,7 +40,7 @@ def changes(*columns: NDArray[np.generic]) -> Flags:
 
 
 def first_of_each(keys: NDArray[np.generic]) -> tuple[Ints, Ints]:
-    """Each distinct key's first position, in order, and for every key the number of its own."""
+    """Number the distinct keys in order of appearance. Returns each one's first position, and every key's number."""
     series = pl.Series(keys)
     first = series.arg_unique()
     numbers = series.replace_strict(series[first], np.arange(len(first))) if len(first) else series
@@ -48,7 +48,7 @@ def first_of_each(keys: NDArray[np.generic]) -> tuple[Ints, Ints]:
 
 
 def nullable(values: Ints) -> pl.Series:
-    """Negative values become null."""
+    """Make a column in which the negative values are null."""
     series = pl.Series(values).cast(pl.Int64)
     return series.zip_with(series >= 0, pl.Series([None], dtype=pl.Int64))
 
@@ -61,14 +61,14 @@ def rows_at(table: Table, index: Ints) -> Table:
 
 
 def positions_of(order: Ints, length: int) -> Ints:
-    """Where each of 0 … length - 1 stands in `order`, or -1."""
+    """Invert `order`: for each number below `length`, its position in `order`, or -1."""
     positions = np.full(length, -1)
     positions[order] = np.arange(len(order))
     return positions
 
 
 def distinct_indices(index: Ints) -> Ints:
-    """Those that occur and aren't negative, in order."""
+    """The distinct values that are not negative, in ascending order."""
     return np.flatnonzero(np.bincount(index[index >= 0]))
 
 

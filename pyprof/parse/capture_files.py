@@ -1,4 +1,4 @@
-"""Finds and reads the traces in which a trace's graphs were captured."""
+"""Finds and reads the traces that recorded the capture of a trace's CUDA or HIP graphs."""
 
 import os
 import re
@@ -23,12 +23,16 @@ _NAMED_LIKE_ONE = re.compile(r"captur|(?<![a-z])bs[-_]?\d+[-_]rank", re.IGNORECA
 _ENGINES_FOLDERS = ("capture_traces", "graph_capture_profile")  # they can also be beside the trace's folder
 _RANK = re.compile(r"(?:rank|(?<![a-z])tp)[-_]?(\d{1,9})", re.IGNORECASE)
 _BEGINS = re.compile(rb"StreamBeginCapture")
-_MOST_LOOKED_INTO = 8  # files beside a trace whose names say nothing
+_MOST_LOOKED_INTO = 8  # files beside a trace that are searched though their names don't suggest a capture
 _MOST_BYTES_LOOKED_INTO = 64 << 20
 
 
 def with_capture_files(capture: Capture, file: str, asked: Sequence[str], read: Reader) -> Capture:
-    """Matches its replays to its own captures and those `asked` for; failing that, to any beside the file."""
+    """Match the trace's graph replays to captured graphs.
+
+    Those come from the trace itself and from the files that the user `asked` for. If the user named none and
+    some replays are still unmatched, captures beside the file are tried.
+    """
     found = [_collect(path) for path in asked]
     if not capture.work.select(IS_NODE.any()).item():
         if asked and capture.work.select((pl.col("kind") == "graph").any()).item():
@@ -100,12 +104,12 @@ def _tables(traces: list[Input], capture: Capture, file: str, read: Reader) -> I
 
 @lru_cache(maxsize=256)
 def _launches_in(trace: Input, read: Reader, version: object) -> pl.DataFrame:
-    """A process that reads many traces reads each capture once."""
+    """Read a file's captured launches. They are cached, since all ranks of a job can share one capture."""
     return with_warm_up_names(read(trace.path, trace.name))
 
 
 def _of_ranks(traces: list[Input], capture: Capture) -> list[Input]:
-    """Each rank writes its own captures. Those of other ranks are read only if these have none."""
+    """Keep the files of this trace's ranks. Other ranks' captures are kept only if one of ours has none."""
     ranks = set(capture.work["rank"].unique())
     named = {trace: _RANK.search(os.path.basename(trace.name)) for trace in traces}
     numbers = {trace: int(match[1]) for trace, match in named.items() if match}
@@ -131,7 +135,7 @@ def _beside(file: str) -> Collection:
 
 
 def _holding_captures(paths: list[Path]) -> Iterator[Path]:
-    """Looking into every rank of a large job would cost more than reading this one."""
+    """The files that contain a graph capture. Many or large files are not searched, as that would take too long."""
     files = [path for path in paths if ".json" in path.suffixes and path.is_file()]
     if len(files) <= _MOST_LOOKED_INTO and sum(map(os.path.getsize, files)) <= _MOST_BYTES_LOOKED_INTO:
         for path in files:

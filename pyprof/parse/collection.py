@@ -36,7 +36,7 @@ _NAMED_LIKE_A_TRACE = re.compile(
 
 
 class Input(NamedTuple):
-    name: str  # as the user knows it. It can be opened from any machine, but `path` is quicker on this one.
+    name: str  # as the user knows it, and valid on any machine; `path` may be an unpacked copy
     path: str
     format: Format | None = None
 
@@ -58,7 +58,10 @@ _Folder = Callable[[], tuple[list[_Entry], dict[str, "_Folder"]]]
 
 @dataclass(eq=False)
 class Collection:
-    """The traces that were found, and the names of the rest. Unpacked archives last as long as this does."""
+    """The traces that were found, and the names of the other files.
+
+    Archives that had to be unpacked stay in a temporary folder for as long as this object lives.
+    """
 
     traces: list[Input] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
@@ -69,12 +72,12 @@ class Collection:
         self._add_tree(partial(_list_folder, folder))
 
     def add_files(self, files: list[str]) -> None:
-        """As if they were one folder."""
+        """Add the traces among these files, as if the files were one folder."""
         kept = [file for file in files if not _is_alias(Path(file))] or files
         self._add_tree(lambda: (list(map(_on_disk, kept)), {}))
 
     def add_file(self, file: str) -> None:
-        """The file itself, whatever it is; or the traces in it, if it is an archive."""
+        """Add the file whatever it is or, if it is an archive, the traces in it."""
         its_format = None
         with suppress(InputError, OSError), open_source(file, block=GLANCE) as source:
             its_format = format_of(source)
@@ -84,7 +87,7 @@ class Collection:
             self.traces.append(Input(file, file, its_format))
 
     def add_stdin(self) -> None:
-        """It can be read only once, so it is told by what has arrived."""
+        """Add standard input. It can be read only once, so its format is told from the bytes that have arrived."""
         its_format = None
         with suppress(InputError, OSError, AttributeError):
             its_format = format_of(source_of(BytesIO(sys.stdin.buffer.peek()), STDIN))  # type: ignore[union-attr]
@@ -113,7 +116,11 @@ class Collection:
             raise InputError(entry.name, error.strerror or str(error)) from error
 
     def _add_tree(self, root: _Folder) -> None:
-        """Files named like traces; failing that archives; failing that any file that is a trace, such as a log."""
+        """Add the traces in a folder.
+
+        Files that are named like traces come first. Without any, archives are searched. Without a trace in
+        those, every file is looked into, which finds logs.
+        """
         before = len(self.traces)
         rest = list(self._take_named_traces(root))
         if len(self.traces) == before:
@@ -126,7 +133,11 @@ class Collection:
         self.passed_over += [entry.name for entry in rest]
 
     def _take_named_traces(self, folder: _Folder) -> Iterator[_Entry]:
-        """Yields the other files. What lies below a folder with traces belongs to them, and is no further rank."""
+        """Take the files that are named like traces, and yield the others.
+
+        Subfolders are searched only if this folder has no trace. Otherwise they hold extras, not further
+        ranks.
+        """
         entries, subfolders = folder()
         before = len(self.traces)
         rest = self._take(entries, [entry for entry in entries if _suffix(entry.name) in _SUFFIXES])
@@ -141,7 +152,7 @@ class Collection:
                 yield from self._take_named_traces(subfolders[name])
 
     def _take(self, entries: list[_Entry], candidates: list[_Entry]) -> list[_Entry]:
-        """Takes the candidates that are traces, or should have been. Returns the other entries."""
+        """Take the candidates that are traces, even damaged ones, and return the remaining entries."""
         contents = {entry: _content_of(entry) for entry in candidates}
         series = {_series(entry.name) for entry, content in contents.items() if content.is_capture}
         by_stem = defaultdict(list)
@@ -168,7 +179,7 @@ def _content_of(entry: _Entry) -> _Content:
 
 
 def _is_damaged_trace(name: str, content: _Content, series: set[str]) -> bool:
-    """A rank whose file is ruined must be missed aloud, not passed over."""
+    """Whether the file was meant to be a trace. A rank whose file is ruined must be reported, not skipped."""
     if content.format is Format.TIMELINE:
         return False
     if _series(name) in series:
@@ -190,22 +201,23 @@ def _suffix(name: str) -> str:
 
 
 def _stem(name: str) -> str:
-    """`log.0` and `log.1` keep their endings."""
+    """The name without a trace's extension. `log.0` and `log.1` keep their endings."""
     plain = _unpacked_name(name)
     return os.path.splitext(plain)[0] if _suffix(name) in _SUFFIXES else plain
 
 
 def _series(name: str) -> str:
+    """The file's name with every number made 0, which is the same for all ranks of a job."""
     return re.sub("[0-9]+", "0", _unpacked_name(os.path.basename(name)))
 
 
 def are_numbered_apart(one: str, other: str) -> bool:
-    """Such as `gpu0.json` and `gpu1.parquet`."""
+    """Whether two names differ only in their numbers and extensions, as `gpu0.json` and `gpu1.parquet` do."""
     return _stem(one) != _stem(other) and _series(_stem(one)) == _series(_stem(other))
 
 
 def natural(name: str) -> list[tuple[int, str]]:
-    """Puts rank2 before rank10."""
+    """A sort key that puts rank2 before rank10."""
     return [(len(part), part) if part.isdigit() else (0, part) for part in re.split("([0-9]+)", name)]
 
 
@@ -234,7 +246,7 @@ def _list_folder(folder: str) -> tuple[list[_Entry], dict[str, _Folder]]:
 
 
 def _is_alias(link: Path) -> bool:
-    """Such as `latest`: it would repeat what is beside it, or lead round for ever."""
+    """Whether it is a link such as `latest`, which repeats a file beside it or leads back to a folder above."""
     if not os.path.islink(link):
         return False
     here, target = Path(os.path.realpath(link.parent)), Path(os.path.realpath(link))

@@ -1,4 +1,4 @@
-"""What every reader produces: ranges, API calls and GPU work as columns, with no attribution."""
+"""What every reader produces: tables of ranges, API calls and GPU work, not yet linked to each other."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -50,13 +50,13 @@ GPU_WORK: Schema = {
     "own_ops": TEXT,  # encode_ops() of arguments recorded on the work itself
 }
 
-# What the device's side knows of a synchronising call. The columns mean what they do in SYNCS.
+# What the GPU recorded about a synchronising call. The columns mean what they do in SYNCS.
 SYNC_DETAILS: Schema = {
     "pid": pl.Int32,  # null as in GPU_WORK
     **dict.fromkeys(("correlation", "device", "stream", "event", "record", "record_stream"), pl.Int64),
 }
 
-# What ROCm's launch calls say of their kernels. It is all that a captured launch has.
+# The kernel that a ROCm launch call names. A launch that was captured into a graph has nothing else.
 LAUNCH_DETAILS: Schema = {
     "pid": pl.Int32,
     "correlation": pl.Int64,
@@ -67,7 +67,7 @@ LAUNCH_DETAILS: Schema = {
 
 
 class RangeText(NamedTuple):
-    """What a range says, less its counters, so that equal ranges share one."""
+    """The text and arguments of a range. Counters are left out, so that equal ranges share one of these."""
 
     name: str
     origin: str = "nvtx"  # nvtx, torch (it recorded the range), annotation, python, or module
@@ -79,7 +79,7 @@ class RangeText(NamedTuple):
 
 @dataclass
 class Events:
-    """Of ranges with equal bounds, the earlier row is the outer one."""
+    """The contents of one trace file. Of two ranges with equal bounds, the earlier row is the outer one."""
 
     file: str
     format: str
@@ -119,7 +119,7 @@ class Events:
 
 
 def known_id(column: str, least: int = 0) -> pl.Expr:
-    """CUPTI writes "none" as 32 set bits, signed or not, and for graphs as 0."""
+    """The column with its "none" values as null. CUPTI writes those as 32 set bits, or for graphs as 0."""
     return pl.when((pl.col(column) >= least) & (pl.col(column) != 2**32 - 1)).then(column)
 
 

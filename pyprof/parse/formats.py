@@ -1,4 +1,4 @@
-"""Tells what a file is by its content, without reading it as such."""
+"""Tells a file's format from its first bytes, without parsing it."""
 
 import re
 import sqlite3
@@ -22,7 +22,7 @@ class Format(Enum):
     JSONL = auto()
     DICT = auto()
     TABLE = auto()  # records that another program saved as one JSON value or as CSV
-    TIMELINE = auto()  # ours
+    TIMELINE = auto()  # written by `pyprof timeline`
     JSON = auto()
     TEXT = auto()  # perhaps a oneDNN log
     BINARY = auto()
@@ -79,7 +79,7 @@ def format_of(source: Source) -> Format:
 
 
 def holds_a_capture(source: Source, its_format: Format) -> bool:
-    """Whether it is a profiler's or ours, not some other program's. A damaged one can count. Uses up the source."""
+    """Whether a profiler or pyprof wrote the file, even if it is damaged. This consumes the source."""
     if its_format is Format.JSON:
         if b'"schemaVersion"' in source.head and b'"traceEvents"' in source.head:
             return True
@@ -102,7 +102,7 @@ def holds_a_capture(source: Source, its_format: Format) -> bool:
 
 
 def contains(source: Source, pattern: re.Pattern[bytes]) -> bool:
-    """The pattern matches a short text."""
+    """Search the rest of the source for a pattern, whose matches must be under 256 bytes long."""
     before = b""
     for block in source.blocks():
         if pattern.search(before + block):

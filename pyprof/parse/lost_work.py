@@ -1,4 +1,7 @@
-"""Keeps steps that lost work from counting: a file was cut off, or a profiler's buffers filled or were not written."""
+"""Marks steps as partial if the trace lacks some of their work.
+
+That happens when a file is cut off, or when a profiler's buffers fill up or are never written.
+"""
 
 from dataclasses import replace
 
@@ -17,7 +20,7 @@ _UNCLAIMED = ((pl.col("kind") == "kernel") & pl.col("launch_start").is_null()).s
 
 
 class Launches:
-    """Made before linking, which empties the events."""
+    """The launch calls whose kernels were not recorded. Create it before linking, which empties the events."""
 
     def __init__(self, events: Events) -> None:
         calls = events.calls.select("pid", "tid", "correlation", "start", "end", "name")
@@ -33,7 +36,7 @@ class Launches:
             self._all = self._all.clear()
 
     def accounted_for(self, capture: Capture) -> Capture:
-        """Steps that lost kernels become partial, so that no figure for a step rests on them."""
+        """Mark the steps that lost kernels as partial, so that no per-step figure rests on them."""
         work = capture.work.filter(pl.col("kind") != "cpu") if len(self._lost) else None
         if work is None or work.is_empty():
             return capture
@@ -57,7 +60,11 @@ class Launches:
         return replace(capture, steps=steps, facts=facts)
 
     def _on_the_clock_of(self, work: pl.DataFrame) -> pl.DataFrame:
-        """The linker takes pauses out of the clock. A lost launch moves as far as the nearest kept one did."""
+        """The lost launches' times after linking.
+
+        The linker takes pauses out of the clock, so a lost launch is moved as far as the nearest kept one
+        was.
+        """
         kept, lost = (table.cast({"pid": pl.Int64}).sort("start") for table in (self._all, self._lost))
         kept = kept.join(work.select("pid", "correlation", "launch_start"), ["pid", "correlation"])
         shifts = kept.select("pid", "start", shift=pl.col("launch_start") - pl.col("start")).sort("start")
@@ -66,7 +73,10 @@ class Launches:
 
 
 def with_cut_step_partial(capture: Capture) -> Capture:
-    """A step's range comes early in a file, so it can outlast a cut that took the rest of its work."""
+    """Mark the last step of a cut-off file as partial.
+
+    A step's range is written before its work, so the range can survive a cut that its work did not.
+    """
     if not any(
         "is cut off" in loss and "after its last event" not in loss for loss in capture.warnings.losses()
     ):
@@ -82,7 +92,10 @@ def _runs_work(call: str | None) -> bool:
 
 
 def _apart_from(lost: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
-    """A runtime call can have the driver's row inside it, and then the kernel carries the id of only one."""
+    """Drop the lost launches that overlap a kept one.
+
+    A runtime call can have the driver's call inside it, and the kernel then carries the id of only one.
+    """
     both = pl.concat([lost.with_columns(is_lost=True), kept.with_columns(is_lost=False)])
     both = both.sort("pid", "tid", "start", -pl.col("end"))
     begins = (pl.col("start") >= pl.col("end").cum_max().shift()).fill_null(True)

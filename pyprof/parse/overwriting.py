@@ -12,7 +12,8 @@ from pyprof.parse.formats import GLANCE, RECORDS, Format, contains, format_of, h
 from pyprof.parse.packing import other_packer
 from pyprof.parse.source import Source, open_source
 
-# Each profiler notes the temporary file that we had it write. nvprof doesn't, so its markers must do.
+# We know our own recordings by the temporary file's name, which the profiler stores in them. nvprof does not
+# store it, so there we look for our markers.
 _RECORDED_BY_US = re.compile(rb"pyprof-\w{8}[/\\]{1,2}trace\b|pyprof\.cli\.launch")
 _MARKED_BY_US = re.compile(re.escape(FAMILY.encode()) + rb"\d+ \{")
 
@@ -20,7 +21,11 @@ Output = Literal["recording", "records", "view"]
 
 
 def check_replaceable(path: str | Path, output: Output = "view") -> None:
-    """A recording may replace one of ours, and records ours. Nothing else that a profiler wrote is replaced."""
+    """Raise an error if writing to `path` would destroy a trace.
+
+    A new recording may replace one that pyprof recorded, and records may replace pyprof's records. Nothing
+    else that a profiler wrote is replaced.
+    """
     if is_stdout(path) or not os.path.isfile(path):
         return
     if os.path.realpath(path).endswith(".py"):  # a script or a file of formulas may import it

@@ -1,4 +1,4 @@
-"""The compressions that inputs come in, told by their first bytes."""
+"""The compression formats that inputs may have, and the first bytes that identify them."""
 
 import re
 import sys
@@ -48,5 +48,5 @@ def packing_of(start: bytes) -> Packing | None:
 
 
 def other_packer(start: bytes) -> str | None:
-    """The name of a program whose files we know, and don't unpack."""
+    """The name of the program that compressed the file, if it is one whose format we don't read."""
     return next((name for magic, name in _NOT_READ.items() if start.startswith(magic)), None)

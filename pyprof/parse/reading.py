@@ -1,4 +1,4 @@
-"""Reads any supported file, told by its content."""
+"""Reads any supported file, whose format is told by its content."""
 
 import os
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ _SUPPORTED = (
 
 
 def read(file: str | Path, name: str | None = None, captures: Sequence[str] = ()) -> Capture:
-    """Every row of the file, copies too; or of the one trace in a folder or archive. `-` is standard input."""
+    """Read a file, or the only trace in a folder or archive, with its copies and memsets. `-` is standard input."""
     capture = _read_alone(file, name or (STDIN if file == "-" else str(file)))
     if not captures and not capture.work["replayed"].any():
         return capture
@@ -74,7 +74,7 @@ def _read_only_trace(found: Collection, name: str, what: str) -> Capture:
 
 
 def _read(source: Source, its_format: Format) -> Capture:
-    """Readers are imported as needed: each brings its own libraries."""
+    """Call the format's reader. Readers are imported only when needed, since each loads libraries of its own."""
     if its_format is Format.BLANK:
         is_short = len(source.head) < _LONGEST_BLANK
         # What parse writes for a capture without kernels is an empty file.

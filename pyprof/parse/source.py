@@ -1,4 +1,4 @@
-"""An input as a stream of bytes: unpacked, in UTF-8, within limits, and with a look at its start."""
+"""Opens an input as a stream of decompressed bytes, with limits on its size."""
 
 import codecs
 import os
@@ -24,7 +24,7 @@ MAX_LINE_VALUES = 10_000_000
 MAX_UNPACKED = 256 << 30
 _LEAST_FREE = 64 * MIB  # of disk space, so that unpacking never fills a disk that others use
 STDIN = "standard input"
-_MOST_PACKINGS = 3  # a download or a backup often packs what was packed
+_MOST_PACKINGS = 3  # a download or a backup often compresses a file that was compressed already
 
 
 class _Counted(RawIOBase):
@@ -42,7 +42,11 @@ class _Counted(RawIOBase):
 
 
 class _Unpacker:
-    """Not part of `Source`: its generator would make a cycle, and a half-read file's buffers would outlive it."""
+    """Decompresses a stream in blocks.
+
+    If this were part of `Source`, its generator would make a reference cycle, and the buffers of a half-read
+    file would not be freed.
+    """
 
     def __init__(self, name: str, warnings: Warnings, raw: _Counted, block: int) -> None:
         self.name, self.warnings, self._raw, self._block = name, warnings, raw, block
@@ -90,7 +94,10 @@ class _Unpacker:
 
 
 class Source:
-    """A file, or stdin for `-`, that is read once from start to end. `path` is set if it is stored as it is."""
+    """An input that is read once, from start to end.
+
+    `head` is its first block. `path` is set only if the input is a file on disk that is not compressed.
+    """
 
     def __init__(self, name: str, raw: _Counted, path: Path | None, block: int) -> None:
         self.name, self.warnings = name, Warnings()
@@ -103,7 +110,7 @@ class Source:
         return chain([self.head], self._blocks)
 
     def paragraphs(self) -> Iterator[str]:
-        """The text in pieces of many whole lines. Any line ending will do: CRLF gives blank lines."""
+        """Yield the text in pieces of many whole lines. Any line ending works, but CRLF adds blank lines."""
         pending = b""
         for block in self.blocks():
             whole, newline, pending = (pending + block.replace(b"\r", b"\n")).rpartition(b"\n")
@@ -120,7 +127,7 @@ class Source:
 
     @contextmanager
     def as_file(self) -> Iterator[Path]:
-        """A path to the content, for libraries that seek: the input itself if it is stored as it is."""
+        """A path to the content, for libraries that seek. It is a temporary copy unless `path` is set."""
         if self.path:
             yield self.path
             return
@@ -139,7 +146,7 @@ class Source:
 
 @contextmanager
 def open_source(file: str | Path, name: str | None = None, block: int | None = None) -> Iterator[Source]:
-    """`file` can lead into an archive: `ranks.zip/rank0.json`. With a `block` size, no progress is shown."""
+    """Open a file, or one inside an archive, such as `ranks.zip/rank0.json`. A `block` size hides the progress bar."""
     name = name or (STDIN if file == "-" else str(file))
     with ExitStack() as stack:
         path, size = None, None

@@ -1,1 +1,1 @@
-"""Range texts into labels and signatures."""
+"""Decodes the texts of ranges. A *dialect* is one tool's way to write them: ours, torch's or PyProf's."""

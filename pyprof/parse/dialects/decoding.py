@@ -68,7 +68,7 @@ def _is_collective_or_generated(name: str) -> bool:
 
 
 def is_marker(text: str) -> bool:
-    """Whether it is data of ours or PyProf's, readable or not, rather than a name."""
+    """Whether the text is a marker of ours or of PyProf's, even a malformed one, rather than a name."""
     return text.startswith((our_markers.FAMILY, *pyprof_markers.PREFIXES, *_OUR_BOOKKEEPING))
 
 
@@ -78,7 +78,7 @@ def decode_texts(texts: Sequence[RangeText], warnings: Warnings) -> list[Label]:
 
 
 class _Decoder:
-    """Some names mean different things in different releases of torch, so the whole file decides."""
+    """Decodes the texts of one file together, because some names mean different things in different torch releases."""
 
     def __init__(self, texts: Sequence[RangeText], warnings: Warnings) -> None:
         names = {text.name for text in texts}
@@ -170,7 +170,7 @@ def _python_frame(name: str) -> Label:
         return Label()
     if name.endswith(": recompute_fn") and "checkpoint.py" in frame:
         return Label(phase="recompute")
-    # Samplers and schedulers live in those packages too; these functions are the phases' own.
+    # Samplers and schedulers are in the same packages, so only these functions set a phase.
     phase = phase_of(frame) if name.endswith((": __next__", ": step", ": zero_grad")) else None
     if "lr_scheduler" in frame or "sampler" in frame:
         phase = None
@@ -187,7 +187,7 @@ def _our_marker(text: str) -> Label:
     return Label(
         name=op or marker.phase or "",
         signature=marker.signature,
-        # Nothing that a marked ATen op calls is marked, so even a composite one is all there is.
+        # The ops that a marked ATen op calls have no markers, so even a composite op counts as the work.
         work=Work.WHOLE if composite else work,
         ours=True,
         composite=composite,
@@ -206,7 +206,7 @@ def _our_marker(text: str) -> Label:
 
 @lru_cache(maxsize=4096)
 def _convention(name: str) -> Label | None:
-    """Ranges that are known by name, whoever recorded them."""
+    """The label of a range that is known by its name, whichever tool recorded it."""
     if name.startswith(our_markers.LAYER_PREFIX):
         return Label(name, layer=name.removeprefix(our_markers.LAYER_PREFIX))
     if step := _STEP.fullmatch(name):

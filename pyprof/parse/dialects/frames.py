@@ -1,4 +1,4 @@
-"""Python frames: which are the user's, and what they say about the phase."""
+"""Tells which Python frames are the user's code, and which phase of a training step a frame belongs to."""
 
 import re
 from functools import lru_cache
@@ -23,14 +23,14 @@ _BACKSLASHES = str.maketrans({"\n": "\\n", "\t": "\\t", "\r": "\\r", "\b": "\\b"
 
 
 def file_and_line(frame: str) -> str | None:
-    """`file:line` of torch.profiler's `file(line): function`."""
+    """Turn torch.profiler's `file(line): function` into `file:line`."""
     match = _WITH_FUNCTION.fullmatch(frame)
     return f"{match[1].translate(_BACKSLASHES)}:{match[2]}" if match else None
 
 
 @lru_cache(maxsize=65536)
 def is_users(frame: str) -> bool:
-    """Model libraries count as the user's: their lines are where a model is written."""
+    """Whether the frame is the user's code. Model libraries count, since their lines are where a model is written."""
     return not _PLUMBING.search(frame.replace("\\", "/"))
 
 

@@ -10,26 +10,26 @@ from pyprof.model.signature import Signature
 class Work(IntEnum):
     """Whether an op does work of its own on a CPU."""
 
-    NONE = 0  # a view, an allocation or a question
-    WHOLE = 1  # an ATen kernel; the ops inside it are its own business
+    NONE = 0  # a view, an allocation, or a query such as a tensor's size
+    WHOLE = 1  # an ATen kernel; any ops inside it are part of its work
     WRAPPER = 2  # it leaves the work to the ops inside it, if there are any
     OPAQUE = 3  # a custom op or compiled code; time outside the ops inside it is work too
 
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """One range can play several parts; a blank label plays none."""
+    """The meaning of a range. A range can have several, such as op and module; an empty label has none."""
 
     name: str = ""
     signature: Signature | None = None  # it is an op call
     work: Work = Work.NONE
-    ours: bool = False  # our marker: torch's ranges for the same call fold into it
+    ours: bool = False  # it is our marker, into which torch's ranges for the same call are merged
     composite: bool = False  # our marker for an op whose parts only torch's ranges show
     raised: bool = False  # our empty marker at the end of an op that raised
-    handler: str | None = None  # torch's range round a `__torch_dispatch__`: of a `mode` or a `subclass`
-    weak: bool = False  # an op only for kernels that have no op inside it
+    handler: str | None = None  # torch's range around a `__torch_dispatch__`: of a `mode` or a `subclass`
+    weak: bool = False  # it counts as an op only for kernels that have no op inside it
     node: str | None = None  # it runs this autograd node
-    engine: bool = False  # the engine's range round a node, which also sums gradients
+    engine: bool = False  # the engine's range around a node, which also sums gradients
     layer: str | None = None
     user: str | None = None  # any other range of the user's
     path: str | None = None  # a whole module path

@@ -1,4 +1,4 @@
-"""Reads Python literals as data, in memory that follows their size. Nothing is evaluated."""
+"""Reads Python literals as data, using memory in proportion to their size. Nothing is evaluated."""
 
 import ast
 import json
@@ -19,7 +19,7 @@ class TooManyValuesError(ValueError):
 
 
 def has_more_values(text: str | bytes, limit: int) -> bool:
-    """Counts without decoding, so a mark inside a string counts too."""
+    """Estimate from commas and brackets, without decoding, whether the text has more than `limit` values."""
     if len(text) <= limit:
         return False
     marks: Any = [mark.encode() if isinstance(text, bytes) else mark for mark in ",[({"]
@@ -32,7 +32,7 @@ def check_values(text: str | bytes) -> None:
 
 
 def read_literal(text: str) -> Any:
-    """Raises ValueError for anything else, also for deep nesting. In a long text, tuples become lists."""
+    """Raise ValueError if the text is no literal or is nested too deeply. In a long text, tuples become lists."""
     try:
         return json.loads(as_json(text)) if len(text) > _LONGEST_PARSED else _parsed(text)
     except RecursionError as error:
@@ -42,14 +42,14 @@ def read_literal(text: str) -> Any:
 def _parsed(text: str) -> Any:
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # a bad escape is the file's affair
+            warnings.simplefilter("ignore")  # a bad escape in a file is not worth a Python warning
             return ast.literal_eval(text)
     except (SyntaxError, TypeError, MemoryError, RecursionError, OverflowError) as error:
         raise ValueError("not a Python literal") from error
 
 
 def as_json(line: str) -> str:
-    """What is no Python literal gives what is no JSON."""
+    """Respell a Python literal as JSON. If the line is not a valid literal, the result is not valid JSON."""
     if "\\" in line:  # without escaped quotes, the pattern needs no memory for each escape
         line = line.replace("\\\\", "\\x5c").replace("\\'", "\\x27").replace('\\"', "\\x22")
     parts = _TOKEN.split(line, _MAX_TOKENS)

@@ -13,7 +13,7 @@ _NOT_OPS = {"__getattr__", "backward", "grad"}
 
 
 def decode(text: str) -> Label:
-    """Raises ValueError for a text that is no such marker."""
+    """Decode one marker, and raise ValueError if it is malformed."""
     if text.startswith('{"model_config"'):
         return Label()
     try:

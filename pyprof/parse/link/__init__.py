@@ -1,1 +1,1 @@
-"""Work → launch → op → module, line, phase and step; backward → forward."""
+"""The linker: gives each piece of work its op, module, line, phase and step."""

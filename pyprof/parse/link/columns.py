@@ -1,10 +1,10 @@
-"""The columns that the linker's steps hand each other."""
+"""The columns that the parts of the linker pass to each other."""
 
 import polars as pl
 
 from pyprof.model.tables import TEXT, WORK, Schema
 
-# Those that no capture keeps.
+# These columns are dropped once linking is done.
 SCRATCH: Schema = {
     "moment": pl.Int64,  # when it was launched or, failing that, when the work before it was
     "before_recording": pl.Boolean,  # launched before the first recorded call

@@ -1,4 +1,7 @@
-"""A capture's labelled ranges, from which the linker takes one track per question."""
+"""All ranges of the host's threads, with their decoded labels.
+
+Each part of the linker asks for a *track*: the ranges of the one kind that it needs, such as ops or modules.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -36,7 +39,7 @@ class HostRanges:
         self._counter = ranges["counter"].fill_null(-1).to_numpy()
 
     def thread_of(self, table: pl.DataFrame) -> Ints:
-        """-1 for a thread that has no ranges and no calls."""
+        """Each row's thread number, or -1 for a thread that has no ranges and no calls."""
         numbered = self.threads.with_columns(thread=pl.int_range(pl.len(), dtype=pl.Int32))
         firsts = _thread_changes(table)
         runs = table.select("pid", "tid")[firsts].join(
@@ -45,14 +48,14 @@ class HostRanges:
         return np.repeat(runs["thread"].fill_null(-1).to_numpy(), np.diff(firsts, append=len(table)))
 
     def points(self, spans: pl.DataFrame) -> tuple[Points, Ints]:
-        """The midpoints of spans, or instants, which have no `end`; and the row that each point is."""
+        """The midpoint of each row, or its start if the table has no `end`, sorted; and the row of each point."""
         end = spans.get_column("end", default=spans["start"])
         thread, moment = self.thread_of(spans), (spans["start"] + end).to_numpy()
         order = thread_order(thread, moment)
         return Points(thread[order], moment[order]), order
 
     def longest(self, threads: Ints, most: int) -> tuple[Ints, Ints, Ints, Ints]:
-        """Thread, start, end and label of about that many of the longest ranges of some threads."""
+        """The thread, start, end and label of the longest named ranges on these threads, about `most` of them."""
         length = self._end - self._start
         sample = length[:: max(len(length) // most, 1)]
         shortest = np.quantile(sample, 1 - most / len(length)) if len(length) > most else 0
@@ -65,12 +68,12 @@ class HostRanges:
         return np.array(list(map(question, self.labels)), dtype)
 
     def numbered(self, name_of: Callable[[Label], object]) -> Ints:
-        """A number per label, equal where `name_of` is."""
+        """A number for each label, which is equal for labels with equal results of `name_of`."""
         known: dict[object, int] = {}
         return self.per_label(lambda label: known.setdefault(name_of(label), len(known)), np.int32)
 
     def track(self, belongs: Callable[[Label], object], counts_rows: bool = False) -> Track:
-        """With `counts_rows`, each range's counter is its row, for `relabel`."""
+        """The ranges whose label `belongs`. With `counts_rows`, their counters are the rows that `relabel` takes."""
         counter = np.arange(len(self._label)) if counts_rows else self._counter
         wanted: Flags = np.fromiter(map(bool, map(belongs, self.labels)), bool, len(self.labels))
         rows = np.flatnonzero(wanted[self._label]) if wanted.any() else np.zeros(0, int)
@@ -84,7 +87,7 @@ class HostRanges:
         return track
 
     def new_labels(self, labels: Iterable[Label], like: Ints | None = None) -> Ints:
-        """Their numbers. With `like`, they stand in for those labels in some of their ranges."""
+        """Add labels and return their numbers. With `like`, each keeps the recorded text of that existing label."""
         first = len(self.labels)
         self.labels.extend(labels)
         texts = (
@@ -110,7 +113,7 @@ class HostRanges:
         self._start, self._end = np.maximum(self._start[keep], moment), self._end[keep]
 
     def _without_leaks(self, ranges: pl.DataFrame) -> pl.DataFrame:
-        """PyProf leaves its ranges open after an exception, and then they enclose all later work."""
+        """Drop the ranges that PyProf left open after an exception, as they would enclose all later work."""
         from_pyprof = self.per_label(lambda label: label.from_pyprof)
         if not from_pyprof.any():
             return ranges
@@ -123,7 +126,7 @@ class HostRanges:
 
 
 def _thread_changes(table: pl.DataFrame) -> Ints:
-    """Rows of one thread come in long runs, so only the first of each needs looking up."""
+    """The rows at which the thread changes. A thread's rows come in long runs, so these are few."""
     pid, tid = pl.col("pid"), pl.col("tid")
     changed = pid.ne_missing(pid.shift()) | tid.ne_missing(tid.shift())
     return np.flatnonzero(table.select(changed).to_series().to_numpy())

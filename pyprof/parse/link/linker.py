@@ -1,4 +1,7 @@
-"""The one linker: work → its launch call → the ranges open on that thread. No work is dropped or doubled."""
+"""Links each piece of work to its launch call, and then to the ranges that were open on that thread.
+
+Every piece of work in the input becomes exactly one row.
+"""
 
 import re
 from functools import partial
@@ -59,7 +62,7 @@ _HOST_TIMES = (
 
 
 def link(events: Events) -> Capture:
-    """Empties `events` as it goes: its tables are most of the memory."""
+    """Link the events. This empties their tables on the way, because those take most of the memory."""
     file, warnings, naming = events.file, events.warnings, Warnings()
     apply_notes(events)
     host, work = side_by_side(lambda: HostRanges(events), lambda: launched_work(events, naming))
@@ -113,7 +116,7 @@ def _in_steps(
 def _placed_beside(
     rows: pl.DataFrame, waits: pl.DataFrame, allocations: pl.DataFrame, attributor: Attributor
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    """The HOST, ALLOCATIONS and SPELLS tables."""
+    """Make the HOST, ALLOCATIONS and SPELLS tables, whose rows get a module and line as launches do."""
     return (
         placed(waits, HOST, attributor, rows).with_columns(
             op=pl.when(pl.col("activity") != "data").then("op")
@@ -144,7 +147,7 @@ def _gpu_rows(work: pl.DataFrame, host: HostRanges, attributor: Attributor) -> p
 
 
 def _with_own_ops(rows: pl.DataFrame, first_free_id: int) -> pl.DataFrame:
-    """A collective's kernel can carry its own arguments, which matters where its op wasn't recorded."""
+    """Use the arguments that a collective's kernel carries itself, where its op was not recorded."""
     if rows["own_ops"].is_null().all():
         return rows
     own = pl.col("own_ops").is_not_null() & ~pl.col("has_message").fill_null(False)

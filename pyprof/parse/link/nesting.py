@@ -24,7 +24,7 @@ def _by_thread(thread: Ints) -> Iterator[tuple[int, slice]]:
 
 
 def _places(ordered: Ints, values: Ints, side: Literal["left", "right"] = "left") -> Ints:
-    """`np.searchsorted`, for values that are nearly in order: each block needs only a part that fits the cache."""
+    """A quicker `np.searchsorted` for nearly sorted values. Each block searches a part that fits the CPU's cache."""
     places = np.empty(len(values), np.int32)
     for first in range(0, len(values), _SEARCHED_AT_ONCE):
         block = values[first : first + _SEARCHED_AT_ONCE]
@@ -46,7 +46,7 @@ def thread_order(thread: Ints, time: Ints) -> Ints:
 
 @dataclass(frozen=True)
 class Points:
-    """Moments, sorted by thread and then by doubled time."""
+    """Moments on threads, sorted by thread and then by time. Times are doubled, so that midpoints are whole."""
 
     thread: Ints
     moment: Ints
@@ -105,7 +105,7 @@ class Track:
 
     @cached_property
     def parent(self) -> Ints:
-        """The range directly round each one, or -1. This and the next two are meant for tracks that nest."""
+        """The range directly around each one, or -1. Like `is_inside` and `contains`, it needs ranges that nest."""
         parent = np.full(len(self), -1, np.int32)
         for outer, inner in pairwise(self.levels()):
             parent[inner] = outer[_places(outer, inner) - 1]
@@ -124,7 +124,9 @@ class Track:
         return contains
 
     def pairs(self, points: Points) -> tuple[Ints, Ints]:
-        """Each point with each range round it: by point, the outermost range first."""
+        """Pair each point with every range around it. The pairs are sorted by point, with the outermost range
+        first.
+        """
         holding, first, stop = self._runs(points)
         counts = stop - first
         point = _counting_from(first, counts)
@@ -132,14 +134,14 @@ class Track:
         return point[order], np.repeat(holding, counts)[order]
 
     def innermost(self, points: Points) -> Ints:
-        """The last range to start of those round each point, or -1."""
+        """For each point, the range around it that started last, or -1."""
         point, enclosing = self.pairs(points)
         innermost = np.full(len(points), -1)
         innermost[point] = enclosing  # of repeated indices the last one stays
         return innermost
 
     def stacks(self, points: Points) -> tuple[list[list[int]], Ints]:
-        """The distinct stacks of labels round the points, outermost first, and each point's number in them.
+        """The distinct stacks of labels around the points, outermost first, and each point's number in them.
 
         Deep stacks cost nothing here: each range adds a hash to the run of points that it holds.
         """
@@ -169,7 +171,7 @@ class Track:
         return Points(self.thread[index], 2 * self.start[index] + (self.end[index] > self.start[index]))
 
     def _runs(self, points: Points) -> tuple[Ints, Ints, Ints]:
-        """The ranges that hold points, and where the run of the sorted points in each begins and stops."""
+        """The ranges that contain points. For each, also its first point and the one after its last."""
         parts = [(np.zeros(0, np.int64),) * 3]
         for thread, rows in self._threads:
             begin, end = np.searchsorted(points.thread, np.array([thread, thread + 1], points.thread.dtype))
@@ -182,9 +184,10 @@ class Track:
 
 
 def _runs_in_thread(start: Ints, end: Ints, reach: Ints, moments: Ints) -> tuple[Ints, Ints, Ints]:
-    """Searches from the moments, since most ranges hold none."""
+    """`Track._runs` for one thread. It searches from the moments, since most ranges contain none."""
     earlier, later = moments >> 1, (moments + 1) >> 1
-    # A moment is the first of ranges that began after the one before it, and only of those not all over by then.
+    # A range's first moment is the first one after its start. So each moment tries only the ranges that began
+    # since the moment before, and skips those that have all ended.
     begun = _places(start, earlier, "right")
     untried = np.maximum(np.r_[0, begun[:-1]], _places(reach, later))
     counts = np.maximum(begun - untried, 0)
@@ -206,5 +209,5 @@ def _runs_in_thread(start: Ints, end: Ints, reach: Ints, moments: Ints) -> tuple
 
 
 def _counting_from(firsts: Ints, counts: Ints) -> Ints:
-    """So many consecutive numbers from each of `firsts`, end to end."""
+    """Concatenate `range(first, first + count)` for each first and count."""
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts - firsts, counts)

@@ -1,4 +1,4 @@
-"""Acts on what our recorder says of a recording: its pauses, its marked step and its unrecorded steps."""
+"""Applies the notes that our recorder left in a trace, such as its pauses and the times of unrecorded steps."""
 
 from collections import defaultdict
 

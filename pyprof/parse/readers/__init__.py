@@ -1,1 +1,1 @@
-"""One reader for each profiler's format, into events."""
+"""The readers. Each turns one profiler's format into events, and knows nothing about attribution."""

@@ -15,14 +15,17 @@ _OPENINGS = {field: f", {field} = " for field in ("input_op_ids", "sizes", "op_i
 
 
 class NvtxTexts:
-    """Numbers the distinct texts of a file, less their counters. Batches can come from several threads."""
+    """Numbers the distinct texts of a file, without their counters. Batches can come from several threads."""
 
     def __init__(self) -> None:
         self._numbers: dict[tuple[str, str | None, bool, bool], int] = {}
         self._lock = Lock()
 
     def split(self, text: pl.Series) -> pl.DataFrame:
-        """`text`, a number, and `seq`, of `NAME[, seq = N][, op_id = N][, sizes = […]][, input_op_ids = […]]`."""
+        """Split each text into a number for it, `text`, and its sequence number, `seq`.
+
+        The texts have the form `NAME[, seq = N][, op_id = N][, sizes = […]][, input_op_ids = […]]`.
+        """
         # Searching is cheap and so is slicing bytes; regular expressions and slicing characters are not.
         own = pl.col(text.name)
         searches = {

@@ -1,4 +1,7 @@
-"""A capture from the rows of any record format. Later stages rely on these checks: a file may have been edited."""
+"""Builds a capture from the rows of any record format.
+
+A file may have been edited, so the rows are checked here, and later stages rely on that.
+"""
 
 import re
 from collections.abc import Iterable
@@ -67,7 +70,7 @@ def _nested(column: pl.Series, file: str, warnings: Warnings) -> pl.Series:
 
 
 def _with_separate_ids(work: pl.DataFrame, part: pl.Series) -> pl.DataFrame:
-    """Files that were joined with `cat` each number their calls from 0."""
+    """Make call ids unique again in files that were joined with `cat`, since each numbers its calls from 0."""
     highest = work.select(
         pl.max_horizontal(pl.col("calls").list.max(), "node_call", "forward_call").max()
     ).item()

@@ -1,4 +1,8 @@
-"""All of a capture but its work: a description on the first record, and side tables in pieces on the first few."""
+"""Stores and restores everything in a capture besides its rows of work.
+
+The first record carries a description of the whole. The side tables, such as the steps, are cut into pieces
+that the first few records carry.
+"""
 
 import math
 from collections.abc import Iterable
@@ -38,14 +42,17 @@ def describe(capture: Capture, with_tables: Iterable[str] = ()) -> str:
 
 
 def pieces(table: pl.DataFrame, records: int) -> list[pl.DataFrame]:
-    """A side table in at most one piece per record."""
+    """Cut a side table into pieces, no more of them than there are records."""
     return list(table.iter_slices(max(PIECE_ROWS, math.ceil(len(table) / max(records, 1)))))
 
 
 def restore(
     file: str, work: pl.DataFrame, stored: pl.DataFrame, texts: Iterable[Any], warnings: Warnings
 ) -> Capture:
-    """`stored` has the pieces. Files that were joined with `cat` have a description each."""
+    """Rebuild the capture from its descriptions, `texts`, and from the pieces of side tables in `stored`.
+
+    Files that were joined with `cat` have one description each.
+    """
     try:
         values = [nested_value(text) for text in texts]
         parts = msgspec.convert(values, list[Description], strict=False)

@@ -50,7 +50,7 @@ def _read(source: Source) -> Capture:
 
 
 class _OurLines:
-    """Without its numbers, a line mostly repeats an earlier one. So that rest is decoded once."""
+    """Decodes our own lines. Apart from its numbers, a line mostly repeats an earlier one, so that part is cached."""
 
     def __init__(self, source: Source) -> None:
         columns = {**WORK, **dict.fromkeys((*_JOINED, "seq"), _INTEGERS)}
@@ -81,7 +81,7 @@ class _OurLines:
 
 
 def _take_numbers(lines: pl.Series, schema: Schema) -> tuple[pl.DataFrame, pl.Series]:
-    """The values that change with every line, and the rest. A line that is laid out otherwise stays whole."""
+    """Split lines into the numbers that change with every line, and the rest. A line in another layout stays whole."""
     # `find` counts characters, and the slices bytes.
     plain = lines.zip_with(lines.str.len_bytes() == lines.str.len_chars(), pl.Series([""]))
     cuts = [plain.str.find(f", '{key}': ", literal=True).cast(pl.Int64) for key in _CUTS]

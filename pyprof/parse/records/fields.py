@@ -55,7 +55,7 @@ def check_version(version: int, file: str) -> None:
 
 
 def nested_value(text: str) -> Any:
-    """JSON, or a string of it: `.dict` holds `capture` that way, as do lines that were made from Parquet."""
+    """Decode JSON that may itself be a string of JSON, as it is in `.dict` and in lines made from Parquet."""
     value = json.loads(text)
     return json.loads(value) if isinstance(value, str) else value
 
@@ -79,7 +79,7 @@ def nested_cell(column: str, text: str | None, is_uniform: bool, warnings: Warni
 
 
 def _gpu(value: Any, warnings: Warnings) -> str | None:
-    """The work is of use without what is wrong here."""
+    """Encode a GPU's properties. An impossible one is dropped with a warning, since the row is still useful."""
     facts = {}
     for key, fact in value.items() if isinstance(value, dict) else [("name", [value])]:
         if fact and key in _GPU_FACTS:
@@ -91,7 +91,7 @@ def _gpu(value: Any, warnings: Warnings) -> str | None:
 
 
 def typed(table: pl.DataFrame, schema: Schema, warnings: Warnings) -> pl.DataFrame:
-    """The schema's columns. pandas makes floats of any column that has gaps and looks like numbers."""
+    """Convert to the schema's columns. This undoes pandas's habit of making floats of columns with gaps."""
     for column in table.select(pl.selectors.float()):
         dtype = schema.get(column.name, pl.Float64)
         if dtype == TEXT:

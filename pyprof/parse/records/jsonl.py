@@ -84,7 +84,7 @@ def note_fault(error: Exception, warnings: Warnings) -> None:
 
 
 def decode(lines: list[str], columns: Schema, nested: tuple[str, ...], source: Source) -> pl.DataFrame:
-    """A row for each line, all null if it is no record. The `nested` columns stay JSON."""
+    """Decode a row from each line, with only nulls if it is not a record. The `nested` columns stay JSON text."""
     others = dict.fromkeys((CAPTURE_KEY, *SIDE_TABLES), pl.String)
     schema = {VERSION_KEY: pl.Int64, **columns, **others}
     fields = [
@@ -101,7 +101,7 @@ def decode(lines: list[str], columns: Schema, nested: tuple[str, ...], source: S
             return resaved_row(line)
 
     def resaved_row(line: str) -> tuple[Any, ...]:
-        """Python's json writes a gap in a pandas table as NaN, and a list's integers can have become floats."""
+        """Decode a line that another program saved. Gaps may have become NaN, and integers may have become floats."""
         try:
             if "NaN" in line:
                 line = json.dumps(json.loads(line, parse_constant=lambda word: None))

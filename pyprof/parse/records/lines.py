@@ -1,4 +1,7 @@
-"""Rows as text. A `.dict` line has PyProf's 19 keys in their order, then ours; a `.jsonl` line has the columns."""
+"""Writes rows as lines of text.
+
+A `.dict` line has PyProf's 19 keys in their order, and then ours. A `.jsonl` line has the table's columns.
+"""
 
 import json
 from collections.abc import Callable
@@ -64,7 +67,7 @@ def dict_lines(work: pl.DataFrame) -> pl.Series:
 
 
 def _spelt(column: pl.Series, spell: Callable[[Any], str] = ascii, comma: str = ", ") -> pl.Expr:
-    """In ASCII, so that a shell that recodes what it redirects can't damage it."""
+    """Write each value as text. It is ASCII, so that a shell that re-encodes redirected output cannot damage it."""
     if column.dtype == pl.Int64:
         return pl.col(column.name).cast(pl.String).fill_null(spell(None))
     if column.dtype in _NUMBERS:

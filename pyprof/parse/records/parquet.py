@@ -1,4 +1,4 @@
-"""Records as Parquet. Everything is in columns, because other libraries drop the metadata when they save."""
+"""Writes and reads records as Parquet. Everything is in columns, because other libraries drop the metadata."""
 
 import math
 from pathlib import Path
@@ -71,7 +71,7 @@ def read(path: Path, name: str) -> Capture:
 
 
 def _check_size(metadata: pq.FileMetaData, size: int, name: str) -> None:
-    """A run of equal values takes no room in the file. Real rows differ in their times."""
+    """Refuse a small file that would unpack to a huge table. Equal values take no room, but real rows differ."""
     groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
     if sum(group.num_rows for group in groups) > max(_FEW_ROWS, size):
         raise InputError(name, f"has over {_FEW_ROWS:,} rows, and more than the limit of one for each byte")

@@ -1,6 +1,6 @@
 """Reads the `.dict` files of NVIDIA's PyProf.
 
-They have no times, but each row lists the ranges round its launch. Laying the rows out on a made-up
+They have no times, but each row lists the ranges around its launch. Laying the rows out on a made-up
 clock lets the one linker do the rest; that clock is then removed.
 """
 
@@ -102,7 +102,7 @@ def _row(record: _Record) -> _Row:
 
 
 def _begins_call(row: _Row, previous: _Row, kernels: list[str]) -> bool:
-    """PyProf's `subSeqId` counts on across calls that follow each other with the same op."""
+    """Whether the row begins a new call. `subSeqId` cannot tell, as it counts on across repeated calls of one op."""
     if row.sub == 0 or row.ranges != previous.ranges:
         return True
     op = re.sub(r".*'op': '|'.*|,.*", "", row.ranges[-1] if row.ranges else "").lower()

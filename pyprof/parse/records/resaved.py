@@ -21,11 +21,12 @@ _LOST_VALUES = (
 
 
 def were_made_uniform(ops: pl.Series) -> bool:
+    """Whether a library has given all ops the same keys and types."""
     return bool(ops.unique().cast(pl.String).str.contains(_MADE_UNIFORM).any())
 
 
 def as_written(op: dict[str, Any]) -> dict[str, Any]:
-    """Polars gives each object the keys of all, and spells the items of a mixed list as strings of JSON."""
+    """Restore an op. Polars gives each object the keys of all, and turns a mixed list's items into JSON strings."""
     op = _without_nulls(op)
     for key in ("args", "kwargs", "extra"):
         if key in op:
@@ -38,7 +39,7 @@ def _without_nulls(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def _decoded(value: Any, in_list: bool) -> Any:
-    """A fact that stands alone, such as a process group's name, can be a string that looks like JSON."""
+    """Decode JSON strings, but only in lists. A lone string, such as a group's name, may just look like JSON."""
     if isinstance(value, dict):
         return {key: _decoded(item, in_list) for key, item in _without_nulls(value).items()}
     if isinstance(value, list):
@@ -54,7 +55,7 @@ def _decoded(value: Any, in_list: bool) -> Any:
 
 
 def count_values(ops: pl.Series) -> int:
-    """The same however numbers are rounded or keys ordered, and less if a key was dropped."""
+    """Count the values in all ops. Rounding and reordering keep the count, and a dropped key lowers it."""
 
     def count(value: Any) -> int:
         if isinstance(value, list | dict):
@@ -70,7 +71,10 @@ def warn_of_lost_values(ops: pl.Series, written: int, warnings: Warnings) -> Non
 
 
 def in_written_order(work: pl.DataFrame, is_first: pl.Series, warnings: Warnings) -> pl.DataFrame:
-    """Each row's `row` in the file and `part`, in the order of writing. `is_first` marks each joined file's first."""
+    """Sort rows back into the order of writing, as their `row` in the file and the `part` that they came from.
+
+    A part is one of several files that were joined, and `is_first` marks the first record of each.
+    """
     part = is_first.cum_sum().cast(pl.Int64)
     rows = work.select("start", "correlation", "rank", "pid", part=part, row=pl.int_range(pl.len()))
     if is_first.sum() <= 1:

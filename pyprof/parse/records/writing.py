@@ -33,7 +33,7 @@ def check_output(path: str | Path) -> None:
 
 
 def write(capture: Capture, path: str | Path, copies: bool = True, inputs: Iterable[str] = ()) -> None:
-    """The format goes by the name. Parquet always holds the copies. `inputs` are never replaced."""
+    """Write records in the format that the extension names. Parquet always has the copies. `inputs` are protected."""
     check_output(path)
     suffix = Path(path).suffix
     with whole_file(path, chain([capture.file], inputs)) as scratch:
@@ -69,7 +69,7 @@ def write_text(capture: Capture, stream: IO[bytes], suffix: str, copies: bool) -
 
 
 def _check_nothing_is_dropped(capture: Capture, suffix: str) -> None:
-    """In text, all else rides on the lines of the work, so it needs enough of those."""
+    """Raise an error if the format cannot hold everything. In text, side tables need enough rows to carry them."""
     if capture.work.is_empty() and len(capture.captured):
         raise InputError(
             capture.file, "holds only captured graphs, which records cannot store; give it as --capture"
@@ -86,7 +86,7 @@ def _check_nothing_is_dropped(capture: Capture, suffix: str) -> None:
 
 
 def _extra_keys(capture: Capture, suffix: str) -> Iterator[str]:
-    """What each of the first lines holds besides its work. In `.dict` the values are strings of JSON."""
+    """Yield the description and the side tables' pieces for the first lines. In `.dict` they are JSON strings."""
     spread = {name: pieces(getattr(capture, name), len(capture.work)) for name in SIDE_TABLES}
     for number in range(max(1, *map(len, spread.values()))):
         texts = {} if number else {CAPTURE_KEY: describe(capture)}

@@ -1,1 +1,1 @@
-"""Work without a launching op, matched to where the same work had one."""
+"""Gives an op to kernels that have none, such as those of a graph replay, by finding the same kernels elsewhere."""

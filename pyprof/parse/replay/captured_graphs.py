@@ -1,4 +1,4 @@
-"""The graphs of some captures, as lists of nodes that a replay can be held against."""
+"""The captured graphs, as lists of nodes that a replay can be compared with."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
@@ -28,14 +28,14 @@ class Graph:
     nodes: tuple[Node, ...]
     size: int | None  # in tokens or requests: as stated, or else its usual rows
     size_is_stated: bool
-    usual_rows: int | None  # of most of its activations
-    around: str | None  # the ops round its capture
+    usual_rows: int | None  # the leading size of most of its activations
+    around: str | None  # the ops around its capture
     captured_at: tuple[int, int] | None  # the process and time, if that is in the replay's own trace
     has_branches: bool
 
 
 def with_warm_up_names(capture: Capture) -> pl.DataFrame:
-    """Its captured launches. One without a name takes the name and grid that equal calls ran."""
+    """The trace's captured launches. One without a kernel name takes the name and grid that equal calls ran."""
     captured = capture.captured
     if not captured.filter(kind="kernel")["kernel"].has_nulls():
         return captured
@@ -55,7 +55,7 @@ def with_warm_up_names(capture: Capture) -> pl.DataFrame:
 
 
 def in_calls(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each row's innermost `call`, its `place` among that call's rows of its kind, and their `count`."""
+    """For each row: its innermost `call`, its `place` among that call's rows of its kind, and their `count`."""
     together = ("graph", "call", "kind")
     return rows.select(
         "kind", graph="graph" if "graph" in rows else 0, call=pl.col("calls").list.last()
@@ -75,7 +75,7 @@ def described_op(cell: str | None) -> str | None:
 
 @lru_cache(maxsize=4096)
 def activation_rows(cell: str | None) -> int | None:
-    """The leading size of the innermost op's first matrix of floats: in a model's forward, mostly its tokens."""
+    """The leading size of the innermost op's first float matrix. In a forward pass, that is usually the tokens."""
     ops: tuple[Signature, ...] = decode_ops(cell)
     for value in (ops[-1].args or ()) if ops else ():
         if isinstance(value, Tensor) and len(value.shape) > 1 and "float" in (value.dtype or "float"):
@@ -84,7 +84,7 @@ def activation_rows(cell: str | None) -> int | None:
 
 
 def graphs_of(captured: pl.DataFrame, first_row: int, is_own: bool) -> Iterator[Graph]:
-    """In the order of capture."""
+    """Yield the graphs in the order of capture. `is_own` says that they come from the replay's own trace."""
     for rows in captured.partition_by("graph", maintain_order=True):
         launches = rows.select("kind", "kernel", "grid", "block", pl.col("from_warm_up").fill_null(False))
         ops = [decode_ops(cell)[-1].op if cell else None for cell in rows["ops"]]

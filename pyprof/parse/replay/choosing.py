@@ -1,7 +1,8 @@
-"""Which of many captured graphs a replay is of. A server captures dozens of sizes, often with the same kernels.
+"""Chooses which of many captured graphs a replay ran.
 
-The size is told by grids, else by the step's tokens, else by the shapes of the ops after the replay. Models that run
-the same kernels can be told apart only by grids.
+A server captures dozens of sizes, often with the same kernels. The size is told by the grids, or else by the
+step's tokens, or else by the shapes of the ops after the replay. Two models that run the same kernels can be
+told apart only by their grids.
 """
 
 from collections import defaultdict
@@ -19,11 +20,11 @@ _USUAL_SMALL_SIZES, _USUAL_SIZE_STEP = (1, 2, 4), 8
 
 
 class Replay(NamedTuple):
-    """All that is known of one. Equal replays get one answer."""
+    """Everything that is known about one replay. Equal replays are looked up once."""
 
     kernels: tuple[Ran, ...]
-    in_capture_order: bool  # by their node ids, or else in the order that they ran
-    around: str | None  # the ops round the graph's launch
+    in_capture_order: bool  # the kernels are sorted by node id, rather than in the order that they ran
+    around: str | None  # the ops around the graph's launch
     tokens: int | None  # of the engine's step
     requests: int | None
     rows_nearby: frozenset[int]  # of the activations of the ops that ran just after it
@@ -38,7 +39,7 @@ class Chooser:
         self._sequences: dict[tuple[Ran, ...], int] = {}
 
     def candidates(self, replay: Replay) -> tuple[Fits, bool]:
-        """The graphs that it can be; and whether some fit its kernels, but are not known to be of its size."""
+        """The graphs that the replay may have run, and whether some were refused only because of their size."""
         own = [graph for graph in self._graphs if graph.captured_at][: replay.own_graphs]
         graphs = own + [graph for graph in self._graphs if not graph.captured_at]
         alike = [graph for graph in graphs if replay.around and graph.around == replay.around]
@@ -66,7 +67,7 @@ class Chooser:
         return (sure, False) if len(sure) == len(fits) else ({}, True)
 
     def _is_padded_to(self, size: int, wanted: int, replay: Replay, fits: Fits) -> bool:
-        """An engine takes its next size up, but the capture may lack that one."""
+        """Whether the engine padded the batch to this size. It takes the next size up, which the capture may lack."""
         if size == wanted or size in replay.rows_nearby or any(each.by_grids for each in fits.values()):
             return True
         place = self._sizes.index(size)
@@ -91,7 +92,7 @@ class Chooser:
 
 
 def _is_of_other_rows(graph: Graph, replay: Replay) -> bool:
-    """An engine's graph of another size has the same names, but the ops after it take about as many rows as it."""
+    """Whether the ops after the replay have too many or too few rows for a graph of this size."""
     size = graph.size or 1
     counts_rows = graph.size_is_stated and size > 1 and size == graph.usual_rows
     return (
@@ -102,12 +103,12 @@ def _is_of_other_rows(graph: Graph, replay: Replay) -> bool:
 
 
 def _tells_size(graph: Graph) -> bool:
-    """Activations of one row can be a batch of one sequence, of any length."""
+    """Whether the graph's size is known. Activations with one row may be a single sequence of any length."""
     return graph.size_is_stated or (graph.size or 1) > 1
 
 
 def in_series(replays: Sequence[Fits], files: Sequence[Sequence[Graph]]) -> list[Fits]:
-    """The pieces of a model are replayed in the order of capture, which tells those apart that look alike."""
+    """Narrow the choices for a model that was captured in pieces, which are replayed in the order of capture."""
     pieces: dict[int, set[Graph]] = defaultdict(set)
     where = defaultdict(list)
     for place, fits in enumerate(replays):

@@ -1,4 +1,4 @@
-"""Whether a replay can be of a captured graph, and which node each of its kernels then is."""
+"""Checks whether a replay fits a captured graph, and finds which node each of its kernels then is."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -10,7 +10,8 @@ from pyprof.parse.replay.branches import Choices, misfits, node_choices
 from pyprof.parse.replay.captured_graphs import Graph, Node
 from pyprof.parse.replay.spelling import are_same_grid, are_spellings
 
-# Another size or another model differs in every layer, and a damaged trace only here and there.
+# The share of kernels that may lack a partner. Another size or model differs in every layer, and a damaged trace
+# only here and there.
 MOST_MISFITS = 0.02
 FEWEST_NODES_FOR_A_MISFIT = 12  # in a smaller graph, one different kernel may well mean another graph
 MOST_DOUBTFUL = 0.1  # if more of the pairs look wrong, it is not this graph
@@ -86,7 +87,7 @@ def _by_place(
     node_tokens: list[int],
     streams: list[int | None],
 ) -> tuple[list[Choices], int] | None:
-    """The first kernel is the first node, and so on, if the names that there are bear that out."""
+    """Pair the first kernel with the first node, and so on, if the names that are known agree with that."""
     if len(set(streams)) > 1 or [ran.kind for ran in kernels] != [node.kind for node in nodes]:
         return None
     named = [place for place, node in enumerate(nodes) if not _is_nameless(node)]
@@ -101,7 +102,7 @@ def _by_place(
 
 
 def _tokens(kernels: list[Ran], nodes: list[Node]) -> tuple[list[int], list[int], int]:
-    """Numbers for both sides that are equal where a kernel can be a node; and how many nodes' grids were compared."""
+    """Number the kernels and the nodes, equally where a kernel can be a node. Also count the grids compared."""
     ran_names = {ran.name for ran in kernels if ran.kind == "kernel"}
     node_names = {node.name for node in nodes if node.kind == "kernel" and node.name}
     # Names that can't be told apart become one.

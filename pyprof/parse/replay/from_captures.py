@@ -48,7 +48,7 @@ _BY_PLACE = (
 
 
 def with_captures(capture: Capture, others: Sequence[pl.DataFrame]) -> Capture:
-    """`others` has the captured launches of other files. The trace's own are used too."""
+    """Match the replays to the trace's own captured launches, and to those of other files in `others`."""
     own = [with_warm_up_names(capture)] if _own_captures_say_more(capture) else []
     if not (own or others) or not capture.work.select(IS_NODE.any()).item():
         return capture
@@ -83,7 +83,7 @@ def with_captures(capture: Capture, others: Sequence[pl.DataFrame]) -> Capture:
 
 
 def _own_captures_say_more(capture: Capture) -> bool:
-    """Our recorder marks no op during a capture, so an eager step may have told all that there is."""
+    """Whether the trace's own captures can add anything. Our recorder marks no op during a capture."""
     ops = capture.captured["ops"].drop_nulls().unique()
     is_unmatched = IS_NODE & ~pl.col("matched") & (pl.col("kind") == "kernel")
     return any(map(described_op, ops)) or (len(ops) > 0 and capture.work.select(is_unmatched.any()).item())
@@ -102,7 +102,9 @@ class _Nodes:
         self._is_kernel = (self.table["kind"] == "kernel").to_numpy()
 
     def agreed(self, fits: Fits) -> Ints:
-        """A row for each kernel: the node to take its op from, then one for each of _PLACES; or -1."""
+        """For each kernel: the node to take its op from, and then one for each group of _PLACES. -1 means no
+        agreement.
+        """
         answer = np.full((len(next(iter(fits.values())).choices), self._marks.shape[1]), -1)
         for kernel, choices in enumerate(zip(*(each.choices for each in fits.values()), strict=True)):
             if all(choices):
@@ -121,7 +123,9 @@ class _Nodes:
         return np.where(donors[:, None] >= 0, answer, -1)
 
     def odd_calls(self, donors: Ints, functions: pl.Series, replay: Ints) -> Flags:
-        """The kernels of calls, paired by order, that ran another function than equal calls in other replays did."""
+        """Flag the calls that were paired by order alone, and ran another function than equal calls in other
+        replays.
+        """
         is_guessed = pl.col("kernel").is_null() & pl.col("ops").cast(pl.String).str.contains('"args"')
         guessed = self.table.select(is_guessed.fill_null(False)).to_series().to_numpy() & self._is_kernel
         asked = np.flatnonzero((donors >= 0) & guessed[donors])
@@ -144,7 +148,7 @@ class _Nodes:
 def _answers(
     process: pl.DataFrame, files: list[list[Graph]], nodes: _Nodes, warnings: Warnings
 ) -> Iterator[tuple[Ints, Ints]]:
-    """For each replay that fits a graph: its rows, and what `agreed` says of them."""
+    """For each replay that fits a graph, yield its rows and the nodes that `_Nodes.agreed` gives for them."""
     graphs = [graph for graphs in files for graph in graphs]
     if not graphs:
         return
@@ -168,7 +172,7 @@ def _answers(
 
 
 def _replays(process: pl.DataFrame, graphs: list[Graph]) -> Iterator[tuple[Ints, Flags, Replay]]:
-    """In the order of launch, each with its rows and which of them are kernels. Equal replays are one object."""
+    """Yield each replay in order of launch, with its rows and which of them are kernels. Equal ones are one object."""
     has_ids = pl.col("graph_node").is_not_null().all() & pl.col("graph_node").is_unique().all()
     rows = process.filter(IS_NODE).with_columns(by_id=has_ids.over("launch_start", "correlation"))
     if rows.is_empty():
@@ -211,7 +215,7 @@ def _replays(process: pl.DataFrame, graphs: list[Graph]) -> Iterator[tuple[Ints,
 
 
 def _rows_nearby(process: pl.DataFrame, launches: Ints) -> list[frozenset[int]]:
-    """For each replay, the rows of the activations that the next eager ops took."""
+    """For each replay, the leading sizes of the activations that the eager ops after it took."""
     eager = process.filter(~pl.col("replayed"), kind="kernel").select("launch_start", "ops", "ranges")
     eager = eager.with_columns(size=map_distinct(eager["ops"], activation_rows, pl.Int64))
     eager = eager.drop_nulls(["launch_start", "size"]).sort("launch_start")

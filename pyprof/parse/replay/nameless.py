@@ -26,7 +26,7 @@ def _words(name: str) -> frozenset[str]:
 
 @lru_cache(maxsize=65536)
 def resembles(op: str, kernel: str) -> bool:
-    """Whether the kernel's name speaks for this op."""
+    """Whether the kernel's name suggests this op."""
     if _PRODUCT_OP.fullmatch(op):
         return bool(_PRODUCT_KERNEL.search(kernel))
     if op.startswith("triton_"):
@@ -49,12 +49,15 @@ def _rules_out(op: str, kernel: str) -> bool:
 
 
 def is_odd_one(count: int, among: int) -> bool:
-    """Of a function, among those that equal calls ran. Layers can take turns, as those with a sliding window do."""
+    """Whether a function is an exception, given that `count` of `among` equal calls ran it.
+
+    Layers can take turns between functions, as those with and without a sliding window do.
+    """
     return 2 * count <= among and (count < _FEWEST_IN_TURN or count < _LEAST_SHARE_IN_TURN * among)
 
 
 def doubtful(pairs: dict[int, tuple[Node, str]]) -> set[int]:
-    """The keys of those pairs of a node and a kernel's name that can't be right, or look exchanged."""
+    """The keys of the pairs of a node and a kernel name that cannot be right, or that look swapped."""
     with_ops = {key: (node.op, kernel) for key, (node, kernel) in pairs.items() if node.op}
     wrong = {key for key, pair in with_ops.items() if _rules_out(*pair)}
 

@@ -1,4 +1,4 @@
-"""Whether a launch and a replayed kernel have the same name and grid. Each side has its own way to write them."""
+"""Compares the name and grid of a captured launch with those of a replayed kernel, which are written differently."""
 
 import re
 from functools import lru_cache
@@ -50,7 +50,7 @@ def node_kind(kind: str, name: str | None) -> str:
 
 @lru_cache(maxsize=65536)
 def are_spellings(one: str, other: str) -> bool:
-    """Mangled or not, demangled by another tool, with a suffix, or cut short."""
+    """Whether both name one kernel. Either may be mangled, demangled by another tool, given a suffix or cut short."""
     one, other = sorted((_DECORATION.sub("", name) for name in (one, other)), key=len)
     if one == other or other.startswith(f"{one}("):
         return True
@@ -71,7 +71,7 @@ def _parts(name: str) -> tuple[list[str], list[int]]:
 
 
 def _mangled_words(name: str) -> set[str]:
-    """Each identifier stands after its length. Literals, substitutions and `DF16b` have digits too."""
+    """The identifiers in a mangled name. Each follows its length, but literals and substitutions have digits too."""
     words, place = set(), 0
     token = re.compile(r"L[a-z]n?\d+E|[ST]\d*[A-Z]?_|DF\d+[b_]|(\d{1,4})(?=[A-Za-z_])")
     while found := token.search(name, place):
@@ -81,7 +81,7 @@ def _mangled_words(name: str) -> set[str]:
 
 
 def are_same_grid(launched: str, block: str | None, ran: str) -> bool:
-    """One of HIP's launch calls counts its grid in threads."""
+    """Whether the grids are equal, given that one of HIP's launch calls counts its grid in threads."""
     if launched == ran or block is None:
         return launched == ran
     sizes = [[int(size) for size in text.split(",")] for text in (launched, block, ran)]

@@ -1,4 +1,4 @@
-"""The allocator's events with their places, and among them what our recording said of its tensors."""
+"""Merges the allocator's events with our recorder's marks, which say what kind of tensor each block holds."""
 
 import polars as pl
 

@@ -1,4 +1,7 @@
-"""What the host was doing in the long gaps between its launches, or between its ops on a CPU."""
+"""Finds what the host did in the long gaps between its launches, or between its ops on a CPU.
+
+A *spell* is a part of such a gap in which one range was the innermost.
+"""
 
 import heapq
 import re
@@ -20,7 +23,7 @@ _ADDRESS = re.compile(r" (of \w+ object )?at 0x[0-9a-f]+")
 
 
 def spells_of(host: HostRanges, attributor: Attributor, rows: pl.DataFrame) -> pl.DataFrame:
-    """The SPELLS table. Of the launching threads' ranges, the one that began last names each moment."""
+    """Make the SPELLS table. Each moment is named after the open range that began last on a launching thread."""
     on_cpu = pl.col("kind") == "cpu"
     acts = rows.select(
         "pid",
@@ -72,11 +75,12 @@ def _name(host: HostRanges, number: int) -> str | None:
 
 
 def _longest(lengths: Ints, most: int) -> Ints:
-    """Their positions, in order."""
+    """The positions of the `most` greatest lengths, in ascending order."""
     return np.sort(np.argsort(-lengths, kind="stable")[:most])
 
 
 def _latest_open(start: Ints, end: Ints, moments: Ints) -> Ints:
+    """For each of the sorted moments, the open range that began last, or -1."""
     waiting = sorted(zip(start.tolist(), end.tolist(), range(len(start)), strict=True), reverse=True)
     opened: list[tuple[int, int, int]] = []
     found = []

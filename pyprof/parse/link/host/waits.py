@@ -1,4 +1,4 @@
-"""What the host did besides launching: waiting for data, waiting for the GPU, allocating, ordering streams."""
+"""Finds where the host waited for data or for the GPU, allocated memory, or made streams wait for each other."""
 
 import re
 
@@ -43,7 +43,7 @@ def waits_of(host: HostRanges, calls: pl.DataFrame, work: pl.DataFrame) -> pl.Da
 
 
 def syncs_of(calls: pl.DataFrame, details: pl.DataFrame) -> pl.DataFrame:
-    """The SYNCS table: a row per call, with what the device's side recorded of it."""
+    """Make the SYNCS table: a row for each synchronising call, with what the GPU recorded about it."""
     syncs = _calls_among(calls, _SYNC_KINDS, "kind").drop("name").sort("start", maintain_order=True)
     # The driver's row for a runtime call has the same id.
     syncs = syncs.filter(
@@ -54,7 +54,7 @@ def syncs_of(calls: pl.DataFrame, details: pl.DataFrame) -> pl.DataFrame:
     syncs = syncs.join(details.unique(keys, keep="first"), keys, "left", maintain_order="left")
 
     def last_recorded(column: str) -> pl.Expr:
-        """A wait is for the event's latest record before it."""
+        """That column of the event's latest record, since that is the one that a later wait is for."""
         is_record = pl.col("kind") == "record"
         latest = pl.when(is_record).then(column).forward_fill().over("pid", "event")
         return pl.when(~is_record & pl.col("event").is_not_null()).then(latest)

@@ -1,4 +1,7 @@
-"""Borrows arguments where a marker knows more than torch recorded, and all that torch did record is the same."""
+"""Gives a timed call the arguments of its marker in the marked step, where those say more than torch recorded.
+
+Everything that torch did record must be the same in both calls.
+"""
 
 from dataclasses import replace
 
@@ -24,7 +27,8 @@ def borrow_arguments(host: HostRanges, calls: Calls, match: Match) -> None:
     if donors.is_empty():
         return
     asked = _asked(calls, match, donors["sizes"].to_numpy())
-    # Like calls in one place pair off in order, or else need not be told apart.
+    # Like calls in one place are paired in order. If their counts differ, they are paired only if all are the
+    # same.
     alike = donors.filter(pl.col("kind").n_unique().over(_CONTEXT) == 1).unique(_CONTEXT, keep="first")
     found = pl.concat(
         asked.join(table, on).select("row", "label", "gain", "is_steady")
@@ -36,7 +40,7 @@ def borrow_arguments(host: HostRanges, calls: Calls, match: Match) -> None:
 
 
 def _donors(host: HostRanges, calls: Calls) -> pl.DataFrame:
-    """The marked step's calls that have something to lend, each with the label that a borrower gets."""
+    """The marked calls whose markers know more than torch, each with the label that a timed call would get."""
     markers = np.flatnonzero(calls.is_twin & calls.is_marked)
     natives = calls.track.parent[markers]
     distinct, pair = np.unique(
@@ -83,7 +87,7 @@ def _asked(calls: Calls, match: Match, sizes: Ints) -> pl.DataFrame:
 
 
 def _is_steady(calls: Calls, match: Match, token: Ints, wanted: Ints) -> Flags:
-    """Shapes that torch hides are trusted to be the marked step's if those of the calls nearby are."""
+    """Whether the calls nearby have the marked step's shapes. Only then are the shapes that torch omits borrowed."""
     tokens = match.tokens
     changed = take(calls.sizes, match.donors[LINE, tokens]) != calls.sizes[tokens]
     so_far = np.append(0, np.cumsum(changed))

@@ -1,6 +1,6 @@
-"""Each matched call gets a range with its module, line and phase, and the marked step is dropped.
+"""Adds a range with the module, line and phase around each matched call, and then drops the marked step.
 
-The rest of the linker then sees no difference.
+To the rest of the linker, the timed steps then look as if they had been marked.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ from pyprof.parse.link.scopes.attribution import Attributor
 
 
 def borrow_from_marked_step(host: HostRanges, warnings: Warnings) -> bool:
-    """Says whether there was one, and the steps after it ran without markers."""
+    """Borrow what can be borrowed. Returns whether there was a marked step with unmarked steps after it."""
     timed = moments(host, "timed")
     if not len(timed):
         return False

@@ -25,12 +25,12 @@ def _is_call(label: Label) -> bool:
 
 
 def _stem(label: Label) -> str:
-    """Under a dispatch mode, torch calls `add` where it would call `add_`."""
+    """The op's name without a trailing underscore. Under a dispatch mode, torch calls `add` in place of `add_`."""
     return label.name.removesuffix("_")
 
 
 def outward(track: Track, flagged: Flags) -> Ints:
-    """Each range's nearest flagged one, of itself and those round it, or -1."""
+    """For each range, itself if it is flagged, or else the nearest flagged range around it, or -1."""
     nearest = np.where(flagged, np.arange(len(track)), -1)
     for level in track.levels()[1:]:
         nearest[level] = np.where(flagged[level], level, nearest[track.parent[level]])
@@ -38,7 +38,11 @@ def outward(track: Track, flagged: Flags) -> Ints:
 
 
 class Calls:
-    """Ops, nodes and phases' ranges, of all steps. A token is one of them that Python or the engine began."""
+    """The ops, autograd nodes, and optimizer and data ranges of all steps.
+
+    A *token* is one of them that Python or the autograd engine called directly. Steps are compared by their
+    tokens. A *twin* is our marker directly inside torch's range for the same op.
+    """
 
     def __init__(self, host: HostRanges, timed: int) -> None:
         self.track = track = host.track(_is_call, counts_rows=True)
@@ -86,7 +90,7 @@ class Calls:
         return self._host.per_label(lambda label: bool(question(label)))[self.track.label]
 
     def _markers(self, ours: Flags) -> Ints:
-        """The first marker inside each range, or else the one round it."""
+        """The first marker inside each range, or else the one around it."""
         track = self.track
         markers = np.flatnonzero(ours & self.flags(lambda label: label.signature))
         first = take(markers, np.searchsorted(markers, np.arange(len(track))).clip(max=len(markers) - 1))
@@ -94,7 +98,9 @@ class Calls:
         return np.where(is_inside & (take(track.start, first) < track.end), first, outward(track, ours))
 
     def _labels_with_stacks(self) -> Ints:
-        """A recomputed op may have no line of the user's but that of the scope round its marker."""
+        """Each call's label; or, for a marker without a stack, that of the scope around it. Recomputed ops need
+        this.
+        """
         track, scopes = self.track, self._host.track(lambda label: label.ours and label.node and label.stack)
         bare = np.flatnonzero(self.flags(lambda label: label.ours and not label.stack))
         labels = track.label.copy()
@@ -106,7 +112,10 @@ class Calls:
         return take(self.stack_label if has_stack else self.track.label, take(self.marker, calls))
 
     def _ranges_of_one_place(self, ours: Flags) -> Flags:
-        """Such as an optimizer's step. It is matched as a whole, since its ops are others the first time."""
+        """Flag the ranges whose ops all have one module and line, such as an optimizer's step.
+
+        Each is matched as a whole, since an optimizer runs other ops in its first step.
+        """
         is_phase = self.flags(_is_phase_range)
         around = outward(self.track, is_phase)
         inside = np.flatnonzero(ours & self.is_marked & (around >= 0))

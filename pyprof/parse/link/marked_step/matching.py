@@ -1,4 +1,8 @@
-"""Which call of the marked step each timed call repeats, and which steps don't match."""
+"""Finds which call of the marked step each timed call repeats, and which steps don't match.
+
+A call takes only what all its candidates agree on. If one of many like layers is missing, it gets a line but
+no module path.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -87,7 +91,7 @@ class Match:
             self._differs[run] = not found.is_whole
 
     def _withhold_replaced_modules(self) -> None:
-        """The recorder saw other modules called than in the marked step, though their ops may be the same."""
+        """Borrow nothing where the recorder saw other modules called than in the marked step, even with equal ops."""
         notes = [label.note for label in self._host.labels if label.note and label.note.kind == "replaced"]
         if not notes:
             return
@@ -106,7 +110,7 @@ class Match:
         self.donors[:PHASE, withheld] = -1
 
     def _withhold_lines_of_evaluation(self) -> None:
-        """A pass without gradients repeats the training pass's ops and modules, but from another line."""
+        """Borrow no line for a pass without gradients. It repeats the training pass's modules from another line."""
         numbered = np.array([text.numbered for text in self._host.texts])[self._calls.track.label]
         odd = self.tokens[self._differs[self.tokens]]
         evaluates = take(numbered, self.donors[LINE, odd], False) & ~numbered[odd]
@@ -120,6 +124,7 @@ class Match:
         return take(self._numbers, np.where(segment % 2, segment // 2, -1))
 
     def complaint(self) -> str | None:
+        """A warning that names the steps that did not match, if there are any."""
         tokens = self.tokens[self._calls.should_match[self.tokens]]
         lost = (self.donors[PATH, tokens] < 0) | (self.donors[LINE, tokens] < 0)
         step = self._step_of(tokens)

@@ -1,4 +1,4 @@
-"""Comparing what torch.profiler recorded of a call with what our marker says of it."""
+"""Compares what torch.profiler recorded of a call with what our marker says of it."""
 
 import re
 from enum import IntEnum
@@ -11,6 +11,8 @@ _RECORDED_AS_NUMBERS = ("dtype", "layout", "memory_format")
 
 
 class Gain(IntEnum):
+    """How much more a marker knows than torch recorded."""
+
     NOTHING = 0
     DETAILS = 1  # strings, a list's dtypes, a group's size, or that a tensor is sparse or on `meta`
     SHAPES = 2  # those of indices, or of a long list
@@ -23,7 +25,7 @@ def outline(signature: Signature | None) -> object:
 
 
 def sizes(signature: Signature | None) -> object:
-    """All but the floats, such as a learning rate, which set no size."""
+    """The arguments without floats. A float such as a learning rate can change, but determines no size."""
     return _without_floats(signature.args if signature else None)
 
 

@@ -1,4 +1,4 @@
-"""Runs of autograd nodes, and the forward op that created each node."""
+"""Finds each execution of an autograd node, called a *run*, and the forward op that created the node."""
 
 import re
 from functools import cached_property
@@ -19,12 +19,14 @@ _DECORATION = re.compile(r"^.*::|(Legacy)?Backward\d*s?$|_forward$|\.(forward|ap
 
 
 def _stem(name: str) -> str:
-    """`MaxPool2DWithIndicesBackward0` and `aten::max_pool2d_with_indices` have the same one."""
+    """The name without its decoration, so `MaxPool2DWithIndicesBackward0` equals `aten::max_pool2d_with_indices`."""
     return _DECORATION.sub("", name).lower()
 
 
 class Nodes:
-    """One range per run of a node: the engine's if there is one, else the node's own, else our marker."""
+    """One range for each run of a node. It is the autograd engine's range, or else the node's own, or else our
+    marker.
+    """
 
     def __init__(self, host: HostRanges, ops: OpCalls, ranges: Track) -> None:
         self._host, self._ops = host, ops
@@ -65,7 +67,11 @@ class Nodes:
         ]
 
     def backward_threads(self) -> Ints:
-        """Before the engine had ranges of its own, it summed gradients outside any node, on its own thread."""
+        """The threads on which everything is backward work.
+
+        Old releases have no ranges for the autograd engine, and sum gradients between nodes on the engine's
+        thread.
+        """
         nodes, ops = self.track, self._ops.track
         if self.has_engine_ranges or not self.from_torch.any():
             return np.zeros(0, int)
@@ -78,7 +84,7 @@ class Nodes:
         return threads[starts_with_node & ~is_main] if changes(ops.thread).sum() > 1 else threads[:0]
 
     def producers(self, nodes: Ints) -> Ints:
-        """For AccumulateGrad, the node before it, which made its gradient: the engine runs it next. Else -1."""
+        """For each AccumulateGrad, the node that made its gradient, which is the one run just before. Otherwise -1."""
         accumulates = self.is_named("AccumulateGrad$")
         latest = np.maximum.accumulate(np.where(accumulates, -1, np.arange(len(self.track))))
         usable = accumulates & (take(self.track.thread, latest) == self.track.thread)

@@ -1,4 +1,4 @@
-"""The launches that a stream capture turned into a graph's nodes. They ran nothing, but they have ops round them."""
+"""Finds the launch calls that were captured into a CUDA or HIP graph. They ran nothing, but ops enclose them."""
 
 import os
 import re
@@ -29,7 +29,10 @@ _SIZE_IN_FILE = re.compile(r"(?<![a-z])bs[-_=]?(\d{1,9})(?!\d)", re.IGNORECASE)
 
 
 def calls_in_captures(events: Events) -> pl.DataFrame:
-    """Each capture's first call, of kind `begin`, and then its launches from any thread: a backward has its own."""
+    """For each capture, its first call with the kind `begin`, and then its launches.
+
+    Launches of all threads count, because a backward pass has a thread of its own.
+    """
     if not any(map(_ROLES["begin"].search, events.calls["name"].unique().drop_nulls())):
         return pl.DataFrame()
 
@@ -87,6 +90,6 @@ def _size_among(ranges: str | None) -> int | None:
 
 
 def _inner_ranges(outer: str | None, ranges: str | None) -> str | None:
-    """Those that were open when the capture began say nothing of a replay."""
+    """Drop the ranges that were already open when the capture began, as they do not apply to a replay."""
     before = decode_list(outer)
     return list_cell([name for name in decode_list(ranges) if name not in before])

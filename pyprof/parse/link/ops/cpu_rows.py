@@ -1,4 +1,4 @@
-"""The rows of a capture without GPU work: the ops that do the work, with no time counted twice."""
+"""Makes the rows of a trace without GPU work. They are the ops that do the work, and no time counts twice."""
 
 import re
 
@@ -16,7 +16,8 @@ from pyprof.parse.link.ops.gloo import on_gloos_threads, with_queueing_calls
 from pyprof.parse.link.ops.op_calls import OpCalls
 from pyprof.parse.link.scopes.attribution import Attributor
 
-# Time that no inner op explains is taken for work from here on; shorter spells are dispatch and Python.
+# A stretch inside an op in which no inner op runs counts as work if it is this long. Shorter ones are dispatch
+# and Python overhead.
 MIN_UNEXPLAINED_NS = 100_000
 _COMPILING = "(dynamo_timed)"
 _RUNS_A_MODEL = re.compile("Checkpoint|CompiledFunction")
@@ -79,13 +80,13 @@ def _own_time(ops: OpCalls) -> Ints:
 
 
 def _is_traced(host: HostRanges, ops: OpCalls) -> Flags:
-    """torch.profiler also records the ops that a compiler traces on fake tensors, which compute nothing."""
+    """The ops that a compiler traced on fake tensors. torch.profiler records them, but they compute nothing."""
     track = ops.track
     compiling = host.track(lambda label: label.name.endswith(_COMPILING))
     traced = np.zeros(len(track), bool)
     if len(compiling):
         traced = compiling.innermost(track.starts(np.arange(len(track)))) >= 0
-    # Where ops are marked, every real one is.
+    # Where we mark ops, every op that really runs has a marker.
     unmarked = ~(ops.ours | track.is_inside(ops.ours) | track.contains(ops.ours))
     dispatched = host.per_label(lambda label: label.name.startswith(("aten::", "prims::")))[track.label]
     marked, position = np.flatnonzero(ops.ours & dispatched), np.arange(len(track))
@@ -101,14 +102,14 @@ def _is_traced(host: HostRanges, ops: OpCalls) -> Flags:
 
 
 def _is_enqueueing(host: HostRanges, ops: OpCalls) -> Flags:
-    """Gloo's own thread runs a collective; the op that hands it over would count the message again."""
+    """The ops that only hand a collective to Gloo's thread. As rows, they would count its message twice."""
     if not any(is_gloo_range(label.name) for label in host.labels):
         return np.zeros(len(ops.track), bool)
     return host.per_label(lambda label: is_frontend_op(label.name))[ops.track.label]
 
 
 def _is_function(label: Label) -> bool:
-    """A TorchScript function, or a custom autograd Function other than those that run a whole model."""
+    """Whether it is a TorchScript function or a custom autograd Function, other than one that runs a whole model."""
     return label.work == Work.WRAPPER and not (
         label.name.startswith("aten::") or _RUNS_A_MODEL.search(label.name)
     )

@@ -1,18 +1,19 @@
 """Finds the op call that created an autograd node. Sequence numbers restart in each thread.
 
-Runs and calls are tables with `pid`, `seq`, `thread`, `start`, and `within`: the run round them, or -1.
+Runs and calls are tables with `pid`, `seq`, `thread`, `start`, and `within`: the run around them, or -1.
 """
 
 import polars as pl
 
 _COLUMNS = ("row", "call", "call_thread")
-_MOST_THREADS = 16  # the latest; DataParallel starts new ones for every step
+_MOST_THREADS = 16  # only the latest are tried, since DataParallel starts new ones for every step
 
 
 def creators(runs: pl.DataFrame, calls: pl.DataFrame, *also: str) -> pl.DataFrame:
-    """`row`, `call` and `call_thread` for each run, in order. `also` names further columns that must agree.
+    """Find the creator of each run, as `row`, `call` and `call_thread`. The columns in `also` must agree too.
 
-    Ops that create no node share the next node's number, so a thread's last one before the run created it.
+    Ops that create no node share the next node's number. So the creator is a thread's last op with that
+    number before the run.
     """
     keys = ["pid", "seq", *also]
     calls = calls.filter(pl.col("seq").is_in(runs["seq"].implode())).sort("start", "call")
@@ -38,6 +39,7 @@ def _with_each_thread(runs: pl.DataFrame, firsts: pl.DataFrame, keys: list[str])
 
 
 def _best(options: pl.DataFrame) -> pl.DataFrame:
+    """Choose one of the possible creators of each run, by these preferences in turn."""
     options = options.join(_known_threads(options), ["pid", "maker"], "left")
     in_backward = pl.col("call_within") >= 0
     preferences = [
@@ -55,9 +57,10 @@ def _best(options: pl.DataFrame) -> pl.DataFrame:
 
 
 def _known_threads(options: pl.DataFrame) -> pl.DataFrame:
-    """torch.profiler numbers threads as they first run an op, and says which number made each node.
+    """Map torch.profiler's own thread numbers, by which it names a node's creator, to real threads.
 
-    A number is the thread that fits most of its nodes; of equals, the earliest that no lower number has.
+    A number goes to the thread that fits most of its nodes. Torch numbers threads as they first run an op, so
+    a tie goes to the earliest thread that no lower number has.
     """
     votes = (
         options.filter(pl.col("maker") > 0)

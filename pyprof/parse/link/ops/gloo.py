@@ -1,4 +1,4 @@
-"""Gloo runs a collective on a thread of its own. Its range gets its place and message from the op that queued it."""
+"""Links Gloo's collectives, which run on a thread of their own, to the ops that queued them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from pyprof.parse.link.nesting import Track
 from pyprof.parse.link.scopes.attribution import Attributor
 
 _PLACE = ("moment", "dir", "phase", "path", "module", "trace", "line", "line_is_def", "layer", "ranges")
-_SEARCHED = 64  # queued calls, for one with the range's shapes
+_SEARCHED = 64  # so many queued calls are searched for one with the range's shapes
 
 
 class _Described(NamedTuple):
@@ -28,7 +28,10 @@ class _Described(NamedTuple):
 
 
 def on_gloos_threads(host: HostRanges, track: Track, enqueueing: Flags) -> Flags:
-    """Such a range is one piece of work, with the copies inside it. On the caller's thread, other ops go on in it."""
+    """Flag Gloo's ranges on its own threads. Each is one piece of work, including the copies inside it.
+
+    On the caller's thread, such a range stays open while unrelated ops run.
+    """
     is_gloo = host.per_label(lambda label: is_gloo_range(label.name))[track.label]
     if not is_gloo.any():
         return is_gloo
@@ -37,7 +40,10 @@ def on_gloos_threads(host: HostRanges, track: Track, enqueueing: Flags) -> Flags
 
 
 def with_queueing_calls(rows: pl.DataFrame, attributor: Attributor, enqueueing: Flags) -> pl.DataFrame:
-    """`rows` are in order of start, and `enqueueing` flags the calls of torch.distributed."""
+    """Give each Gloo row the module, line and message of the call that queued it.
+
+    `rows` are in order of start, and `enqueueing` flags the calls of torch.distributed.
+    """
     host, track = attributor.host, attributor.ops.track
     ran = np.flatnonzero(map_distinct(rows["kernel"], is_gloo_range, pl.Boolean).to_numpy())
     if not len(ran):
@@ -98,7 +104,7 @@ def _queuers(ran: pl.DataFrame, queued: pl.DataFrame) -> Iterator[int]:
 
 
 def _with_queuer(ops: str, queuers: str | None) -> str:
-    """The range holds only the inputs. The call also has the results, and the group."""
+    """Add the queueing call's facts to Gloo's op. Gloo records only the inputs, not the results or the group."""
     *outer, own = decode_ops(ops)
     calls = [op for op in decode_ops(queuers) if is_collective(op.op)]
     facts = dict(own.extra) | {key: value for call in calls for key, value in call.extra}

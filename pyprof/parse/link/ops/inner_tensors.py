@@ -1,5 +1,8 @@
-"""Some ops of inference engines take a layer's name in place of its weights or cache. The tensors that are
-allocated and viewed inside such a call are all that shows of those, so its signature is given them."""
+"""Adds the tensors that are used inside an inference engine's op to that op's signature.
+
+Some of those ops take a layer's name in place of its weights or cache. The tensors that they allocate and
+view are then the only evidence of the sizes.
+"""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +20,7 @@ _MOST_TENSORS = 64  # keeps the signature small; the weights and the cache come 
 
 
 def add_inner_tensors(host: HostRanges, track: Track) -> None:
-    """Such a call gets a new label in `track`, shared by those with the same ops inside."""
+    """Give each such call a new label in `track`. Calls with the same ops inside share one."""
     opaque = host.per_label(
         lambda label: label.signature is not None and bool(_TAKES_A_LAYER.fullmatch(label.name))
     )

@@ -1,4 +1,4 @@
-"""Long and short kernel names."""
+"""Demangles kernel names, and shortens them as PyProf did."""
 
 import re
 from collections.abc import Callable

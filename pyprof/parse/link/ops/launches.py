@@ -12,7 +12,7 @@ from pyprof.parse.link.ops.streams import with_possible_times
 
 
 def launched_work(events: Events, warnings: Warnings) -> pl.DataFrame:
-    """The work in order of start, with its names, its launch, and `moment`: when it was launched."""
+    """The GPU work in order of start, with its names, its launch call, and the `moment` of its launch."""
     work = events.work.sort("start", maintain_order=True)
     launches = rows_at(events.calls, _launch_of(work, events.calls))
     kernel = map_distinct(work["kernel"], lambda name: long_name(name, warnings))
@@ -34,7 +34,7 @@ def launched_work(events: Events, warnings: Warnings) -> pl.DataFrame:
 
 
 def _with_peer_copies(work: pl.DataFrame, call: pl.Series) -> pl.DataFrame:
-    """ROCm calls a copy to another device DtoD. Only the call that launched it knows better."""
+    """Correct the direction of copies between GPUs. ROCm records them as DtoD, but the call's name says Peer."""
     on_device = (work["copy_direction"] == "DtoD").arg_true()
     to_peer = map_distinct(call.gather(on_device), lambda name: "Peer" in (name or ""), pl.Boolean)
     if not to_peer.any():
@@ -46,7 +46,7 @@ def _with_peer_copies(work: pl.DataFrame, call: pl.Series) -> pl.DataFrame:
 
 
 def _launch_of(work: pl.DataFrame, calls: pl.DataFrame) -> Ints:
-    """Each piece of work's row in `calls`, or -1. Of two rows for one launch, the outer one counts."""
+    """The row in `calls` that launched each piece of work, or -1. Of two nested calls, the outer one counts."""
     keys = ["correlation"] if work["pid"].has_nulls() else ["pid", "correlation"]
     launches = calls.select(*keys, "start").with_row_index("row")
     pairs = work.select(keys).with_row_index("piece").join(launches, keys)
@@ -58,7 +58,7 @@ def _launch_of(work: pl.DataFrame, calls: pl.DataFrame) -> Ints:
 
 
 def _with_moments(rows: pl.DataFrame) -> pl.DataFrame:
-    """When each row was launched. A stream runs in order, so work without a launch follows the launch before it."""
+    """Add when each row was launched. Work without a launch call takes that of the work before it on its stream."""
     launched = pl.col("launch_start")
     if not rows["launch_start"].has_nulls():
         return rows.with_columns(moment=launched, before_recording=False)

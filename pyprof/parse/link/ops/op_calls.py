@@ -1,4 +1,4 @@
-"""The op calls of a capture, and the chain of them round any moment."""
+"""The op calls of a trace, and the chain of nested calls around any moment."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -37,7 +37,7 @@ _OUTCOMES = (None, RAISED, SPARSE)
 
 
 class OpCalls:
-    """A call's id is its position in `track`."""
+    """All op calls. A call's id is its position in `track`."""
 
     def __init__(self, host: HostRanges) -> None:
         self._host = host
@@ -59,7 +59,9 @@ class OpCalls:
         return self._host.per_label(lambda label: label.name.startswith("aten::"))[self.track.label]
 
     def _fold_into_markers(self) -> None:
-        """With a dispatch mode, torch records each op twice: round our marker, and inside it."""
+        """Merge torch's ranges into our marker. Under our dispatch mode, torch records an op around it and inside
+        it.
+        """
         track, parent = self.track, self.track.parent
         name = self._host.numbered(lambda label: label.name)[track.label]
         twin = (take(name, parent) == name) & (take(self.ours, parent, False) != self.ours)
@@ -86,9 +88,9 @@ class OpCalls:
         return np.bincount(track.parent + 1, track.end - track.start, len(track) + 1)[1:].astype(np.int64)
 
     def chains(self, points: Points, deepest: Ints | None = None, since: Ints | None = None) -> pl.DataFrame:
-        """The calls round each point, down to the call `deepest`, leaving out those begun before `since`."""
+        """Describe the calls around each point, down to the call `deepest`, but not those begun before `since`."""
         track = self.track
-        described, point, call = self._round(points, deepest, since)
+        described, point, call = self._around(points, deepest, since)
         firsts = np.flatnonzero(changes(point))
         row = positions_of(point[firsts], len(points))
         innermost, outermost = take(call[_is_last(point)], row), take(call[firsts], row)
@@ -112,16 +114,16 @@ class OpCalls:
         )
 
     def chains_down_to(self, calls: Ints) -> pl.DataFrame:
-        """What `chains` says of the ops round these calls, which are in order; but no lists and no times."""
-        described, point, call = self._round(self.track.starts(calls), calls, None)
+        """Like `chains` for the starts of these sorted calls, but without the lists of ids and the times."""
+        described, point, call = self._around(self.track.starts(calls), calls, None)
         firsts = np.flatnonzero(changes(point))
         outermost = take(call[firsts], positions_of(point[firsts], len(calls)))
         return described.with_columns(outer_call=nullable(outermost))
 
-    def _round(
+    def _around(
         self, points: Points, deepest: Ints | None, since: Ints | None
     ) -> tuple[pl.DataFrame, Ints, Ints]:
-        """The text columns; and each point with each call round it that has a signature."""
+        """The text columns for each point; and each point paired with every call around it that has a signature."""
         track, host = self.track, self._host
         point, call = track.pairs(points)
         keep = ~self.folded[call]

@@ -1,4 +1,4 @@
-"""The columns that only PyProf's table has: `sub`, `mod` and `alt_seq`; and the part of `mod` that is a class."""
+"""Computes the columns that come from PyProf's table, `sub`, `mod` and `alt_seq`, and also `module_class`."""
 
 import numpy as np
 import polars as pl

@@ -1,4 +1,4 @@
-"""Mends times that a stream's order proves wrong. One such record can outweigh a whole capture."""
+"""Corrects times that the order of a stream proves wrong. One such record can outweigh a whole trace."""
 
 import polars as pl
 
@@ -43,7 +43,7 @@ def with_possible_times(work: pl.DataFrame, warnings: Warnings) -> pl.DataFrame:
 
 
 def _mended(wrong: pl.DataFrame, stream: pl.DataFrame) -> pl.DataFrame:
-    """It ends when the next one starts, unless it began long before its launch: then the start is wrong."""
+    """End each wrong row when the next one starts. If it began long before its launch, correct its start instead."""
     ends = stream.select(previous="end").sort("previous")
     wrong = wrong.sort("end").join_asof(ends, left_on="end", right_on="previous", allow_exact_matches=False)
     early = (pl.col("launch_start") - pl.col("start") > _CLOCKS_APART_NS).fill_null(False)

@@ -1,4 +1,4 @@
-"""Telling the ops that ran from those that were only called, by what lies inside their ranges."""
+"""Tells the ops that did work from those that only passed it on or failed, by what lies inside their ranges."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -29,7 +29,7 @@ _PRIMAL = "aten::_fw_primal"
 
 
 def without_tangents(host: HostRanges, track: Track) -> Track:
-    """Forward-mode autograd computes a result's tangent inside the op's range, once the op has run."""
+    """End each op where forward-mode autograd begins to compute its tangent, which it does inside the op's range."""
     is_primal = host.per_label(lambda label: label.name == _PRIMAL)
     if not is_primal.any():
         return track
@@ -41,19 +41,21 @@ def without_tangents(host: HostRanges, track: Track) -> Track:
 
 
 class WhatRan:
-    """Each answer is a flag for every call of the track, and is worked out only if asked for."""
+    """Each property has a flag for every call of the track, and is computed only when it is first used."""
 
     def __init__(self, host: HostRanges, track: Track) -> None:
         self._host, self._track = host, track
 
     @cached_property
     def raised(self) -> Flags:
-        """Our marker says so."""
-        return self._directly_round(self._host.track(lambda label: label.raised))
+        """The calls that raised an exception, as our marker reports."""
+        return self._directly_around(self._host.track(lambda label: label.raised))
 
     @cached_property
     def sparse(self) -> Flags:
-        """A sparse tensor is recorded with its dense shape, but a kernel has to ask for its parts."""
+        """The calls with a sparse operand. Torch records its dense shape, but the op gives it away by reading its
+        parts.
+        """
         asks = self._named(_SPARSE_QUESTIONS)
         if not asks.any():
             return asks
@@ -61,7 +63,7 @@ class WhatRan:
 
     @cached_property
     def passes_on(self) -> Flags:
-        """The ops inside it did all its work, perhaps in other shapes or types, perhaps not at all."""
+        """The calls that left all their work to ops inside them, which may have other shapes or dtypes."""
         track, product = self._track, self._named(_PRODUCTS)
         again = self._calls_itself_again
         # Under a transform every op is called twice, and so are those that a batching rule calls.
@@ -78,7 +80,7 @@ class WhatRan:
 
     @cached_property
     def unpacks(self) -> Flags:
-        """A nested tensor's size isn't recorded, but its op often calls dense ones for the main work."""
+        """The calls on nested tensors, whose sizes are not recorded, that call dense ops for their main work."""
         nested = self._flags(_has_nested_operand)
         if not nested.any():
             return nested
@@ -115,11 +117,15 @@ class WhatRan:
         """The calls that were given to a dispatch mode, and those given to a tensor subclass."""
         modes = self._host.track(lambda label: label.handler == "mode")
         subclasses = self._host.track(lambda label: label.handler == "subclass")
-        return self._directly_round(modes), self._directly_round(subclasses)
+        return self._directly_around(modes), self._directly_around(subclasses)
 
     @property
     def _handled_in_python(self) -> Flags:
-        """A mode that calls no op has the result at hand; a subclass may have a kernel of its own."""
+        """The calls that a dispatch mode or tensor subclass handled.
+
+        A mode that calls no op already has the result. A subclass that calls none may have a kernel of its
+        own.
+        """
         modes, subclasses = self._handlers
         return modes | (subclasses & self._has_work_inside)
 
@@ -140,7 +146,7 @@ class WhatRan:
         key = self._host.numbered(lambda label: (label.ours, key_of(label)))[self._track.label]
         return self._has_child(key == take(key, self._track.parent))
 
-    def _directly_round(self, ranges: Track) -> Flags:
+    def _directly_around(self, ranges: Track) -> Flags:
         flags = np.zeros(len(self._track) + 1, bool)
         if len(ranges):
             flags[self._track.innermost(ranges.starts(np.arange(len(ranges))))] = True
@@ -163,7 +169,7 @@ def _may_have_sparse_operand(label: Label) -> bool:
 
 
 def _has_nested_operand(label: Label) -> bool:
-    """torch.profiler writes a nested tensor as it writes None, which hardly any op takes first."""
+    """Whether an operand is a nested tensor. torch.profiler writes one like None, which few ops take first."""
     args = (label.signature and label.signature.args) or ()
     return label.work == Work.WHOLE and (
         Unknown("any") in args if label.ours else args[:1] == (Unknown("other"),)

@@ -1,4 +1,4 @@
-"""From a moment on a host thread to its ops, module, line and, in backward, its forward op."""
+"""Finds the ops, module and line of any moment on a host thread. In backward, it also finds the forward op."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from pyprof.parse.link.ops.op_calls import OpCalls
 from pyprof.parse.link.scopes.backward_ranges import joined_names, points_in_callers
 from pyprof.parse.link.scopes.enclosing import Scopes
 
-# Each group goes together, and is taken from the forward op if its first column is known there.
+# Backward work takes each of these groups from its forward op, if the group's first column is known there.
 _INHERITED = (("path", "module"), ("trace", "line", "line_is_def"))
 _EARLIEST = np.iinfo(np.int64).min
 
@@ -30,7 +30,7 @@ class Attributor:
         self.nodes = Nodes(host, self.ops, node_ranges)
 
     def at(self, points: Points, deepest: Ints | None = None) -> pl.DataFrame:
-        """A row per point. `phase` is left null where the ranges round the point don't settle it."""
+        """One row for each point. `phase` is null where the ranges around the point don't determine it."""
         nodes = self.nodes
         node = nodes.track.innermost(points)
         since = np.where(take(nodes.from_torch, node, False), take(nodes.track.start, node), _EARLIEST)
@@ -54,7 +54,7 @@ class Attributor:
 
         backward = (node >= 0) | np.isin(points.thread, nodes.backward_threads())
         is_backward, is_recompute = pl.lit(pl.Series(backward)), pl.lit(pl.Series(recompute))
-        # Our backward markers name a place only where no forward op owns the node's number.
+        # Our backward markers have a module and line only where no forward op has the node's sequence number.
         prefers_own = pl.Series(recompute) | (own["path"].is_not_null() & own["line_is_def"].ne_missing(True))
         inherited = []
         for group in _INHERITED:
@@ -89,7 +89,7 @@ class Attributor:
         forward: pl.DataFrame,
         recompute: Flags,
     ) -> Iterator[pl.Series]:
-        """`layer` and `ranges`, where backward work has more than its own."""
+        """The `layer` and `ranges` columns, in which backward work also gets its caller's and its forward op's."""
         named, rows = self._scopes.named, np.flatnonzero(backward)
         if not (len(rows) and any(named)):
             return
@@ -109,7 +109,7 @@ class Attributor:
                 yield joined.zip_with(pl.Series(backward), own[name]).alias(name)
 
     def _forward(self, calls: Ints) -> tuple[pl.DataFrame, Ints]:
-        """A row for each distinct forward call, and the row of each call given."""
+        """Describe each distinct forward call in a row. Also returns the row of each of the calls given."""
         distinct = distinct_indices(calls)
         # A custom Function's own range has no marker; the first one inside it says where it was called.
         track, markers = self.ops.track, np.flatnonzero(self.ops.ours)
@@ -122,7 +122,11 @@ class Attributor:
         return table, take(positions_of(distinct, len(track)), calls)
 
     def _is_recompute(self, own: pl.DataFrame, node: Ints) -> Flags:
-        """Backward ops create no nodes, so those that do are a forward, run again, or a double backward."""
+        """Flag the ops that a checkpoint runs again.
+
+        Backward ops create no autograd nodes. So an op inside a node that does create one is either a
+        recomputed forward op or part of a double backward.
+        """
         nodes, ops = self.nodes, self.ops
         recompute: Flags = own["phase"].eq_missing("recompute").to_numpy()
         creates_node = own["seq"].is_not_null().to_numpy() & (node >= 0)

@@ -1,4 +1,4 @@
-"""Gives backward work the user's ranges round `backward()`, which on a GPU are open on another thread."""
+"""Gives backward work the user's ranges around `backward()`, which on a GPU are open on another thread."""
 
 import re
 
@@ -54,7 +54,7 @@ def _first_starts(track: Track, threads: int) -> Ints:
 
 
 def joined_names(caller: pl.Series, forward: pl.Series, own: pl.Series, recompute: pl.Series) -> pl.Series:
-    """Outermost first: the ranges round `backward()`, those of the forward op, and those opened in the node."""
+    """Join the ranges around `backward()`, those of the forward op and those opened in the node, outermost first."""
     parts = pl.DataFrame({"caller": caller, "forward": forward, "own": own, "recompute": recompute})
     examples, numbers = first_of_each(row_hashes(parts))
     return rows_at(pl.Series([_joined(*row) for row in parts[examples].rows()], dtype=TEXT), numbers)

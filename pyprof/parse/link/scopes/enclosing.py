@@ -1,4 +1,4 @@
-"""What encloses a moment besides ops: layers, the user's ranges, modules, call stacks and phases."""
+"""Finds what encloses a moment besides ops: layers, the user's ranges, modules, call stacks and phases."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,7 +16,7 @@ Stack = Sequence[Label]
 
 
 class Scopes:
-    """Each question has a track of its own, so that their distinct answers add up and don't multiply."""
+    """Each kind of scope has its own track, so that the distinct stacks of one don't multiply those of the others."""
 
     def __init__(self, host: HostRanges) -> None:
         self._labels = host.labels
@@ -55,7 +55,7 @@ class Scopes:
         return pl.DataFrame(columns)
 
     def _learn_parents(self, stacks: list[list[Label]]) -> None:
-        """A module that is recomputed on the backward thread has no frames of its parents round it there."""
+        """Remember each module's parents, which are missing when it is recomputed on the backward thread."""
         for stack in stacks:
             instances = _instances(stack)
             for depth, instance in enumerate(instances):
@@ -88,7 +88,7 @@ def _phase(stack: Stack) -> tuple[str | None]:
 
 
 def _call_stack(stack: Stack) -> tuple[str | None, str | None, bool | None]:
-    """A recorded stack has calling lines, so it beats torch.profiler's frames."""
+    """The stack, the line, and whether that is a `def`. A recorded stack has calling lines, so it is preferred."""
     if recorded := next((label.stack for label in reversed(stack) if label.stack), None):
         return list_cell(recorded), recorded[-1], False
     frames = [label.frame for label in stack if label.frame]

@@ -1,4 +1,4 @@
-"""Gives a phase to the rows whose ranges did not settle one."""
+"""Gives a phase to the rows whose ranges do not determine one."""
 
 import polars as pl
 
@@ -8,7 +8,7 @@ PHASE_COLUMNS = ("pid", "moment", "phase", "dir", "ops", "path", "seq", "outer_c
 
 
 def with_phases(rows: pl.DataFrame) -> pl.DataFrame:
-    """Rows need `moment`: when they were launched."""
+    """Fill in `phase` as forward or other. The rows need `moment`, the time of their launch."""
     phase = pl.col("phase")
     has_op, has_module = pl.col("ops").is_not_null(), pl.col("path").is_not_null()
     is_forward = has_module | has_op
@@ -19,9 +19,10 @@ def with_phases(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _after_backward(rows: pl.DataFrame) -> pl.Series:
-    """Between a backward pass and the next forward lie clipping, metrics and hand-written updates.
+    """Flag the rows between a backward pass and the next forward, such as clipping, metrics and manual updates.
 
-    The forward begins with a module, with an op that a backward refers to, or where sequence numbers move on.
+    The forward begins with a module, with an op that a backward node refers to, or where sequence numbers
+    rise.
     """
     undecided = pl.col("phase").is_null() | (pl.col("phase") == "forward")
     in_order = (

@@ -1,4 +1,4 @@
-"""Gives any moment on a host thread its place in the program, as a launch gets it."""
+"""Gives host events, such as waits and allocations, an op, module and line in the same way as launches."""
 
 import polars as pl
 
@@ -10,7 +10,9 @@ from pyprof.parse.link.scopes.phases import PHASE_COLUMNS, with_phases
 
 
 def placed(table: pl.DataFrame, schema: Schema, attributor: Attributor, work: pl.DataFrame) -> pl.DataFrame:
-    """Rows of `pid`, `tid`, `start` and perhaps `end`, with `op` and whatever else of a place the schema has."""
+    """Add `op`, and the schema's other columns of attribution, to rows with `pid`, `tid`, `start` and perhaps
+    `end`.
+    """
     if table.is_empty():
         return conform(table, schema)
     points, order = attributor.host.points(table)

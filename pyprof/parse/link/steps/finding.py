@@ -1,4 +1,8 @@
-"""Finds training steps: from step markers, else optimizers or calls of the model, else a repeating kernel sequence."""
+"""Finds the steps of each process, and the step of each row.
+
+The sources are, in order of preference: an inference engine's ranges, step markers, a model's generation
+calls, optimizer steps, calls of the model, and a kernel sequence that repeats.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +41,7 @@ class _Found:
 def with_steps(
     rows: pl.DataFrame, host: HostRanges, waits: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Rows need `moment`: when they were launched, or failing that, when the work before them was."""
+    """Return the rows with their `step`, and the STEPS table. A row's step is that of its launch `moment`."""
     markers = host.track(lambda label: label.step)
     optimizers = host.track(lambda label: label.optimizer_step)
     rounds, model_calls = notes_of(host, "optimizer"), notes_of(host, "model")
@@ -104,7 +108,7 @@ def _from_markers(track: Track, host: HostRanges) -> _Found | None:
 
 
 def _from_named(source: str, steps: list[NamedStep], marked: _Found | None) -> _Found:
-    """They keep the numbers of the marked steps, if those hold one each."""
+    """Use an engine's or a generation's steps. They take the marked steps' numbers if no two share a marked step."""
     start, end = np.array([step.start for step in steps]), np.array([step.end for step in steps])
     number = np.arange(len(steps))
     if marked:
@@ -114,7 +118,7 @@ def _from_named(source: str, steps: list[NamedStep], marked: _Found | None) -> _
 
 
 def _with_names(marked: _Found, calls: list[NamedStep]) -> _Found:
-    """The program's own steps stay. They get a kind if each is one forward call."""
+    """Keep the program's own steps, and give them a kind such as decode if each holds one forward call."""
     within = np.searchsorted(marked.start, np.array([call.start for call in calls]), "right") - 1
     inside = [
         (int(at), call)
@@ -141,7 +145,7 @@ def _from_optimizer(ends: Ints, rows: pl.DataFrame, waits: pl.DataFrame) -> _Fou
 
 
 def _from_model_calls(calls: Track, rows: pl.DataFrame, waits: pl.DataFrame) -> _Found | None:
-    """Our recorder noted each call of the model but the first. Two calls are no loop."""
+    """Use our recorder's notes of each call of the model but the first. Two calls are too few to be a loop."""
     if len(calls) < 2:
         return None
     again = np.sort(calls.start)
@@ -150,7 +154,7 @@ def _from_model_calls(calls: Track, rows: pl.DataFrame, waits: pl.DataFrame) -> 
 
 
 def _end_of_set_up(rows: pl.DataFrame, waits: pl.DataFrame, first_end: int) -> int:
-    """Whatever precedes the first batch or the first module is set-up."""
+    """When the first step begins: with the first wait for a batch or the first module. All before is set-up."""
     openings = [
         waits.filter(pl.col("activity") == "data")["start"],
         rows.filter(pl.col("path").is_not_null())["moment"],
@@ -162,7 +166,7 @@ def _end_of_set_up(rows: pl.DataFrame, waits: pl.DataFrame, first_end: int) -> i
 
 
 def _without_breaks(found: _Found, host: HostRanges, moment: Ints) -> _Found:
-    """A step that begins with one of the recorder's pauses begins after it. Any other break spoils a step."""
+    """Start a step after a pause of the recorder at its beginning. Any other break makes a step partial."""
     start, partial = found.start.copy(), found.partial.copy()
     for kind in ("pause", "gap"):
         for stop, resume in zip(*breaks(host, kind), strict=True):
@@ -188,7 +192,10 @@ def _last_moment(rows: pl.DataFrame) -> int:
 
 
 def _is_unlike_the_rest(counts: Ints, source: str) -> Flags:
-    """Recording cuts the first and last steps short, and a first step without a marker also holds set-up."""
+    """Flag partial steps by their kernel counts.
+
+    Recording can cut the first and last steps short, and a first step without a marker can include set-up.
+    """
     unlike = counts == 0
     if len(counts) < 2:
         return unlike

@@ -17,7 +17,7 @@ class StepRanges(NamedTuple):
 
 
 def step_ranges(host: HostRanges, track: Track | None = None) -> StepRanges:
-    """In order of time. `track` holds those of one process, where there may be several."""
+    """The marked steps in order of time. If the trace has several processes, pass one's ranges as `track`."""
     track = host.track(lambda label: label.step) if track is None else track
     named = host.per_label(lambda label: -1 if label.step_number is None else label.step_number, np.int64)[
         track.label

@@ -1,4 +1,4 @@
-"""When each training step ended, by the rounds of its optimizers."""
+"""Finds when each training step ended. With several optimizers, a step ends once each has had its turn."""
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ _MOST_OPTIMIZERS = 8  # More than this are one optimizer whose parameters take t
 
 
 def noted_ends(notes: Track, host: HostRanges) -> Ints:
-    """Our recorder knew which optimizer was which, and noted what each one's step ended."""
+    """The ends of the steps from our recorder's notes. It knew which optimizer was which."""
     order = np.argsort(notes.start, kind="stable")
     numbers = [note.numbers if (note := host.labels[label].note) else () for label in notes.label[order]]
     endings = [Ending(each[:1] == (1,), each[1:] == (1,)) for each in numbers]
@@ -23,7 +23,11 @@ def noted_ends(notes: Track, host: HostRanges) -> Ints:
 
 
 def deduced_ends(ranges: Track, host: HostRanges, rows: pl.DataFrame) -> Ints:
-    """Optimizers that step back to back count as one; others differ by class or by their tensors' shapes."""
+    """The ends of the steps from torch's optimizer ranges.
+
+    Optimizers that step back to back count as one. Others are told apart by their class or their tensors'
+    shapes.
+    """
     if not len(ranges):
         return ranges.end
     moment = rows["moment"].to_numpy()
@@ -67,7 +71,7 @@ def _shapes_of(value: Value) -> Shapes:
 
 
 def _told_apart(names: list[str], shapes: list[Shapes]) -> list[int]:
-    """One optimizer's shapes vary with its state and its gradients, so they need only overlap."""
+    """Number the optimizer of each call. Its shapes vary with its state and gradients, so they need only overlap."""
     known: list[tuple[str, Shapes]] = []
     numbers = []
     for name, own in zip(names, shapes, strict=True):

@@ -1,4 +1,4 @@
-"""Finds steps in a capture that has nothing to go by but a kernel sequence that repeats."""
+"""Finds steps in a trace whose only sign of them is a kernel sequence that repeats."""
 
 import re
 
@@ -17,7 +17,10 @@ SEQUENCE_COLUMNS = ("kind", "kernel", "grid", "copy_direction", "path", "ranges"
 
 
 def repeating_steps(rows: pl.DataFrame) -> tuple[Ints, Flags]:
-    """For rows in launch order: the row at which each step begins, then one past the last; and which are partial."""
+    """Return the row at which each step begins, then one past the last; and which steps are partial.
+
+    The rows must be in order of launch.
+    """
     nothing = np.zeros(0, np.int64), np.zeros(0, bool)
     position = np.flatnonzero(~rows["kind"].is_in(COPY_KINDS).to_numpy())
     kernels = rows[position]
@@ -59,7 +62,7 @@ def _merit(run: tuple[int, int, int]) -> tuple[int, int]:
 
 
 def _periods(tokens: np.ndarray) -> set[int]:
-    """A kernel that runs once or twice a step recurs at the step's length."""
+    """Possible lengths of a step, in kernels. They are the distances at which rare kernels recur."""
     middle = tokens[len(tokens) // 3 : 2 * len(tokens) // 3 + 1]
     counts = pl.Series("token", tokens).value_counts().filter(pl.col("count") >= MIN_REPEATS)
     first_seen = pl.DataFrame({"token": middle}).unique(maintain_order=True)
@@ -73,6 +76,7 @@ def _periods(tokens: np.ndarray) -> set[int]:
 
 
 def _longest_run(tokens: np.ndarray, period: int) -> tuple[int, int, int]:
+    """The period, with the start and end of the longest stretch that repeats at that period."""
     breaks = np.concatenate(
         [[-1], np.flatnonzero(tokens[period:] != tokens[:-period]), [len(tokens) - period]]
     )

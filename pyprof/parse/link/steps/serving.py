@@ -1,4 +1,4 @@
-"""Steps that say what they are: an engine's ranges, and the forward calls of a model that generates text."""
+"""Finds prefill and decode steps, from an inference engine's ranges or the calls of a model that generates text."""
 
 import math
 import re
@@ -33,7 +33,11 @@ def engine_ranges(host: HostRanges) -> Track:
 
 
 def engine_steps(ranges: Track, host: HostRanges, moments: Ints) -> list[NamedStep]:
-    """Sampling and scheduling follow a step's range, so it lasts until the next, unless the server had run dry."""
+    """One step for each of the engine's ranges.
+
+    Sampling and scheduling come after the range, so a step lasts until the next one if that goes on decoding.
+    Otherwise the server may have been idle, and the step ends with its last launch.
+    """
     order = np.argsort(ranges.start, kind="stable")
     told = [parse_step(host.labels[label].user or "") for label in ranges.label[order]]
     starts, ends = ranges.start[order].tolist(), ranges.end[order].tolist()
@@ -52,7 +56,11 @@ def engine_steps(ranges: Track, host: HostRanges, moments: Ints) -> list[NamedSt
 
 
 def generation_steps(rows: pl.DataFrame) -> list[NamedStep]:
-    """For rows in order of launch. Each call looks its tokens up: a prompt's, and then one for each sequence."""
+    """One step for each forward call of a model that generates text. The rows must be in order of launch.
+
+    Each call begins with an embedding lookup: first of the whole prompt, and then of one token for each
+    sequence.
+    """
     cells = rows["ops"].unique().drop_nulls().cast(pl.String)
     lookups = {
         cell: found for cell in cells.filter(cells.str.contains("embedding")) if (found := _lookup(cell))
@@ -87,7 +95,7 @@ def generation_steps(rows: pl.DataFrame) -> list[NamedStep]:
 
 
 def _lookup(cell: str) -> tuple[tuple[int, ...], int, int] | None:
-    """The table's shape, and the sequences and their length."""
+    """For an embedding op: the table's shape, the number of sequences and their length."""
     for op in decode_ops(cell):
         tensors = [value for value in op.args or () if isinstance(value, Tensor)][:2]
         if _EMBEDDING.fullmatch(op.op) and len(tensors) == 2:

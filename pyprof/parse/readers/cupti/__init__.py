@@ -1,1 +1,1 @@
-"""Nsight Systems and nvprof."""
+"""Reads the SQLite databases of Nsight Systems and nvprof, which both record through CUPTI."""

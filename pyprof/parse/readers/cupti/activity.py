@@ -67,7 +67,7 @@ def graphs(database: Database) -> pl.DataFrame:
 
 
 def copies(database: Database, table: str, first_memory_kind: int) -> pl.DataFrame:
-    """Named as torch.profiler names them. The two tools number the kinds of memory from 1 and from 0."""
+    """Read the copies, named as torch.profiler names them. nvprof numbers kinds of memory from 1, and nsys from 0."""
     memories = dict(enumerate(_MEMORIES, start=first_memory_kind))
 
     def name_of(direction: int, source: int, target: int) -> str:
@@ -91,7 +91,7 @@ def memsets(database: Database) -> pl.DataFrame:
 
 
 def sync_details(database: Database, event: str) -> pl.DataFrame:
-    """`syncType` is left unread: its numbers differ between releases, and the call's name says the same."""
+    """Read the synchronisations. `syncType` differs between releases, so the call's name is used instead."""
     parts = [
         database.scan(TABLE + table, f"globalPid correlationId deviceId streamId {column}").select(
             pid_of("globalPid"),

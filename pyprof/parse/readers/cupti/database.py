@@ -129,7 +129,9 @@ class Strings:
 
 
 def _as_text(column: pl.Series) -> pl.Series:
-    """SQLite stores any bytes as text, and neither it nor the driver checks them."""
+    """Decode a column, replacing invalid bytes. SQLite stores any bytes as text, and the driver does not check
+    them.
+    """
     raw = (column if column.dtype == pl.Binary else column.cast(pl.String)).cast(pl.Binary)
     try:
         return raw.cast(pl.String).fill_null("")

@@ -55,7 +55,7 @@ def read(database: Database, file: str) -> Events:
 
 
 def _on_distinct_devices(database: Database, *tables: pl.DataFrame) -> list[pl.DataFrame]:
-    """With CUDA_VISIBLE_DEVICES every rank has a device 0. Then the machine's own numbers are used."""
+    """Use the machine's own GPU numbers if CUDA_VISIBLE_DEVICES gave several ranks a device 0 each."""
     rows = [(row.get("pid"), row.get("cudaId"), row.get("gpuId")) for row in database.rows(_DEVICES)]
     known = [row for row in rows if all(isinstance(number, int) for number in row)]
     if len({row[1:] for row in known}) == len({row[1] for row in known}):
@@ -67,7 +67,7 @@ def _on_distinct_devices(database: Database, *tables: pl.DataFrame) -> list[pl.D
 
 
 def _calls(database: Database, table: str, strings: Strings) -> pl.DataFrame:
-    # Half of all calls only ask or note something, and fetching a row costs more than skipping it.
+    # Half of all calls are queries or bookkeeping, and skipping them in SQL is quicker than fetching them.
     idle = ", ".join(map(str, strings.ids_matching(_BOOKKEEPING_CALLS)))
     calls = database.scan(
         activity.TABLE + table,
@@ -82,7 +82,7 @@ def _calls(database: Database, table: str, strings: Strings) -> pl.DataFrame:
 
 def _ranges(database: Database, strings: Strings) -> tuple[list[RangeText], pl.DataFrame]:
     have, texts = database.columns("NVTX_EVENTS"), NvtxTexts()
-    # Fetching a column costs as much when it is null, so those that mostly are share one.
+    # A null column costs as much to fetch as a full one, so the payload columns are fetched as one.
     payloads = ", ".join(name for name in _PAYLOADS if name in have)
 
     def reduce(batch: pl.DataFrame) -> pl.DataFrame:
@@ -121,7 +121,7 @@ def _ranges(database: Database, strings: Strings) -> tuple[list[RangeText], pl.D
 
 
 def _as_modules(ranges: pl.DataFrame, in_domain: pl.Expr, texts: list[RangeText]) -> pl.DataFrame:
-    """Gives those ranges texts of their own, which are added to `texts`."""
+    """Mark the ranges in that domain as modules. They get texts of their own, which are appended to `texts`."""
     numbers = [
         number for number in ranges.filter(in_domain)["text"].unique() if texts[number].origin == "nvtx"
     ]

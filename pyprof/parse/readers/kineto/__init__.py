@@ -1,1 +1,1 @@
-"""torch.profiler."""
+"""Reads the JSON traces of torch.profiler, whose library is called Kineto."""

@@ -1,4 +1,4 @@
-"""The `args` of a torch.profiler op, as a signature."""
+"""Turns the `args` of a torch.profiler op into a signature."""
 
 import json
 import re

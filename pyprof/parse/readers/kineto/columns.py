@@ -1,4 +1,4 @@
-"""Fields of decoded trace events as columns. Any type can turn up in any field."""
+"""Turns fields of decoded trace events into columns. A field can hold a value of any type."""
 
 import json
 import zlib
@@ -102,7 +102,7 @@ def _starts(events: list[Event]) -> pl.Series:
 
 
 def _durations(events: list[Event]) -> pl.Series:
-    """-1 for those that are missing or absurd."""
+    """The durations in nanoseconds, negative for those that are missing or absurd."""
     given = (
         pl.Series([event.dur for event in events], dtype=pl.Float64, strict=False).fill_null(-1).to_numpy()
     )

@@ -1,4 +1,4 @@
-"""Mends the invalid JSON that torch writes: it puts names into the file without escaping them."""
+"""Repairs the invalid JSON that torch writes when it puts names into the file without escaping them."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _MAX_REPAIRED = 1 << 20
 
 
 def repaired(data: bytes, warnings: Warnings) -> bytes:
-    """The data with each known fault mended and counted. It may still be invalid."""
+    """Repair each known fault, and count it in `warnings`. The result may still be invalid."""
     if len(data) > _MAX_REPAIRED:
         return data
     text = data.decode(errors="replace")

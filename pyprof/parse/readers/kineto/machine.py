@@ -14,7 +14,7 @@ _MOST_DEVICES = 4096  # bounds the work on a damaged header
 
 
 def with_group_size(texts: list[RangeText], distributed: dict[str, Any]) -> list[RangeText]:
-    """A backend's range doesn't name its group. The header settles the size if all groups have the same."""
+    """Add the process group's size to collectives. Their ranges name no group, so all groups must have one size."""
     listed = distributed.get("pg_config")
     groups = [group for group in listed if isinstance(group, dict)] if isinstance(listed, list) else []
     key = "Group size" if groups else WORLD_SIZE
@@ -32,7 +32,7 @@ def with_group_size(texts: list[RangeText], distributed: dict[str, Any]) -> list
 
 
 def gpu_finder(headers: list[Header]) -> tuple[Callable[[int | None], str | None], bool]:
-    """From a device's number to its Gpu.encode(); and whether the machine has any."""
+    """Return a function from a device's number to its `Gpu.encode()`, and whether the machine has any GPU."""
     lists = (devices for header in headers for devices in (header.devices, header.old_devices))
     listed = [
         (whole_number(device.get("id", position)), _gpu(device))

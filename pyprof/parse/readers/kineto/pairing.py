@@ -11,7 +11,7 @@ from pyprof.parse.readers.kineto.trace_json import Event
 
 _BEGINS = frozenset("BbS")  # on a thread, asynchronous, and the older spelling of that
 HALVES = _BEGINS | frozenset("EeF")
-_SEARCHED = 1000  # open events, for the one that an end names
+_SEARCHED = 1000  # so many open events are searched for the one that an end names
 
 
 class Paired(NamedTuple):
@@ -26,7 +26,7 @@ class _Half(NamedTuple):
 
 
 def paired(events: Iterable[Event], runs_in_turn: Callable[[Event], bool]) -> Paired:
-    """`runs_in_turn` says whether an event is a device's work, which does not nest."""
+    """Pair begin events with end events. `runs_in_turn` says whether an event is GPU work, which does not nest."""
     result = Paired([], [], [])
     tracks: dict[tuple[object, ...], list[_Half]] = defaultdict(list)
     for event in events:
@@ -77,7 +77,7 @@ def _match(
 
 
 def _joined(begin: _Half, end: _Half) -> Event:
-    """Arguments can be on either half; the end's win."""
+    """Make one complete event. Arguments can be on either half, and those on the end take precedence."""
     event, later = begin.event, end.event.args
     event.dur = float(end.time - begin.time)
     if later is not None and event.args is not None:

@@ -37,7 +37,7 @@ class Processes:
         self.recorded: dict[int, int] = {}  # the number in the file, for ids that had to differ from it
 
     def id_of(self, pid: object) -> int | None:
-        """`7`, `"7"` and `"[TP01] 7"` are all 7, unless another rank has a 7 too."""
+        """Our id for a recorded `pid`. `7`, `"7"` and `"[TP01] 7"` are all 7, unless another rank has a 7 too."""
         if pid not in self._ids:
             number = whole_number(pid)
             self._ids[pid] = self._new_id(pid) if number is None and isinstance(pid, str) else number
@@ -66,7 +66,9 @@ class Processes:
             self._ranks[process] = number
 
     def ranks(self, pids: list[int]) -> dict[int, int]:
-        """SGLang numbers ranks in each group, so where those numbers repeat, the ranks are counted in order."""
+        """Each process's rank. SGLang numbers ranks within each group, so where its numbers repeat, we count in
+        order.
+        """
         places = {
             pid: {axis: int(at) for axis, at in re.findall(r"([A-Z]{2})(\d+)", self._labels[pid])}
             for pid in pids
@@ -113,7 +115,7 @@ def _possible_launches(work: pl.DataFrame, launches: pl.DataFrame) -> pl.DataFra
 def _elected(
     work: pl.DataFrame, launches: pl.DataFrame, standing: dict[tuple[int, ...], list[int]], warnings: Warnings
 ) -> list[int]:
-    """Each lane's process: the one that can have launched its work. Ranks run alike, so several often can."""
+    """Choose each lane's process: the one that can have launched most of its work. Ties go by order in the file."""
     sample = work.select(*_LANE, "correlation", "start").group_by(_LANE, maintain_order=True).head(_VOTERS)
     votes = Counter(_possible_launches(sample, launches).select(*_LANE, "pid").rows())
     fitting = {}
@@ -130,7 +132,10 @@ def _elected(
 
 
 def _piece_by_piece(work: pl.DataFrame, launches: pl.DataFrame, warnings: Warnings) -> pl.DataFrame:
-    """For processes with one device number: the k-th piece with an id is of the k-th process that has it."""
+    """Find owners where processes share a device number.
+
+    The k-th piece of work with some correlation id belongs to the k-th process that has that id.
+    """
     place, count = pl.int_range(pl.len()), pl.len()
     pieces = work.select(
         "correlation", "start", piece=place, share=(place / count).over("correlation"), twins=count.over("correlation")

@@ -130,7 +130,7 @@ class _Reader:
                 )
 
     def _join_halves(self) -> None:
-        """An op that never ended would own all later work, so only the user's ranges and frames stay open."""
+        """Pair begin and end events. An op without an end is dropped, as it would own all later work."""
         complete, never_ended, never_begun = paired(self._halves, lambda half: _role(half.cat) in _WORK_ROLES)
         self._halves = []
         for event in complete:
@@ -315,7 +315,7 @@ def _external(args: list[Any]) -> pl.Series:
 
 
 def _with_launch_geometry(work: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
-    """Some ROCm releases record the grid on the launch only."""
+    """Fill in grids and blocks from the launch calls, which is the only place where some ROCm releases have them."""
     keys = ["correlation"] if work["pid"].has_nulls() else ["pid", "correlation"]
     launches = calls.select(*keys, "grid", "block").drop_nulls().unique(keys)
     if launches.is_empty():
@@ -327,7 +327,7 @@ def _with_launch_geometry(work: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFra
 
 
 def _on_their_ops_threads(calls: pl.DataFrame, ranges: pl.DataFrame) -> pl.DataFrame:
-    """Some releases give API calls a pthread id that no op has. The op that such a call names knows better."""
+    """Move API calls to the thread of the op that they name, where a release gave them a pthread id that no op has."""
     stray = ~pl.col("tid").is_in(ranges["tid"].unique().implode())
     if not calls.select(stray.any()).item():
         return calls

@@ -1,4 +1,4 @@
-"""Streams the events of a Chrome-format trace in batches, whole, invalid or cut off."""
+"""Streams the events of a Chrome-format trace in batches, even if the JSON is invalid or cut off."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ Decoded = TypeVar("Decoded")
 
 
 class Event(msgspec.Struct, gc=False):
-    """The start stays text: a float64 can't hold epoch microseconds to the nanosecond."""
+    """One trace event. Its start stays text, since a float64 cannot hold epoch microseconds to the nanosecond."""
 
     ph: Any = None
     cat: str | None = None
@@ -39,7 +39,7 @@ class Event(msgspec.Struct, gc=False):
 
 
 class Header(msgspec.Struct):
-    """The few top-level keys that are read. Others can hold the recorder's environment."""
+    """The few top-level keys that are read. Others can hold the recording process's environment variables."""
 
     events: list[Event] = msgspec.field(name="traceEvents", default_factory=list)
     schema_version: Any = msgspec.field(name="schemaVersion", default=None)

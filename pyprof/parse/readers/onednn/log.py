@@ -109,12 +109,15 @@ def _add_row(log: _Log, primitive: Primitive, timestamp: str | None, millisecond
 
 
 def _with_any_sizes(primitive: Primitive) -> Primitive:
-    """Sizes that are only given at run time are `*` at creation."""
+    """The primitive without its sizes. Sizes that are given only at run time are logged as `*` at creation."""
     return primitive._replace(memory_descriptors="", attributes="", problem_desc="*")
 
 
 def _unfinished(log: _Log) -> list[str]:
-    """Where a hung run stopped. Only reorders, which prepare its inputs, may have run since its creation."""
+    """The primitives at which a hung run stopped.
+
+    They were created and never run, and nothing ran after them but reorders, which prepare their inputs.
+    """
     if not log.numbers and len(log.pending) > _MOST_NAMED:  # a log of creations alone
         return []
     last = [p for p, rows in log.pending.items() if rows >= log.rows_to_last_real_work]

@@ -75,7 +75,7 @@ class _Memory(NamedTuple):
 
 
 class _Problem:
-    """Its methods raise LookupError or ValueError for what the line doesn't hold."""
+    """The tensors and sizes on one log line. Its methods raise LookupError or ValueError if the line lacks them."""
 
     def __init__(self, primitive: Primitive) -> None:
         self.primitive = primitive

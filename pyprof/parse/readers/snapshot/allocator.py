@@ -99,7 +99,9 @@ class _Reader:
         return InputError(self._source.name, "is a pickle, but no snapshot of torch's allocator")
 
     def _listed(self, values: Any) -> list[Any]:
-        """One list that is named again and again would cost far more than its bytes in the file."""
+        """The values if they are a list. Entries are counted, since a small pickle can refer to one list many
+        times.
+        """
         if type(values) is not list:
             self._source.warnings.add("left out a part of the snapshot that is no list", values is not None)
             return []
@@ -141,7 +143,7 @@ class _Reader:
         return table.drop_nulls("bytes")
 
     def _device(self, segments: list[dict[str, Any]] | None, history: Any) -> pl.DataFrame:
-        """The history keeps only its newest entries, so the state at its start follows from that at the end."""
+        """One device's events. Old entries drop out of the history, so the first state is deduced from the last."""
         events = _with_one_free_each(self._table(self._history(history)))
         active = self._table(row for segment in segments or () for row in self._active_blocks(segment))
         seen = events.filter(_ACTION.is_in(["alloc", "free"]))["address"].drop_nulls()
@@ -156,7 +158,7 @@ class _Reader:
         places = pl.DataFrame(self._stacks.places, [(name, TEXT) for name in Place._fields], orient="row")
         events = _without_borrowed_stacks(events)
         events = events.hstack(places[events["stack"]])
-        # With Python's stacks alone, what has none ran on the autograd thread.
+        # If only Python stacks were recorded, an event without a stack ran on the autograd thread.
         framed = (pl.col("stack") > 0).any().over("action")
         is_bare = (pl.col("stack") == 0) & _ACTION.is_in(["alloc", "free", "oom"]) & framed
         is_bare &= ~pl.col("node").is_not_null().any()
@@ -177,7 +179,7 @@ class _Reader:
 
 
 def _with_one_free_each(events: pl.DataFrame) -> pl.DataFrame:
-    """A block counts until its free is requested. Some files have only the completions."""
+    """Keep one free for each block: its request or, in files that have no requests, its completion."""
     if "free" in events["action"]:
         return events.filter(_ACTION != "completed")
     first = pl.col("address").is_first_distinct()  # its request may have fallen out of the history
@@ -186,7 +188,7 @@ def _with_one_free_each(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def _without_borrowed_stacks(events: pl.DataFrame) -> pl.DataFrame:
-    """Under `context="alloc"`, each free repeats the stack of its allocation."""
+    """Drop the stacks of frees that only repeat those of their allocations, as under `context="alloc"`."""
     stack, is_free = pl.col("stack"), _ACTION == "free"
     of_alloc = pl.when(_ACTION == "alloc").then(stack).forward_fill().over("device", "address")
     borrowed = (stack == of_alloc).filter(is_free).all()
@@ -194,7 +196,7 @@ def _without_borrowed_stacks(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_start(events: pl.DataFrame, timed: bool) -> pl.DataFrame:
-    """Without times, `start` only gives the order."""
+    """Add `start`. In a snapshot without times, it only gives the order."""
     time = pl.col("time").cum_max().forward_fill().backward_fill().over("device")
     start = time.fill_null(time.min()) * 1000 if timed else pl.int_range(pl.len()).over("device")
     return events.with_columns(start=start).drop("time")

@@ -39,7 +39,7 @@ _SIZED: dict[int, tuple[int, Callable[[bytes], Any]]] = {
 
 
 class NotPlainError(ValueError):
-    """Its text completes "is a pickle that"."""
+    """The pickle cannot be loaded. The message is written to follow the words "is a pickle that"."""
 
 
 def loads(data: bytes) -> Any:
@@ -52,7 +52,7 @@ def loads(data: bytes) -> Any:
 
 
 def _load(data: bytes) -> Any:
-    """One loop, with the commonest opcodes first: a snapshot has tens of millions."""
+    """Interpret the opcodes. A snapshot has tens of millions, so this is one loop with the commonest first."""
     stack: list[Any] = []
     outer: list[list[Any]] = []
     memo: dict[int, Any] = {}
@@ -143,7 +143,7 @@ def _set_items(target: dict[Any, Any], items: list[Any]) -> None:
 
 
 def check_depth(value: Any) -> None:
-    """A value that contains itself is too deep."""
+    """Raise NotPlainError if the value is nested too deeply, as one that contains itself is."""
     level = [value]
     visited = 0
     for _ in range(MAX_DEPTH):

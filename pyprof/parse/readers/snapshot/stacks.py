@@ -1,4 +1,4 @@
-"""What a snapshot's frames, of C++ and Python mixed, say of an allocation's place."""
+"""Finds an allocation's op, line and phase from its stack, which mixes C++ and Python frames."""
 
 import re
 from collections.abc import Sequence
@@ -93,7 +93,7 @@ def _without_overload(name: str) -> str:
 
 
 def _place(frames: Sequence[_Frame]) -> Place:
-    """Innermost first."""
+    """Describe a stack, whose innermost frame comes first."""
     python = [frame for frame in frames if frame.line]
     users = [frame.line or "" for frame in python if frame.is_users]
     # The outermost op is the one that Python, or a node, called.
