@@ -75,7 +75,7 @@ def restore(
     for name in SIDE_TABLES:
         described = [value[name] for value in values if name in value]
         # A description holds a table itself in earlier releases' files, and in Parquet files without rows.
-        in_pieces = [] if len(described) == len(values) else stored[name].drop_nulls()
+        in_pieces: Iterable[Any] = [] if len(described) == len(values) else stored[name].drop_nulls()
         tables[name] = _side_table(name, [*described, *in_pieces], warnings)
         missing = sum(part.table_rows.get(name, 0) for part in parts) - len(tables[name])
         warnings.add(f"a row of the capture's {name} is missing or unusable", max(missing, 0))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
-import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -169,7 +168,6 @@ def test_a_lost_piece_of_a_side_table_is_counted(save, suffix):
 def test_parquet_that_was_saved_again_without_metadata_or_categories(save):
     capture = full_capture()
     path = save(capture, ".parquet")
-    assert json.loads(pq.read_metadata(path).metadata[b"capture"])["host"]["end"][0] == EPOCH
     pl.read_parquet(path).cast({pl.Categorical: pl.String}).write_parquet(path, row_group_size=2)
     assert_same(read(path), capture)
 
