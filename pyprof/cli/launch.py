@@ -16,7 +16,7 @@ from pyprof.model.errors import PyprofError
 from pyprof.model.importing import when_imported
 
 if TYPE_CHECKING:
-    from pyprof.nvtx.collectors import Collector
+    from pyprof.nvtx.collectors.base import Collector
 
 _LEAST_SKIP_OF_TRAINING = (
     2  # Its first step is over by the time that it shows itself, and one more is marked.
@@ -33,8 +33,9 @@ class _Recording:
     """Begins when the script imports torch, so that the variables which it sets first have their effect."""
 
     def __init__(self, plan: dict[str, Any], signals: Endings) -> None:
-        from pyprof.nvtx import children, gpus
-        from pyprof.nvtx.steps import StepFinder
+        from pyprof.nvtx import gpus
+        from pyprof.nvtx.collectors import child_processes
+        from pyprof.nvtx.patches.step_finder import StepFinder
 
         self._plan, self._signals, self._pid = plan, signals, os.getpid()
         self._is_windowed = plan["skip"] is not None
@@ -45,22 +46,22 @@ class _Recording:
             os.environ.setdefault("KINETO_LOG_LEVEL", "6")
         atexit.register(self.finish)
         StepFinder(self._step, writes_notes=not self._is_windowed, on_training=self._count_again).watch()
-        self._children = children.Children()
+        self._children = child_processes.Children()
         self._collector = self._new_collector()
         self._begin()
 
     def _new_collector(self) -> "Collector":
-        from pyprof.nvtx import collectors, memory
+        from pyprof.nvtx.collectors import allocations, nvtx_tools, torch_profiler
 
         if self._plan["collector"] != "torch":
-            return collectors.NvtxCollector(self._plan["collector"], self._is_windowed)
-        kind = memory.MemoryCollector if self._plan.get("memory") else collectors.TorchCollector
+            return nvtx_tools.NvtxCollector(self._plan["collector"], self._is_windowed)
+        kind = allocations.MemoryCollector if self._plan.get("memory") else torch_profiler.TorchCollector
         collector = kind(Path(self._plan["output"]), rank_and_size())
         collector.file.on_published, collector.before_saving = self._tell_where, self._children.tell
         return collector
 
     def _begin(self) -> None:
-        from pyprof.nvtx.recorders import Recorder
+        from pyprof.nvtx.collectors.recorders import Recorder
 
         self._recorder = Recorder(
             self._collector,

@@ -3,7 +3,7 @@
 # First, because `pyprof run` starts recording as this import ends, and needs our modules whole for that.
 import torch  # noqa: F401
 
-from pyprof.nvtx.annotations import layer, wrap
+from pyprof.nvtx.markers.annotations import layer, wrap
 from pyprof.nvtx.session import init, shutdown
 
 __all__ = ["init", "layer", "shutdown", "wrap"]

@@ -8,7 +8,7 @@ from functools import cache, wraps
 import torch
 
 from pyprof.nvtx import private
-from pyprof.nvtx.patches import Patches
+from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import never_compiled
 
 _CUDA_DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
@@ -54,6 +54,13 @@ def when_cuda_starts(patches: Patches, action: Callable[[], None]) -> None:
             action()
 
     patches.replace(*private.CUDA_INIT_SLOT, start_and_tell)
+
+
+def is_capturing_graph() -> bool:
+    try:
+        return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+    except RuntimeError:  # The GPU has had a fault, which is for the program's own next call to raise.
+        return False
 
 
 def each_used_gpu() -> Iterator[int]:

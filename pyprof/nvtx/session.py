@@ -11,16 +11,18 @@ from typing import Any
 
 import torch
 
-from pyprof.nvtx import annotations, older_torch, private
-from pyprof.nvtx.calls import calls
-from pyprof.nvtx.dispatch import set_mode_on_this_thread
-from pyprof.nvtx.graphs import is_any_capture_open, watch_captures
-from pyprof.nvtx.kernels import mark_kernels
-from pyprof.nvtx.patches import Patches
+from pyprof.nvtx import private
+from pyprof.nvtx.markers import annotations
+from pyprof.nvtx.markers.calls import calls
+from pyprof.nvtx.markers.dispatch import set_mode_on_this_thread
+from pyprof.nvtx.markers.ranges import listeners, nvtx_tool_attached
+from pyprof.nvtx.patches import older_torch
+from pyprof.nvtx.patches.graph_captures import is_any_capture_open, watch_captures
+from pyprof.nvtx.patches.kernel_launches import mark_kernels
+from pyprof.nvtx.patches.subclasses import allow_subclasses
+from pyprof.nvtx.patches.without_mode import register_kernels
+from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import ProfilerType, never_compiled
-from pyprof.nvtx.ranges import listeners, nvtx_tool_attached
-from pyprof.nvtx.subclasses import allow_subclasses
-from pyprof.nvtx.without_mode import register_kernels
 
 
 class _Session:

@@ -6,7 +6,7 @@ import torch
 
 import pyprof
 from pyprof.model.errors import PyprofError, UsageError
-from pyprof.nvtx import timing
+from pyprof.nvtx.collectors import call_timer
 from tests.nvtx.listening import marked_ops, range_texts
 
 
@@ -99,7 +99,7 @@ def test_a_benchmark_is_timed_with_markers_off(marked, monkeypatch):
         clock[0] += 1000 * len(was_marked)
         multiply(4)
 
-    monkeypatch.setattr(timing, "time", type("Clock", (), {"perf_counter_ns": lambda: clock[0]}))
+    monkeypatch.setattr(call_timer, "time", type("Clock", (), {"perf_counter_ns": lambda: clock[0]}))
     result = pyprof.benchmark(work, warmup=2, iters=3)
     assert was_marked == [False] * 5 + [True] * 4  # after init(), every profiled call is marked
     assert (result.times_ns, result.clock) == ((3000, 4000, 5000), "wall")
@@ -124,7 +124,7 @@ def test_cuda_events_bracket_each_call(monkeypatch):
     monkeypatch.setattr(torch.cuda, "Event", Event)
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: log.append("wait"))
-    assert timing.time_calls(lambda: log.append("call"), 1, 1) == ([1_500_000], "cuda-events")
+    assert call_timer.time_calls(lambda: log.append("call"), 1, 1) == ([1_500_000], "cuda-events")
     assert log == ["call", "wait", "record", "call", "record", "wait"]
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pyprof.model.marker import PREFIX, decode_marker
-from pyprof.nvtx import annotations, ranges
+from pyprof.nvtx.markers import annotations, ranges
 
 
 @dataclass

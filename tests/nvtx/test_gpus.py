@@ -8,11 +8,12 @@ import pytest
 import torch
 
 import pyprof
-from pyprof.nvtx import private, timing
-from pyprof.nvtx.step_clock import StepClock
+from pyprof.nvtx import private
+from pyprof.nvtx.collectors import call_timer
+from pyprof.nvtx.collectors.step_clock import StepClock
 from pyprof.parse.reading import read
+from tests.nvtx.collectors.test_recorders import complaints, multiply, record, rows_of
 from tests.nvtx.pretend_cuda import Cuda
-from tests.nvtx.test_recorders import complaints, multiply, record, rows_of
 
 
 def test_a_program_that_leaves_its_gpu_alone_is_recorded_without_starting_it(monkeypatch):
@@ -96,7 +97,7 @@ def test_each_used_gpu_is_drained_and_timed_and_no_other_is_touched(monkeypatch)
         work()
         clock.tick()
     assert clock.times_ns() == (5_000_000, 5_000_000)
-    assert timing.time_calls(work, 1, 2) == ([5_000_000] * 2, "cuda-events")
+    assert call_timer.time_calls(work, 1, 2) == ([5_000_000] * 2, "cuda-events")
     cuda.log.clear()
     with pyprof.profile():
         pass

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from pyprof.nvtx import private
-from pyprof.nvtx.arguments import tensors_in
-from pyprof.nvtx.patches import Patches
+from pyprof.nvtx.markers.arguments import tensors_in
+from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.results import mapped
 
 # Torch says which ops have a rule, but not which rule. Any that is in none of these lists runs in float32.

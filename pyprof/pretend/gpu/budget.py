@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-from pyprof.nvtx.steps import StepFinder
+from pyprof.nvtx.patches.step_finder import StepFinder
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.gpu.loops import Loops, mentions_training
 from pyprof.pretend.protocol import LONG_LOOP, SECONDS, Extent

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from pyprof.nvtx import private
-from pyprof.nvtx.patches import Patches
+from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.blocks import is_gpu
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.gpu.placement import GPU

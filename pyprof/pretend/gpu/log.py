@@ -12,9 +12,9 @@ from pyprof.model.marker import LAYER_PREFIX
 from pyprof.model.script_facts import MadeUp, Reading
 from pyprof.model.signature import Signature, encode_ops
 from pyprof.nvtx import private
-from pyprof.nvtx.arguments import key_of, named_values, values_of
-from pyprof.nvtx.places import Place, Places
-from pyprof.nvtx.ranges import Label, layers
+from pyprof.nvtx.markers.arguments import key_of, named_values, values_of
+from pyprof.nvtx.markers.places import Place, Places
+from pyprof.nvtx.markers.ranges import Label, layers
 from pyprof.pretend.protocol import ALLOCATION, LAUNCH, Call, Run, Site
 
 _Origin = tuple[Place, tuple[Label, ...]]

@@ -11,7 +11,7 @@ from functools import cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from pyprof.nvtx.places import is_user_code, locals_of
+from pyprof.nvtx.markers.places import is_user_code, locals_of
 from pyprof.pretend.protocol import Loop
 
 _PLAIN_NODES = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.BinOp, ast.UnaryOp, ast.Call)

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pyprof.nvtx import private, running
-from pyprof.nvtx.arguments import tensors_in
+from pyprof.nvtx import private
+from pyprof.nvtx.markers import redispatch
+from pyprof.nvtx.markers.arguments import tensors_in
 from pyprof.pretend.gpu.blocks import (
     HOST,
     block_as_read,
@@ -75,7 +76,7 @@ def _describe(func: Any) -> _Op:
     return _Op(
         name,
         is_bookkeeping,
-        not is_bookkeeping and running.is_composite(func) and name != "aten::_fused_rms_norm",
+        not is_bookkeeping and redispatch.is_composite(func) and name != "aten::_fused_rms_norm",
         func.is_view or reshapes_in_place or name in _UNDECLARED_VIEWS or name == "aten::set_",
         torch.Tag.nondeterministic_seeded in tags,
         torch.Tag.pointwise in tags or name in ("aten::all", "aten::any", "aten::_to_copy"),
@@ -112,7 +113,7 @@ class ShapesMode(private.ObservingMode):
             with self:
                 return GPU_CHOICES[func](*args, **kwargs)
         if op.is_composite:
-            return running.run_parts(self, func, args, kwargs)
+            return redispatch.run_parts(self, func, args, kwargs)
         with private.DisableTorchFunction():
             if op.is_view:
                 log.claim_nodes(sys._getframe(1))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pyprof.nvtx import private
-from pyprof.nvtx.patches import Patches
+from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.blocks import HOST, has_block, is_gpu, is_on_gpu
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.gpu.mode import transfer

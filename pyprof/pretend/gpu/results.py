@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from pyprof.nvtx import private
-from pyprof.nvtx.arguments import tensors_in
+from pyprof.nvtx.markers.arguments import tensors_in
 
 _META = torch.device("meta")
 

@@ -15,7 +15,7 @@ from typing import IO, Any
 import torch
 
 from pyprof.nvtx import private
-from pyprof.nvtx.patches import Patches
+from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.blocks import HOST, block_of, is_gpu, is_made_up
 
 # What follows it is unpickled without checks, so it differs from run to run: no other file can start with it.

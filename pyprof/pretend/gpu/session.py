@@ -9,7 +9,7 @@ from typing import NoReturn
 import torch
 
 from pyprof.nvtx import private
-from pyprof.nvtx.patches import Patches
+from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.autocast import use_gpu_autocast
 from pyprof.pretend.gpu.budget import Budget
 from pyprof.pretend.gpu.cuda import pretend_cuda

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pyprof.nvtx import private
-from pyprof.nvtx.patches import Patches
+from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.blocks import is_made_up, is_on_gpu, stand_in_for
 from pyprof.pretend.gpu.log import log
 

@@ -1,0 +1,137 @@
+"""Stopping torch.profiler beside threads that are running ops, which it does by itself only from torch 2.14.
+
+Torch notes an op's start in a list of the thread's own, with no lock, and keeps the entry's address for the
+op's end. Stopping reads those lists and frees them. So memory is corrupted in two ways: by an op that starts
+during the stop, and by an op that was open at the stop and ends during a later session.
+
+Against the first, the profiler is made deaf to new ops, and stops once every thread is past noting one.
+Against the second, open ops get time to end. The trace names those that have not, and until they are known to
+have ended, later sessions record only their own thread: the late end of an op does not look for such a session.
+"""
+
+import json
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from types import FrameType
+
+from pyprof.nvtx.collectors import native_threads
+from pyprof.nvtx.collectors.ranks import has_process_group
+from pyprof.nvtx.collectors.safe_points import outermost_op
+
+Condition = Callable[[], bool]
+
+_NOTING_NS = 2_000_000  # of a thread's own CPU time; noting an op takes a few microseconds
+_NOTING_SECONDS = 0.05  # where threads can't be watched
+_STARVED_SECONDS = 30  # A thread that can run gets a core long before this.
+_OP_SECONDS = 1
+_COLLECTIVE_SECONDS = 10  # It waits for the slowest rank.
+_MOVING_ON_SECONDS = 0.05
+_POLL_SECONDS = 0.0005
+_UNFINISHED = b'"finished": false'
+
+_left_open: list[Condition] = []  # Each says whether an op of an earlier session has ended.
+_unnamed_workers: set[int] = set()
+
+
+def note_idle_workers() -> None:
+    """Torch 2.6 gives Gloo's threads no name, so any native thread that is seen out of work may be one."""
+    if has_process_group() and not native_threads.gloo_workers():
+        native = set(native_threads.ids()).difference(_python_threads())
+        _unnamed_workers.update(filter(native_threads.is_out_of_work, native))
+
+
+def let_collectives_end() -> None:
+    """Gloo's threads write to the session that queued the collective, whichever threads that records."""
+    workers = native_threads.gloo_workers() or _unnamed_workers
+    _wait_for([partial(native_threads.is_out_of_work, worker) for worker in workers], _COLLECTIVE_SECONDS)
+
+
+def let_ops_end() -> None:
+    """Call it once the profiler is deaf to new ops."""
+    others = _python_threads()
+    others.pop(threading.get_native_id(), None)
+    _wait_for([_leaves_its_op(*thread) for thread in others.items()], _OP_SECONDS)
+    if not native_threads.ids() and others:
+        time.sleep(_NOTING_SECONDS)
+    for _ in range(2):  # One that was asleep may have been waiting for another's lock.
+        running = set(filter(native_threads.is_running, native_threads.ids())) - {threading.get_native_id()}
+        _wait_for(list(map(_is_past_noting, running)), _STARVED_SECONDS)
+
+
+class Places:
+    """Where each Python thread was just after a stop."""
+
+    def __init__(self) -> None:
+        self._idents = _python_threads()
+        self._moves_on = {thread: _moves_on(ident) for thread, ident in self._idents.items()}
+
+    def remember_open_ops(self, trace: bytes) -> None:
+        at = trace.find(_UNFINISHED)
+        while at >= 0:
+            begin = trace.rfind(b"{", 0, trace.rfind(b'"ph"', 0, at))
+            event = json.loads(trace[begin : trace.rfind(b'"ts"', 0, at)] + b'"ts": 0}', strict=False)
+            _left_open.append(self._end_of(event["tid"], event["cat"]))
+            at = trace.find(_UNFINISHED, at + 1)
+
+    def _end_of(self, thread: int, category: str) -> Condition:
+        if thread not in self._idents:
+            return partial(native_threads.is_out_of_work, thread)
+        if category == "user_annotation":  # Such as an `isend`'s. It can end at any later line.
+            return lambda: thread not in _python_threads()
+        return self._moves_on[thread]
+
+
+def have_ended() -> bool:
+    """Whether a session that records all threads can start."""
+    _left_open[:] = _wait_for(_left_open, _MOVING_ON_SECONDS)
+    return not _left_open
+
+
+def _wait_for(conditions: list[Condition], seconds: float) -> list[Condition]:
+    """Returns those that were never true."""
+    deadline = time.monotonic() + seconds
+    while (conditions := [each for each in conditions if not each()]) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    return conditions
+
+
+def _python_threads() -> dict[int, int]:
+    """Python's number for each, by the system's."""
+    return {each.native_id: each.ident for each in threading.enumerate() if each.native_id and each.ident}
+
+
+def _frame_of(ident: int) -> FrameType | None:
+    return sys._current_frames().get(ident)
+
+
+def _place_of(ident: int) -> tuple[FrameType, int] | None:
+    """The instruction of the program's own that the thread is at."""
+    frame = _frame_of(ident)
+    if op := outermost_op(frame):
+        frame = op.f_back
+    return frame and (frame, frame.f_lasti)
+
+
+def _moves_on(ident: int) -> Condition:
+    place = _place_of(ident)
+    return lambda: place is None or _place_of(ident) != place
+
+
+def _leaves_its_op(thread: int, ident: int) -> Condition:
+    """A good guess, which also ends for a loop round one op. The trace shows whether it was right."""
+    moves_on, op = _moves_on(ident), outermost_op(_frame_of(ident))
+
+    def has_left() -> bool:
+        if op:
+            return outermost_op(_frame_of(ident)) is not op
+        return moves_on() or not (native_threads.is_running(thread) or outermost_op(_frame_of(ident)))
+
+    return has_left
+
+
+def _is_past_noting(thread: int) -> Condition:
+    enough = native_threads.cpu_time_ns(thread) + _NOTING_NS
+    return lambda: not native_threads.is_running(thread) or native_threads.cpu_time_ns(thread) > enough

@@ -1,0 +1,226 @@
+"""Opening the marker for one call. A marker is encoded once, and found again by its place and arguments."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+import torch
+
+from pyprof.model.marker import Marker, encode_marker
+from pyprof.model.signature import Named, Signature
+from pyprof.nvtx import private
+from pyprof.nvtx.markers.arguments import (
+    VARYING,
+    Key,
+    device_of,
+    key_of,
+    named_values,
+    sparse_facts,
+    tensors_in,
+    values_of,
+)
+from pyprof.nvtx.markers.nodes import Nodes
+from pyprof.nvtx.markers.places import Place, Places
+from pyprof.nvtx.markers.ranges import Close, Label, close_nothing, layers, listeners, open_layer
+from pyprof.nvtx.private import never_compiled
+
+_MOST_LABELS = 20_000
+_MOST_VALUES = 8  # A scalar that takes more values than this on one line is no longer recorded there.
+Slot = int | str  # an argument's position or keyword
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    """Something that is called: a dispatcher op, a wrapped function or a kernel."""
+
+    name: str
+    differentiable: bool = False  # Autograd may have made a node for it just before the call.
+    in_place: bool = False
+    is_scope: bool = False  # Its marker says only where it is: the work inside has names of its own.
+    is_function_forward: bool = False  # A custom Function always has one made.
+    scalars: frozenset[Slot] | None = None  # numbers that set no size; None means every float
+    facts: Callable[[Sequence[Any]], Named] | None = None
+
+
+@dataclass(eq=False, slots=True)
+class _Site:
+    """One op at one place."""
+
+    labels: dict[Key, Label] = field(default_factory=dict)
+    values: dict[Slot, set[Any]] = field(default_factory=dict)
+    varying: frozenset[Slot] = frozenset()
+
+    def count_values(self, op: Op, arguments: Sequence[tuple[Slot, Any]]) -> None:
+        for slot, value in arguments:
+            numbers = tuple(value) if isinstance(value, (list, tuple)) else (value,)
+            if op.scalars is None:
+                counted = all(type(number) is float for number in numbers)
+            else:
+                counted = slot in op.scalars and all(type(number) in (int, float) for number in numbers)
+            if counted and numbers:
+                seen = self.values.setdefault(slot, set())
+                seen.add(numbers[0])
+                if len(seen) >= _MOST_VALUES:
+                    self.varying |= {slot}
+
+    def without_varying(self, slot: Slot, value: Any) -> Any:
+        if slot not in self.varying:
+            return value
+        if isinstance(value, (list, tuple)):
+            return [self.without_varying(slot, item) for item in value]
+        return VARYING if type(value) in (int, float) else value
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._has_failed = False
+        self.has_met_complex_numbers = False
+        self.reset()
+
+    def reset(self) -> None:
+        self._places = Places()
+        self._nodes = Nodes(self._places)
+        self._label_count = 0
+        self._raised = Label(encode_marker(Marker(raised=True)))
+
+    def module_paths(self) -> dict[int, str]:
+        """Of the modules that marking has met, by id."""
+        return self._places.modules.paths()
+
+    @never_compiled
+    def open(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType | None) -> Close:
+        with private.DisableTorchFunction():
+            return self.open_without_overrides(op, args, kwargs, caller)
+
+    def open_without_overrides(
+        self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType | None
+    ) -> Close:
+        """For a caller that has switched `__torch_function__` off. Our faults cost only the marker."""
+        if not listeners.any:
+            return close_nothing
+        try:
+            return self._open(op, args, kwargs, caller)
+        except Exception as error:
+            self._report(op.name, error)
+            return close_nothing
+
+    def open_scope(self, phase: str, caller: FrameType | None) -> Close:
+        """An NVTX range that gives a phase, and the line that began it, to all that runs inside."""
+        try:
+            place = self._places.named(None, self._places.of(caller, False).stack)
+            return self._scope(place, phase=phase).open_nvtx()
+        except Exception as error:
+            self._report(phase, error)
+            return close_nothing
+
+    @never_compiled
+    def note_exception(self) -> None:
+        """Say that the op whose marker is open has raised."""
+        if listeners.any:
+            self._raised.open()()
+
+    def _report(self, name: str, error: Exception) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            with warnings.catch_warnings():
+                warnings.simplefilter("always")  # The program's filters could turn it into an exception.
+                warnings.warn(f"pyprof: {name} ran without a marker: {error!r}", stacklevel=1)
+
+    def _open(
+        self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType | None
+    ) -> Close:
+        node = private.running_node()
+        place = self._places.of(caller, node is not None)
+        has_new_nodes = private.next_sequence_number() > self._nodes.thread.next_number
+        if node is None:
+            created = self._claim(op, args, kwargs, place) if has_new_nodes else None
+            return self._label(op, args, kwargs, place, None, created is not None).open(created)
+
+        recomputing = place.phase == "recompute"
+        number, origin = self._nodes.identify(node, always_placed=has_new_nodes or recomputing)
+        forward, forward_layers = origin or (self._places.named(None), ())
+        if not (recomputing or has_new_nodes or forward_layers):
+            return self._label(op, args, kwargs, forward, node.name(), False).open(number)
+
+        with ExitStack() as ranges:
+            for layer in () if layers.open else forward_layers:
+                ranges.callback(open_layer(layer))
+            if recomputing or has_new_nodes:
+                # It runs in one node and may create another, and a range has only one payload.
+                scope = self._scope(forward, node.name(), "recompute" if recomputing else None)
+                ranges.callback(scope.open(number))
+                place = place if recomputing else forward
+                created = self._claim(op, args, kwargs, place) if has_new_nodes else None
+                ranges.callback(self._label(op, args, kwargs, place, None, created is not None).open(created))
+            else:
+                ranges.callback(self._label(op, args, kwargs, forward, node.name(), False).open(number))
+            return ranges.pop_all().close
+
+    def _claim(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], place: Place) -> int | None:
+        if op.name == "aten::detach":  # Autograd calls it to save a tensor, between a node and its op.
+            return None
+        values = (*args, *kwargs.values()) if kwargs else args
+        origin = place, layers.open
+        by_op = self._nodes.note_inputs(values, origin) and op.differentiable and torch.is_grad_enabled()
+        rewrites_view = (
+            by_op and op.in_place and isinstance(args[0], torch.Tensor) and private.is_view(args[0])
+        )
+        created, others = self._nodes.claim(origin, by_op or op.is_function_forward, rewrites_view)
+        if others and listeners.nvtx:
+            for number in others:  # An empty range, which ties the node to the user's ranges.
+                self._scope(place).open_nvtx(number)()
+        return created
+
+    def _scope(self, place: Place, node: str | None = None, phase: str | None = None) -> Label:
+        label = place.sites.get((node, phase))
+        if label is None:
+            marker = Marker(None, place.path, place.module, place.stack, node, phase)
+            label = place.sites[node, phase] = self._new_label(marker)
+        return label
+
+    def _label(
+        self,
+        op: Op,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        place: Place,
+        node: str | None,
+        creates_node: bool,
+    ) -> Label:
+        site = place.sites.get(op)
+        if site is None:
+            site = place.sites[op] = _Site()
+        facts = op.facts(args) if op.facts else ()
+        if site.varying:
+            args = [site.without_varying(*pair) for pair in enumerate(args)]
+            kwargs = {name: site.without_varying(name, value) for name, value in kwargs.items()}
+        positional = key_of(args)
+        names, named = (tuple(kwargs), key_of(kwargs.values())) if kwargs else ((), ())
+        key = positional, named, names, node, creates_node, facts
+        label = site.labels.get(key)
+        if label is None:
+            if any(tensor.is_complex() for tensor in tensors_in(args)):
+                self.has_met_complex_numbers = True
+            site.count_values(op, [*enumerate(args), *kwargs.items()])
+            facts += sparse_facts(positional)
+            signature = Signature(op.name, values_of(positional), named_values(kwargs, named), extra=facts)
+            phase = None if node else place.phase
+            device = device_of(positional + named)
+            marker = Marker(
+                None if op.is_scope else signature, place.path, place.module, place.stack, node, phase, device
+            )
+            label = site.labels[key] = self._new_label(marker)
+        return label
+
+    def _new_label(self, marker: Marker) -> Label:
+        self._label_count += 1
+        if self._label_count > _MOST_LABELS:  # Shapes that never repeat must not fill the memory.
+            self._label_count = 0
+            self._places.forget()
+        return Label(encode_marker(marker))
+
+
+calls = Calls()

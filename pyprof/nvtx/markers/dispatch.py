@@ -1,0 +1,226 @@
+"""The dispatch mode that marks every op, and its place on each thread's stack of modes."""
+
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from types import FrameType
+from typing import Any
+
+import torch
+
+from pyprof.model.signature import Named
+from pyprof.nvtx import private
+from pyprof.nvtx.markers import mode_keys, redispatch
+from pyprof.nvtx.markers.arguments import tensors_in
+from pyprof.nvtx.markers.calls import Op, Slot, calls
+from pyprof.nvtx.markers.ranges import Close, Label, close_both, close_nothing, listeners
+from pyprof.nvtx.private import DisableTorchFunction, OpOverload, never_compiled
+
+_COLLECTIVES = ("c10d", "_c10d_functional", "_c10d_functional_autograd", "symm_mem")
+_PHASE_RANGES = {"Optimizer.step#": "optimizer", "enumerate(DataLoader)#": "data"}
+
+
+class MarkingMode(private.ObservingMode):
+    @never_compiled
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if private.mode_count():
+            if any(map(private.mode_of_key, private.TRACING_MODES)):
+                return func(*args, **kwargs)  # Traced, not run.
+        elif types and any(map(has_own_dispatch, types)):
+            return NotImplemented  # The subclass goes first, and we see the ops that it really runs.
+        op, run = _known.get(id(func)) or _learn(func)
+        return run(func, op, args, kwargs, sys._getframe().f_back)
+
+
+def has_own_dispatch(kind: Any) -> bool:
+    return kind.__torch_dispatch__ is not private.NO_DISPATCH
+
+
+def _run_plain(func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType) -> Any:
+    # Without the guard, `__torch_function__` overrides would see ops that they never do otherwise.
+    with DisableTorchFunction():
+        close = calls.open_without_overrides(op, args, kwargs, caller)
+        try:
+            may_be_complex = calls.has_met_complex_numbers or close is close_nothing
+            if may_be_complex and any(tensor.is_complex() for tensor in tensors_in(args)):
+                return redispatch.run_restored(MODE, func, args, kwargs)
+            try:
+                return private.native_call_of(func)(*args, **kwargs)
+            except RuntimeError:
+                repaired = redispatch.with_numbers_as_tensors(func, args)
+                if repaired is None:
+                    raise
+            return private.native_call_of(func)(*repaired, **kwargs)
+        except Exception:
+            calls.note_exception()
+            raise
+        finally:
+            close()
+
+
+def _run_restored(
+    func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
+) -> Any:
+    close = calls.open(op, args, kwargs, caller)
+    try:
+        with DisableTorchFunction():
+            return redispatch.run_restored(MODE, func, args, kwargs)
+    except Exception:
+        calls.note_exception()
+        raise
+    finally:
+        close()
+
+
+def _run_composite(
+    func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
+) -> Any:
+    with DisableTorchFunction():
+        if redispatch.can_run_parts(func, args):
+            return redispatch.run_parts(MODE, func, args, kwargs)
+    return _run_restored(func, op, args, kwargs, caller)
+
+
+def _run_higher_order(
+    func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
+) -> Any:
+    close = calls.open(op, args, kwargs, caller)
+    try:
+        return func(*args, **kwargs)
+    except Exception:
+        calls.note_exception()
+        raise
+    finally:
+        close()
+
+
+class _RecordFunctions(threading.local):
+    def __init__(self) -> None:
+        self.open: list[Close] = []
+
+
+_record_functions = _RecordFunctions()
+
+
+def _run_unmarked(
+    func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
+) -> Any:
+    """Also copies `record_function` ranges to NVTX. Optimizer steps and waits for a batch are among them."""
+    if op.name == "profiler::_record_function_exit" and _record_functions.open:
+        _record_functions.open.pop()()
+    with DisableTorchFunction():
+        result = private.native_call_of(func)(*args, **kwargs)
+    if op.name.startswith("profiler::_record_function_enter"):
+        _record_functions.open.append(_open_record_function(args[0], caller))
+    return result
+
+
+def _open_record_function(name: str, caller: FrameType) -> Close:
+    if not listeners.nvtx:
+        return close_nothing
+    close = close_nothing if listeners.emit_nvtx else Label(name).open_nvtx()
+    for prefix, phase in _PHASE_RANGES.items():
+        if name.startswith(prefix):
+            return close_both(calls.open_scope(phase, caller), close)
+    return close
+
+
+_known: dict[int, tuple[Op, Any]] = {}
+_kept: list[Any] = []  # So that the ids above stay theirs.
+
+
+def _learn(func: Any) -> tuple[Op, Any]:
+    if not isinstance(func, OpOverload):
+        learnt: tuple[Op, Any] = Op(f"higher_order::{func.name()}"), _run_higher_order
+    elif func.namespace in ("profiler", "prim") or not private.has_any_kernel(func.name()):
+        learnt = Op(private.schema_of(func).name), _run_unmarked
+    elif redispatch.is_composite(func):
+        learnt = describe(func), _run_composite
+    else:
+        learnt = describe(func), _run_restored if redispatch.calls_other_ops(func) else _run_plain
+    _kept.append(func)
+    _known[id(func)] = learnt
+    return learnt
+
+
+def describe(func: OpOverload) -> Op:
+    arguments = private.schema_of(func).arguments
+    types = [str(argument.type) for argument in arguments]
+    scalars: set[Slot] = set()
+    if private.schema_of(func).name not in ("aten::arange", "aten::range"):  # Their scalars are their size.
+        for position, (argument, kind) in enumerate(zip(arguments, types, strict=True)):
+            is_offset = (
+                func.is_view and kind in ("int", "Optional[int]") and not argument.name.startswith("dim")
+            )
+            if is_offset or kind == "Tensor" or "number" in kind or "float" in kind:
+                scalars |= {position, argument.name}
+    first = arguments[0].alias_info if arguments else None
+    return Op(
+        private.schema_of(func).name,
+        differentiable=True,
+        in_place=first is not None and first.is_write,
+        scalars=frozenset(scalars),
+        facts=_group_size_reader(arguments) if func.namespace in _COLLECTIVES else None,
+    )
+
+
+def _group_size_reader(arguments: Sequence[Any]) -> Any:
+    names = [argument.name for argument in arguments]
+    position = next((names.index(name) for name in ("process_group", "group_name") if name in names), None)
+    if position is None:
+        return None
+
+    def group_size(args: Sequence[Any]) -> Named:
+        group = args[position]
+        if isinstance(group, str):
+            group = private.process_group_named(group)
+        elif isinstance(group, torch.ScriptObject):
+            group = torch.distributed.ProcessGroup.unbox(group)
+        return (("Group size", group.size()),)
+
+    return group_size
+
+
+MODE = MarkingMode()
+
+
+class _SetAside(threading.local):
+    def __init__(self) -> None:
+        self.modes: list[bool] = []  # For each stretch that `older_torch` keeps ours out of: does it return?
+        self.for_capture: bool | None = None  # While this thread captures a graph: does ours return after it?
+
+
+set_aside = _SetAside()
+
+
+def is_only_mode() -> bool:
+    return private.mode_count() == 1 and private.mode_at(0) is MODE
+
+
+def set_mode_on_this_thread(wanted: bool) -> None:
+    if set_aside.for_capture is not None:
+        set_aside.for_capture = wanted
+    elif set_aside.modes:
+        set_aside.modes[0] = wanted
+        mode_keys.outlast_open_blocks()
+    elif place_mode(wanted) != wanted:
+        mode_keys.outlast_open_blocks()
+        while _record_functions.open:  # We would not see them end.
+            _record_functions.open.pop()()
+
+
+def place_mode(wanted: bool) -> bool:
+    """Ours goes under any other modes, so that they see the same ops and leave in the right order.
+
+    Entering it as a context manager would set flags that belong to all threads. Says if it was there.
+    """
+    modes = [private.mode_at(index) for index in range(private.mode_count())]
+    if any(mode is MODE for mode in modes) == wanted:
+        return wanted
+    above = [mode for mode in modes if not private.is_tracing_mode(mode)]
+    for _ in above:
+        private.pop_mode()
+    for mode in [MODE, *above] if wanted else [mode for mode in above if mode is not MODE]:
+        private.push_mode(mode)
+    return not wanted

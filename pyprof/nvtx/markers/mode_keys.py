@@ -1,0 +1,65 @@
+"""Keeping a thread's dispatch keys in step with its stack of modes.
+
+As they end, `inference_mode` and compiled functions put back the keys that they found. Where our mode has
+come meanwhile, it would see no more ops; where it has gone, torch would fail an assertion.
+A block may outlast the recording, so these patches stay. They do nothing while keys and stack agree.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache, wraps
+from types import FrameType
+from typing import Any
+
+from pyprof.nvtx import private
+from pyprof.nvtx.patching import Patches
+
+_for_good = Patches()
+
+
+def outlast_open_blocks() -> None:
+    """Call when the mode has come or gone on this thread."""
+    _mend_after_inference_mode()
+    if private.COMPILE_RESTORES_KEYS and _is_in_compiled_function():
+        _mend_after_compiled_functions()
+
+
+def _is_in_compiled_function() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") != private.DYNAMO_FRAMES_MODULE:
+        frame = frame.f_back
+    return frame is not None
+
+
+@private.never_compiled
+def _mend() -> None:
+    has_modes = private.mode_count() > 0
+    for key in private.MODE_KEYS:
+        private.set_key_included(key, has_modes)
+
+
+@cache
+def _mend_after_inference_mode() -> None:
+    def mending(leave: Callable[..., None]) -> Callable[..., None]:
+        @wraps(leave)
+        @private.never_compiled
+        def leave_and_mend(*args: Any) -> None:
+            leave(*args)
+            _mend()
+
+        return leave_and_mend
+
+    _for_good.wrap(*private.LEAVE_INFERENCE_SLOT, mending)
+
+
+@cache
+def _mend_after_compiled_functions() -> None:
+    def mending(switch: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        @private.not_compiled_itself
+        def mend_and_switch(callback: Any) -> Any:
+            _mend()
+            return switch(callback)
+
+        return mend_and_switch
+
+    _for_good.wrap(*private.last_dynamo_switch_slot(), mending)

@@ -1,0 +1,1 @@
+"""Patches of torch, for what the dispatch mode cannot see and for what it would disturb."""
