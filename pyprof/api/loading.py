@@ -12,7 +12,7 @@ from pyprof.analysis.digest import summarise
 from pyprof.analysis.prediction.predicting import check_timed, predict_on
 from pyprof.analysis.request import Faster, MemoryRequest, Request, Scenario, Selection
 from pyprof.analysis.summary import Summary
-from pyprof.api.memory import MemoryView
+from pyprof.api.memory_view import MemoryView
 from pyprof.api.what_if import CriticalView, PredictionView
 from pyprof.api.writing import write_report, write_timeline_file
 from pyprof.model.errors import UsageError

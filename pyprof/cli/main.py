@@ -31,6 +31,7 @@ COMMANDS = {
     "diff": "compare two runs, per step",
     "doctor": "check what can be recorded on this machine",
 }
+_MODULES = {"memory": "memory_command"}  # every other command's module has the command's name
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
@@ -40,7 +41,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
         if name == chosen:
-            module = import_module(f"pyprof.cli.{name}")
+            module = import_module(f"pyprof.cli.{_MODULES.get(name, name)}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pyprof.api.rank_files import for_this_rank, rank_and_size
-from pyprof.cli import memory, summary
+from pyprof.cli import memory_command, summary
 from pyprof.cli.messages import tell
 from pyprof.cli.process.relay import Relay
 from pyprof.model.errors import InputError, PyprofError, UsageError
@@ -124,7 +124,7 @@ def _summarise(output: Path, with_memory: bool = False) -> int:
     summary.add_arguments(parser)
     try:
         args = parser.parse_args(["--", str(output)])
-        return memory.run_with_summary(args) if with_memory else summary.run(args)
+        return memory_command.run_with_summary(args) if with_memory else summary.run(args)
     except PyprofError as error:
         tell(f"error: {error}")
         return 1

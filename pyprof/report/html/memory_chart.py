@@ -9,7 +9,7 @@ from pyprof.analysis.summary import Summary
 from pyprof.analysis.totals import Place
 from pyprof.model.tensor_marks import KINDS
 from pyprof.report.sections.blocks import Block, Chart, Lines
-from pyprof.report.sections.memory import (
+from pyprof.report.sections.peak_memory import (
     INFERRED,
     device_name,
     failure_text,

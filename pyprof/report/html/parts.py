@@ -35,7 +35,7 @@ from pyprof.report.sections.coverage import CoverageSection
 from pyprof.report.sections.critical import CriticalSection
 from pyprof.report.sections.findings import FindingSection
 from pyprof.report.sections.headline import RateSection
-from pyprof.report.sections.memory import MemorySection
+from pyprof.report.sections.peak_memory import MemorySection
 from pyprof.report.sections.prediction import prediction_blocks
 from pyprof.report.sections.ranks import CollectiveSection, RankSection
 from pyprof.report.sections.steps import StepSection

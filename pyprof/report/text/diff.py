@@ -6,7 +6,7 @@ from pyprof.analysis.memory_diff import MemoryDiff
 from pyprof.analysis.units import counted, duration, number, percent
 from pyprof.report.sections.blocks import Column, Row, Table
 from pyprof.report.sections.groups import TOP, name_cells, name_columns
-from pyprof.report.sections.memory import size
+from pyprof.report.sections.peak_memory import size
 from pyprof.report.sections.section import NOTABLE_SHARE
 from pyprof.report.sections.steps import spread
 from pyprof.report.sections.wall_time import idle_names, split_names

@@ -32,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pyprof.report.data.memory import memory_csv, memory_record
-    from pyprof.report.text.memory import render_memory
+    from pyprof.report.data.memory_record import memory_csv, memory_record
+    from pyprof.report.text.memory_explanation import render_memory
     from pyprof.report.text.page import Page
 
     memory = MemoryRequest((args.by,), host=args.host)
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
 
 def run_with_summary(args: argparse.Namespace) -> int:
     """How `run --memory` ends. `args` are the summary's, and the trace is read once for both."""
-    from pyprof.report.text.memory import render_memory
+    from pyprof.report.text.memory_explanation import render_memory
     from pyprof.report.text.page import Page
     from pyprof.report.text.summary import render
 

@@ -3,9 +3,9 @@
 from pyprof.analysis.measures.memory import Memory
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import percent, share_of
-from pyprof.report.data.memory import explained
+from pyprof.report.data.memory_record import explained
 from pyprof.report.sections.blocks import Column, Row, Table
-from pyprof.report.sections.memory import (
+from pyprof.report.sections.peak_memory import (
     INFERRED,
     device_name,
     failure_text,

@@ -5,8 +5,8 @@ from typing import Any
 import polars as pl
 
 from pyprof.analysis.summary import Summary
-from pyprof.report.data.memory import FINDING_KEYS, GROUP_KEYS, memory_record
-from pyprof.report.text.memory import render_memory
+from pyprof.report.data.memory_record import FINDING_KEYS, GROUP_KEYS, memory_record
+from pyprof.report.text.memory_explanation import render_memory
 from pyprof.report.text.page import Page
 
 _NOTEBOOK_WIDTH = 130

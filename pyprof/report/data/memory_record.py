@@ -12,7 +12,7 @@ from pyprof.analysis.memory.groups import Group
 from pyprof.analysis.summary import Summary
 from pyprof.model.errors import PyprofError
 from pyprof.model.output import spreadsheet_safe
-from pyprof.report.sections.memory import flat_record
+from pyprof.report.sections.peak_memory import flat_record
 from pyprof.report.sections.section import Record
 
 VERSION = 1
