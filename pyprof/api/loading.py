@@ -27,12 +27,11 @@ from pyprof.prof.pricing import PricingOptions, price
 from pyprof.report.data.records import summary_record
 from pyprof.report.sections.findings import FindingSection
 from pyprof.report.sections.groups import GroupSection
-from pyprof.report.text.page import Page
+from pyprof.report.text.page import NOTEBOOK_WIDTH, Page
 from pyprof.report.text.summary import render
 
 PathLike = str | os.PathLike[str]
 
-_NOTEBOOK_WIDTH = 130
 _ROW_COLUMNS = (
     *("kind", "start", "duration", "pid", "rank", "tid", "device", "stream", "step", "phase", "kernel"),
     *("grid", "block", "call", "op", "shape", "params", "path", "line", "category", "dtype", "flops"),
@@ -68,7 +67,7 @@ def load(
 def opened(
     paths: PathLike | Iterable[PathLike], pricing: PricingOptions, jobs: int = 1, scheduler: str | None = None
 ) -> "Profile":
-    """With nothing summarised yet."""
+    """Like `load`, but makes no summary yet."""
     return Profile(Inputs(list(map(os.fspath, several(paths)))), pricing, jobs, scheduler)
 
 
@@ -123,7 +122,7 @@ class SummaryView:
         return render(self._summary, Page(), self._top)
 
     def _repr_html_(self) -> str:
-        page = Page(_NOTEBOOK_WIDTH, styled=True)
+        page = Page(NOTEBOOK_WIDTH, styled=True)
         render(self._summary, page, self._top, all_findings=True)
         return page.as_html()
 
@@ -223,7 +222,7 @@ class Profile:
         write_report(os.fspath(path), inputs, lambda: self._told_of, request, scenario, _targets(on))
 
     def timeline(self, path: PathLike) -> None:
-        """Write what `pyprof timeline` writes. That is of one file."""
+        """Write what `pyprof timeline` writes. A timeline shows one file."""
         if len(self._paths) > 1:
             raise UsageError("a timeline is of one file; load that alone")
         (file,) = self._paths

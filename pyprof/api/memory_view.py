@@ -7,9 +7,7 @@ import polars as pl
 from pyprof.analysis.summary import Summary
 from pyprof.report.data.memory_record import FINDING_KEYS, GROUP_KEYS, memory_record
 from pyprof.report.text.memory_explanation import render_memory
-from pyprof.report.text.page import Page
-
-_NOTEBOOK_WIDTH = 130
+from pyprof.report.text.page import NOTEBOOK_WIDTH, Page
 
 
 class MemoryView:
@@ -30,6 +28,6 @@ class MemoryView:
         return render_memory(self._summary, Page(), self._key, self._top)
 
     def _repr_html_(self) -> str:
-        page = Page(_NOTEBOOK_WIDTH, styled=True)
+        page = Page(NOTEBOOK_WIDTH, styled=True)
         render_memory(self._summary, page, self._key, self._top)
         return page.as_html()

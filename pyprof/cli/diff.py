@@ -90,4 +90,4 @@ def run(args: argparse.Namespace) -> int:
     if args.fail_over is not None and diff.is_over(args.fail_over) and not diff.exceeds(args.fail_over):
         more = "runs" if diff.new.runs > 1 else "steps"
         tell(f"warning: {outcome(diff)}; record more {more} to hold a limit of {args.fail_over:g}%")
-    return code or REGRESSION * bool(regressions)
+    return code or (REGRESSION if regressions else 0)

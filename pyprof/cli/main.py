@@ -31,6 +31,7 @@ COMMANDS = {
     "diff": "compare two runs, per step",
     "doctor": "check what can be recorded on this machine",
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports and readers make many objects, and few cycles
 _MODULES = {"memory": "memory_command"}  # every other command's module has the command's name
 
 
@@ -71,7 +72,7 @@ class _MayGoUnread:
 
 
 def _discard(stream: TextIO) -> None:
-    """Python's flush at exit must not fail again."""
+    """Points the stream at the null device, so that Python's flush at exit does not fail again."""
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 
@@ -112,17 +113,20 @@ def _exit_code(args: argparse.Namespace) -> int:
 
 
 def _reuse_freed_memory() -> None:
-    """Left alone, Polars' allocator keeps its threads' pages apart and soon returns them, to fault them in again."""
+    """Tells Polars' allocator to share freed memory between threads, and to keep it for a while.
+
+    By default it soon returns that memory to the system, and then spends time in page faults to get it back.
+    """
     arenas = -(-(os.cpu_count() or 1) // 2)
     os.environ.setdefault("_RJEM_MALLOC_CONF", f"dirty_decay_ms:3000,oversize_threshold:0,narenas:{arenas}")
 
 
 def entry_point(*command: str) -> int:
-    """`main` as a whole process. Imports and readers make many objects and few cycles, so look for those rarely."""
-    gc.set_threshold(200_000)
+    """Runs `main` as the whole process, which allows process-wide settings."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     argv = [*command, *sys.argv[1:]]
     if argv and argv[0] not in ("run", "doctor"):  # what they record keeps the user's environment
         _reuse_freed_memory()
     code = main(argv)
-    gc.freeze()  # nor at exit
+    gc.freeze()  # skips the last collection, at exit
     return code

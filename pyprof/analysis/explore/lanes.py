@@ -14,12 +14,13 @@ from pyprof.analysis.schedule.idle import idle_spans
 from pyprof.analysis.schedule.spans import Spans
 from pyprof.analysis.totals import NOWHERE, Place
 
+# With this many lanes, the timeline still fits a screen.
 MOST_STREAMS = 16
 MOST_THREADS = 4
-MOST_LABELS = 20_000
-MEMORY_SAMPLES = 2_000
+MOST_LABELS = 20_000  # keeps the page small where Python functions were recorded
+MEMORY_SAMPLES = 2_000  # about one for each pixel of a wide screen
 _ABOUT = ("name", "style", "path", "line", "line_is_def")
-_OTHERS = "(other names)"
+OTHER_NAMES = "(other names)"
 
 
 class Lane(NamedTuple):
@@ -28,7 +29,7 @@ class Lane(NamedTuple):
 
 
 class Label(NamedTuple):
-    """What a bar is that is no site's work."""
+    """Describes a bar that is not a kernel or an op, such as a gap or the host's own work."""
 
     name: str
     style: str  # a field of `Idle`, or a category
@@ -57,8 +58,9 @@ class Lanes:
     """Times are those of the trace."""
 
     lanes: list[Lane]
-    # `lane`, `start` and `end`, in that order. `of` is a place in the rank's sites, or -1 less one in `labels`.
-    # A bar that stands for `count` is `busy` for only part of its length. Work started `queued` after its launch.
+    # A row for each bar, sorted by `lane` and `start`, with its `end`. If `of` is 0 or more, it is an index into the
+    # rank's sites; otherwise the bar is `labels[-1 - of]`. A merged bar stands for `count` bars, and is `busy` for
+    # only part of its length. `queued` is the time from a kernel's launch to its start.
     bars: pl.DataFrame
     labels: list[Label]
     steps: list[StepSpan]
@@ -69,7 +71,7 @@ class Lanes:
 
 
 def lanes_of(rank: Process, sites: pl.Series, kinds: dict[int, str]) -> Lanes:
-    """`sites` has each shown row's place."""
+    """`sites` gives the index of each shown row's site."""
     columns = ("start", "device", "stream", "tid", "launch_start", "launch_end", "replayed")
     work = rank.shown.select(*columns, end=END, of=sites.cast(pl.Int64), busy="duration")
     work = work.with_columns(queued=pl.col("start") - pl.col("launch_start"))
@@ -124,7 +126,7 @@ class _Labels:
         numbers = [
             self.of(name or "(unnamed)", style or "other", Place(path, line, bool(is_def)))
             if place < MOST_LABELS
-            else self.of(_OTHERS, style or "other")
+            else self.of(OTHER_NAMES, style or "other")
             for place, (name, style, path, line, is_def) in enumerate(distinct.iter_rows())
         ]
         distinct = distinct.with_columns(of=pl.Series(numbers, dtype=pl.Int64))
@@ -150,7 +152,7 @@ def _streams(work: pl.DataFrame) -> Iterator[tuple[Lane, pl.DataFrame]]:
         name = (
             f"stream {stream}" if stream is not None else f"thread {thread}" if thread is not None else "work"
         )
-        yield Lane(f"GPU {device} " * (several and device is not None) + name, "work"), part
+        yield Lane(f"GPU {device} {name}" if several and device is not None else name, "work"), part
     if rest:
         yield Lane(f"{len(rest):,} more, overlaid", "work"), pl.concat(rest)
 
@@ -184,8 +186,11 @@ def _idle(rank: Process, window: Spans, labels: _Labels) -> Iterator[tuple[Lane,
             pl.DataFrame({"start": spans.start, "end": spans.end}).with_columns(of=labels.of("", cause))
             for cause, spans in idle_spans(activity, window, rank.host_calls, rank.spells).items()
         ]
-        name = "between ops" if rank.on_cpu else f"GPU {activity.device} " * (rank.devices > 1) + "idle"
-        yield Lane(name, "idle"), pl.concat(gaps).filter(pl.col("end") > pl.col("start"))
+        name = f"GPU {activity.device} idle" if rank.devices > 1 else "idle"
+        yield (
+            Lane("between ops" if rank.on_cpu else name, "idle"),
+            pl.concat(gaps).filter(pl.col("end") > pl.col("start")),
+        )
 
 
 def _path(rank: Process, labels: _Labels) -> Iterator[tuple[Lane, pl.DataFrame]]:
@@ -193,7 +198,7 @@ def _path(rank: Process, labels: _Labels) -> Iterator[tuple[Lane, pl.DataFrame]]
 
 
 def _levels(rank: Process) -> Levels | None:
-    """Of the rank's fullest GPU, or else of the host."""
+    """The memory in use over time, on the rank's fullest GPU or else on the host."""
     if rank.capture.allocations.is_empty() or rank.capture.facts.allocations_untimed:
         return None
     from pyprof.analysis.memory.history import highest_moments
@@ -215,7 +220,11 @@ def _levels(rank: Process) -> Levels | None:
 
 
 def _telling(steps: list[StepSpan], start: int, end: int) -> list[tuple[int, int]]:
-    """All of the time: the slowest counted step, the median one, what follows the first, and what precedes it."""
+    """Divides the whole time into stretches, in the order in which they deserve full detail.
+
+    The slowest counted step comes first, then the median one, then the rest from the first counted step on,
+    and last the time before that step.
+    """
     counted = sorted((step for step in steps if not step.left_out), key=lambda step: step.end - step.start)
     chosen = [*counted[-1:], *counted[:-1][(len(counted) - 1) // 2 :][:1]]
     first = min((step.start for step in counted), default=start)

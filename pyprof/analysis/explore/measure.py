@@ -27,9 +27,9 @@ from pyprof.analysis.process import File, Process, ProcessKey
 from pyprof.analysis.request import Request
 from pyprof.analysis.summary import Measure, Run, Summary
 
-MOST_RANKS = 32
+MOST_RANKS = 32  # each brings its own timeline and tables, so this limits the size of a page
 _MOST_WAITING = 8  # of those, the ranks that are kept for spending most time in collectives
-_SITES_OF_ALL_RANKS = 160_000
+_SITES_OF_ALL_RANKS = 160_000  # each rank has figures for each site, so more ranks get fewer sites
 _OF_A_RANK: tuple[Any, ...] = (
     *(Run, Runs, Groups, Devices, WallTime, Rates, Coverage, Steps, Serving, Ranks, Collectives),
     Completeness,
@@ -65,7 +65,7 @@ class Explored(NamedTuple):
 
 @dataclass
 class Exploration(Measure[Explored | None]):
-    """None unless it was asked for, and without work."""
+    """The result is None unless the request asks to `explore`, and None for an input without work."""
 
     periods: dict[str, Measures] = field(default_factory=dict)
     sites: pl.DataFrame | None = None
@@ -131,7 +131,7 @@ class Exploration(Measure[Explored | None]):
         ordered = sorted(zip(self.ranks, scoped, strict=True), key=lambda pair: order.get(pair[0].key, 0))
         lanes = scoped[0].lanes if ranks == 1 else None
         together = Scoped(None, "", job, by_site(self.sites, places.head(self.sites.height)), lanes)
-        return Explored(sites, together, [each for _, each in ordered] * (ranks > 1))
+        return Explored(sites, together, [each for _, each in ordered] if ranks > 1 else [])
 
     def _seen_from(self, rank: _Rank, period: str, job: Summary) -> Summary:
         own: Any = rank.periods[period][Collectives]
@@ -150,7 +150,7 @@ def _request(request: Request, period: str) -> Request:
 
 
 def _same_steps(summary: Summary) -> bool:
-    """Each file sorts its steps into kinds by itself."""
+    """Whether all ranks put the same steps in this kind. They need not, as each file is sorted by itself."""
     return summary.run.counted_steps == summary.run.ranks * len(summary[Steps].each)
 
 
@@ -198,7 +198,7 @@ def _lateness(periods: dict[str, Measures]) -> tuple[float, float]:
 
 
 def _kept(ranks: list[_Rank]) -> list[_Rank]:
-    """The first, and those at both ends of lateness, with their share of the detail."""
+    """Keeps the first rank, the latest and the earliest ones, and divides the timeline's detail among them."""
     if len(ranks) > MOST_RANKS:
         by_lateness = sorted(ranks[1:], key=lambda rank: rank.lateness)
         dropped = {rank.key for rank in by_lateness[MOST_RANKS - _MOST_WAITING - 1 : -_MOST_WAITING]}

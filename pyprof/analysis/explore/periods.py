@@ -9,8 +9,16 @@ _BANDS = {2: ("fast", "slow"), 3: ("fast", "medium", "slow"), 4: ("fastest", "fa
 STEP_KINDS = (*KINDS, "fastest", "fast", "medium", "slow", "slowest")
 
 
+def includes(period: str, own: str | None) -> bool:
+    """Whether work of the period `own` counts in `period`. Work outside the counted steps has None."""
+    return period in (CAPTURE, own) or (period == STEP and own is not None)
+
+
 def step_kinds(file: File) -> dict[int, str]:
-    """By number, for the counted steps of the first rank that has any: as an engine names them, or by their times."""
+    """The kind of each counted step, by its number, in the first rank that has any.
+
+    An inference engine names the kinds. Otherwise they are told apart by their times.
+    """
     counted = next((rank.counted for rank in file.ranks if rank.counted.height), None)
     if counted is None:
         return {}

@@ -1,4 +1,7 @@
-"""The work by site: rows that no grouping or search can tell apart. A page adds sites up as it is asked."""
+"""Sums the work by site. A site is a set of rows that no grouping or search can tell apart.
+
+A page holds the sites in place of the rows, and adds them up in whichever way the reader asks for.
+"""
 
 import re
 from typing import NamedTuple
@@ -14,7 +17,7 @@ from pyprof.analysis.process import Process
 from pyprof.analysis.what_if.change import Change
 from pyprof.model.tables import map_distinct
 
-MOST_SITES = 20_000
+MOST_SITES = 20_000  # the page adds them all up at each key that is typed into the search
 CUT = "(cut)"
 
 _NAMED = ("op", "kernel", "line", "path", "class", "layer", "category", "phase", "dtype")
@@ -129,7 +132,7 @@ def _rows(process: Process, kinds: dict[int, str]) -> pl.DataFrame:
 
 
 def _op_names(cell: str | None) -> str | None:
-    """Without decoding the arguments, which dynamic shapes make different in every cell."""
+    """The names of the enclosing ops. It skips their arguments, which dynamic shapes make different in every cell."""
     return cell and " > ".join(dict.fromkeys(_OP_NAME.findall(cell)))
 
 

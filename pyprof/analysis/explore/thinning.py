@@ -11,12 +11,12 @@ from pyprof.analysis.schedule.spans import Spans, Times
 
 MOST_DETAIL = 100_000  # kernels, copies or ops, over all the ranks of a page
 _DETAIL_PER_STRETCH = 25  # the more detail a rank may keep, the shorter its merged bars
-_FEWEST_STRETCHES = 400
-_BARS_PER_ROW = 8
+_FEWEST_STRETCHES = 400  # a merged bar then spans a few pixels of the whole view at most
+_BARS_PER_ROW = 8  # a kernel comes with a launch, a gap and so on, but seldom with more bars than this
 
 
 def thinned(lanes: Lanes, most: int) -> Lanes:
-    """May be applied again, with less."""
+    """Keeps full detail for `most` pieces of work. The result can be thinned again, with a lower limit."""
     bars = lanes.bars
     is_work = pl.col("lane").is_in([place for place, lane in enumerate(lanes.lanes) if lane.kind == "work"])
     starts = np.sort(bars.select(pl.col("start").filter(is_work))["start"].to_numpy())
@@ -46,14 +46,15 @@ def _affordable(stretches: list[tuple[int, int]], starts: Times, most: int) -> I
     for start, end in stretches:
         first, last = np.searchsorted(starts, [start, end]).tolist()
         if last - first > most:
-            yield from [(start, int(starts[first + most]))] * (most > 0)
+            if most > 0:
+                yield start, int(starts[first + most])
             return
         most -= last - first
         yield start, end
 
 
 def _merged(bars: pl.DataFrame) -> pl.DataFrame:
-    """A merged bar is of whatever took most of its time."""
+    """A merged bar is named after whatever took most of its time."""
     sums = (pl.col("lane").first(), pl.col("start").min(), pl.col("end").max(), pl.col("count", "busy").sum())
     return (
         bars.lazy()

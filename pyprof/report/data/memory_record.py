@@ -1,4 +1,4 @@
-"""`pyprof memory` as data. `docs/columns.md` specifies the keys, which never go."""
+"""`pyprof memory` as data. `docs/columns.md` specifies the keys, none of which may be removed."""
 
 import csv
 import io
@@ -59,7 +59,7 @@ def memory_record(summary: Summary, key: str, top: int | None = None) -> Record:
 
 
 def _with_the_rest(groups: list[Group], top: int | None) -> list[Group]:
-    """So that they always sum to the peak."""
+    """Adds a group for all that `top` leaves out, so that the groups always sum to the peak."""
     if top is None or len(groups) <= top:
         return groups
     sums = (sum(getattr(group, name) for group in groups[top:]) for name in GROUP_KEYS[1:])

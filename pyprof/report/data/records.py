@@ -1,4 +1,4 @@
-"""The summary and the diff as data. `docs/columns.md` specifies the keys, which never go."""
+"""The summary and the diff as data. `docs/columns.md` specifies the keys, none of which may be removed."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.memory_diff import MemoryDiff
 from pyprof.analysis.summary import Summary
 from pyprof.model.output import spreadsheet_safe
-from pyprof.report.sections import SECTIONS
+from pyprof.report.sections import summary_sections
 from pyprof.report.sections.critical import CriticalSection
 from pyprof.report.sections.groups import GroupSection
 from pyprof.report.sections.section import Record
@@ -22,7 +22,7 @@ VERSION = 1
 
 def summary_record(summary: Summary, top: int | None = None) -> Record:
     record: Record = {"version": VERSION}
-    for section in SECTIONS:
+    for section in summary_sections():
         record |= section(summary, top).record()
     return record
 
@@ -59,7 +59,7 @@ def _change(change: Change) -> Record:
 
 
 def _regression(check: Check | None) -> bool | None:
-    """False only for a limit that was checked, and held."""
+    """False only for a limit that was checked and held. None for one that could not be checked."""
     return None if check is None or (check.unchecked and not check.exceeded) else check.exceeded
 
 

@@ -10,34 +10,19 @@ import jinja2
 from markupsafe import Markup, escape
 
 from pyprof import __version__
-from pyprof.analysis.explore.measure import Exploration
-from pyprof.analysis.explore.periods import CAPTURE
 from pyprof.analysis.prediction.predicting import Prediction
 from pyprof.analysis.request import MEMORY_KEYS, MemoryRequest, Request
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import percent
-from pyprof.report.html.parts import parts
+from pyprof.report.html.panels import Layout
 from pyprof.report.html.payload import clipped, packs
-from pyprof.report.html.scopes import scopes
-from pyprof.report.sections.headline import Overview
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = (
-    *(
-        "elements",
-        "units",
-        "view",
-        "work",
-        "lanes",
-        "links",
-        "table",
-        "details",
-        "ops",
-        "roofline",
-        "modules",
-    ),
-    *("painting", "gestures", "bar", "timeline", "memory", "findings", "controls", "main"),
-)
+# They are joined into one script. Only the last one runs anything.
+_SCRIPTS = [
+    *("elements", "units", "view", "work", "lanes", "links", "table", "details", "ops", "roofline"),
+    *("modules", "painting", "gestures", "bar", "timeline", "memory", "findings", "controls", "main"),
+]
 
 
 def for_a_page(request: Request) -> Request:
@@ -45,9 +30,8 @@ def for_a_page(request: Request) -> Request:
 
 
 def render_html(summary: Summary, predictions: Sequence[Prediction] = ()) -> str:
-    """`summary` answers a request `for_a_page`."""
-    explored = summary[Exploration]
-    choices = list(scopes(explored, summary)) if explored else []
+    """The request that gave `summary` must have gone through `for_a_page`."""
+    layout = Layout(summary, predictions)
     blocks: list[object] = []
 
     def for_script(block: object) -> int:
@@ -68,13 +52,13 @@ def render_html(summary: Summary, predictions: Sequence[Prediction] = ()) -> str
         "for_script": for_script,
     }
     environment.filters["kind"] = lambda block: type(block).__name__
-    overview = Overview(explored.job.summaries[CAPTURE] if explored else summary, roomy=True)
     return environment.get_template("page.html").render(
         summary=summary,
         title=_title(summary.run.files),
-        overview=[fact for fact in overview.facts() if fact.text],
-        parts=list(parts(summary, explored, choices, list(predictions))),
-        packs=lambda: packs(summary, explored, choices, blocks),  # once the parts have listed their blocks
+        overview=layout.header(),
+        panels=list(layout.panels()),
+        # The template calls this last, when the panels have listed their blocks.
+        packs=lambda: packs(summary, layout.explored, layout.scopes, blocks),
         version=__version__,
         style=(_ASSETS / "report.css").read_text(encoding="utf-8"),
         script="\n".join((_ASSETS / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS),
@@ -82,7 +66,7 @@ def render_html(summary: Summary, predictions: Sequence[Prediction] = ()) -> str
 
 
 def _with_code(text: str) -> Markup:
-    """Escaped, with what stands in backticks as code."""
+    """Escapes the text, and marks what stands in backticks as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(clipped(text)))))
 
 

@@ -9,27 +9,32 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from pyprof.analysis.explore.lanes import Lanes
+from pyprof.analysis.explore.lanes import OTHER_NAMES, Lanes, StepSpan
 from pyprof.analysis.explore.measure import Explored
-from pyprof.analysis.explore.periods import CAPTURE
+from pyprof.analysis.explore.periods import CAPTURE, STEP, STEP_KINDS, includes
 from pyprof.analysis.explore.sites import CUT, FIGURES, TEXTS
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.measures.coverage import Coverage
+from pyprof.analysis.measures.memory import Memory
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.totals import Place
 from pyprof.analysis.units import amount, counted
 from pyprof.model.output import printable
 from pyprof.model.tables import decode_list
 from pyprof.prof.kernels.names import MATRIX_CATEGORIES, describe
-from pyprof.report.html.scopes import ALL, Scope, periods, rank_names
+from pyprof.report.html.rules import place_names, rules
+from pyprof.report.sections.findings import related_panels
 from pyprof.report.sections.groups import shown_name, shown_shape
+from pyprof.report.sections.scopes import ALL, Scope, periods, rank_names
 from pyprof.report.sections.section import Record
-from pyprof.report.sections.totals import COLUMNS, PRICED_SHARE
-from pyprof.report.sections.wall_time import idle_names, split_names
+from pyprof.report.sections.wall_time import idle_causes, idle_names, split_names
 
+# Generated code has names and call stacks of any length, and these limits keep the page small.
 LONGEST_TEXT = 2_000
 MOST_FRAMES = 30
+_NO_PARAMETERS = "na=na,"  # what PyProf's records hold in place of nothing
+_PICOSECONDS_PER_NS = 1000
 
 
 def clipped(text: str) -> str:
@@ -40,7 +45,8 @@ def clipped(text: str) -> str:
 def packs(
     summary: Summary, explored: Explored | None, scopes: list[Scope], blocks: list[object]
 ) -> Iterator[tuple[str, str]]:
-    main: Record = {"blocks": _plain(blocks), "periods": [], "ranks": []}
+    main: Record = {"blocks": _plain(blocks), "rules": _plain(rules()), "periods": [], "ranks": []}
+    main["memory_findings"] = _plain(_memory_findings(summary))
     if explored:
         main |= _about(summary, explored, scopes)
         for place, each in [(ALL, explored.job), *enumerate(explored.ranks)]:
@@ -70,19 +76,41 @@ def _about(summary: Summary, explored: Explored, scopes: list[Scope]) -> Record:
     coverage = explored.job.summaries[CAPTURE][Coverage]
     about = {
         "periods": periods(explored, summary),
-        "ranks": rank_names(explored),
+        "period_labels": {period: _period_label(period) for period in _in_switch_order(explored)},
+        "ranks": list(rank_names(explored).values()),
         "first_rank": _first_rank(summary),
-        "scopes": {scope.key: {"words": scope.words, "divisor": scope.summary.divisor} for scope in scopes},
+        "scopes": {scope.key: _scope(scope) for scope in scopes},
         "on_cpu": summary.on_cpu,
-        "columns": COLUMNS,
-        "priced_share": PRICED_SHARE,
-        "cut": CUT,
-        "causes": idle_names(summary),
-        "split": split_names(summary, roomy=True),
+        "causes": {name: cause._asdict() for name, cause in idle_causes(summary).items()},
+        "split": split_names(summary, on_page=True),
         "reasons": {each.reason: [each.explanation, each.advice] for each in coverage.reasons},
-        "findings": {each.id: each.where.place for each in summary[Findings]},
+        "findings": {
+            each.id: place_names(each.where.place.path, each.where.place.line)
+            | {"panels": related_panels(each.id)}
+            for each in summary[Findings]
+        },
     }
     return _plain(about) | _sites(explored.sites, summary.on_cpu)
+
+
+def _in_switch_order(explored: Explored) -> list[str]:
+    return sorted(explored.job.summaries, key=lambda period: period == CAPTURE)
+
+
+def _period_label(period: str) -> str:
+    return "Whole capture" if period == CAPTURE else period.capitalize()
+
+
+def _scope(scope: Scope) -> Record:
+    """`holds` lists the periods, of rows and of steps, that count in this scope."""
+    holds = [own for own in (None, STEP, *STEP_KINDS) if includes(scope.period, own)]
+    return {"words": scope.words, "divisor": scope.summary.divisor, "holds": holds}
+
+
+def _memory_findings(summary: Summary) -> Record:
+    memory = summary[Memory]
+    findings = memory.explained[1].findings if memory and memory.explained else []
+    return {each.id: place_names(each.place.path, each.place.line) for each in findings}
 
 
 def _first_rank(summary: Summary) -> str:
@@ -92,7 +120,7 @@ def _first_rank(summary: Summary) -> str:
 
 
 def _sites(sites: pl.DataFrame, on_cpu: bool) -> Record:
-    """Each column as its distinct values, and a place among them for each site."""
+    """Gives each column as its distinct values, and for each site an index into them."""
     columns, frames = {}, dict[str, int]()
     for name in TEXTS:
         values: dict[str, int] = {}
@@ -101,6 +129,8 @@ def _sites(sites: pl.DataFrame, on_cpu: bool) -> Record:
         if name in ("line", "kernel", "shape"):
             shown = (shown_shape(value) if name == "shape" else shown_name(value, name) for value in values)
             columns[name]["shown"] = list(map(clipped, shown))
+        elif name == "params":
+            columns[name]["values"] = ["" if value == _NO_PARAMETERS else clipped(value) for value in values]
         elif name == "trace":
             stacks = (map(clipped, _stack(value)) for value in values)
             columns[name]["values"] = [
@@ -118,8 +148,9 @@ def _sites(sites: pl.DataFrame, on_cpu: bool) -> Record:
 
 def _stack(cell: str) -> list[str]:
     frames = [CUT] if cell == CUT else decode_list(cell)
-    outer = len(frames) - MOST_FRAMES
-    return [f"({counted(outer, 'outer frame')} left out)"] * (outer > 0) + frames[-MOST_FRAMES:]
+    if (outer := len(frames) - MOST_FRAMES) > 0:
+        return [f"({counted(outer, 'outer frame')} left out)", *frames[-MOST_FRAMES:]]
+    return frames
 
 
 def _roof(
@@ -134,11 +165,23 @@ def _roof(
 
 
 def _figures(table: pl.DataFrame) -> Record:
-    return {name: table[name].to_list() for name in ("site", "period", *FIGURES)}
+    figures = {name: table[name].to_list() for name in ("site", "period", *FIGURES)}
+    return figures | {"ideal_ns": [ideal / _PICOSECONDS_PER_NS for ideal in figures["ideal_ns"]]}
+
+
+def _step(step: StepSpan, origin: int) -> Record:
+    name = [f"step {step.number}", step.kind, step.left_out and f"({step.left_out})"]
+    return {
+        "number": step.number,
+        "name": " ".join(filter(None, name)),
+        "start": step.start - origin,
+        "end": step.end - origin,
+        "period": None if step.left_out else step.kind or STEP,
+    }
 
 
 def _lanes(lanes: Lanes, causes: dict[str, str]) -> Record:
-    """Times count from the start. A bar's is given from the bar before, as small numbers pack better."""
+    """Times count from the timeline's start. A bar's start counts from the bar before, as small numbers pack better."""
     origin, length = lanes.start, pl.col("end") - pl.col("start")
     listed = [
         lane._asdict()
@@ -161,18 +204,17 @@ def _lanes(lanes: Lanes, causes: dict[str, str]) -> Record:
         "first_event": lanes.memory.first_event - origin,
     }
     labels = [
-        {"name": name or causes[style], "style": style, "path": place.path, "line": place.line}
+        {"name": name or causes[style], "style": style, "line": place.line}
+        | place_names(place.path, place.line)
         | {"place": str(Place(None, place.line, place.line_is_def))}
         for name, style, place in lanes.labels
-    ]
-    steps = [
-        step._replace(start=step.start - origin, end=step.end - origin)._asdict() for step in lanes.steps
     ]
     return {
         "span": lanes.end - origin,
         "lanes": listed,
         "labels": _plain(labels),
-        "steps": _plain(steps),
+        "has_unnamed_labels": any(label.name == OTHER_NAMES for label in lanes.labels),
+        "steps": _plain([_step(step, origin) for step in lanes.steps]),
         "memory": memory,
         "detailed": sorted([start - origin, end - origin] for start, end in lanes.detailed),
     }

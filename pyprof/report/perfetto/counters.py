@@ -17,8 +17,10 @@ def memory_counters(capture: Capture, origin: int, first_process: int) -> Iterat
     several = capture.allocations["pid"].n_unique() > 1
     for process, usage in enumerate(usages(capture), first_process):
         name = "host memory" if usage.device is None else f"GPU {usage.device} memory"
-        name = f"process {usage.pid}, " * several + name
-        name += ", in order: times were not recorded" * capture.facts.allocations_untimed
+        if several:
+            name = f"process {usage.pid}, {name}"
+        if capture.facts.allocations_untimed:
+            name += ", in order: times were not recorded"
         yield {"ph": "M", "name": "process_name", "pid": process, "tid": process, "args": {"name": name}}
         yield from _counters(usage, origin, process)
 

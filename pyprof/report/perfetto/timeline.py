@@ -15,9 +15,9 @@ from pyprof.model.output import printable
 from pyprof.model.tables import TEXT, Capture, Gpu, decode_list, map_distinct
 from pyprof.report.perfetto.counters import memory_counters
 
-_ROWS_AT_ONCE = 20_000
-_LONGEST_TEXT = 300
-_DEEPEST_MODULE = 8
+_ROWS_AT_ONCE = 20_000  # so that the whole text is never in memory
+_LONGEST_TEXT = 300  # every event repeats its texts, and a kernel's name can take kilobytes
+_DEEPEST_MODULE = 8  # each level makes a stream's track taller
 _TEXT_ARGUMENTS = {
     "op": "op",
     "module": "path",
@@ -61,7 +61,7 @@ def write_timeline(priced: Capture, file: IO[bytes]) -> None:
             file.write(_event_text(piece, arguments).encode())
     counters = memory_counters(priced, cast(int, origin), first_process=2 * len(tracks) + 1)
     for number, event in enumerate(counters, len(tracks)):
-        file.write(f"{',' * bool(number)}\n{json.dumps(event)}".encode())
+        file.write(f"{',' if number else ''}\n{json.dumps(event)}".encode())
     file.write(b"\n]}\n")
 
 

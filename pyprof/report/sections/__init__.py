@@ -1,16 +1,49 @@
-"""Each section of a summary, built once, as data. Text, HTML and JSON show every section listed here."""
+"""The one list of sections, from which the text, the JSON and the HTML report are all made.
 
-from pyprof.report.sections import coverage, findings, groups, headline, peak_memory, ranks, steps, wall_time
+To add a section, write a subclass of `Section` in a file of its own, and list it here. The list is in the
+order in which the sections are shown.
+"""
 
-SECTIONS = (
+from pyprof.report.sections import (
+    charts,
+    coverage,
+    critical,
+    findings,
+    groups,
+    headline,
+    memory_chart,
+    peak_memory,
+    predicted_times,
+    ranks,
+    step_table,
+    steps,
+    wall_time,
+)
+from pyprof.report.sections.section import Section
+
+SECTIONS: list[type[Section]] = [
     headline.Overview,
     steps.StepSection,
     wall_time.WallTimeSection,
     headline.RateSection,
+    coverage.PricedShareSection,
     peak_memory.MemorySection,
+    findings.FindingSection,
+    predicted_times.PredictedTimesSection,
+    charts.TimelineSection,
+    step_table.StepTableSection,
+    critical.CriticalSection,
     groups.GroupSection,
+    charts.RooflineSection,
+    charts.CategorySection,
+    charts.ModuleSection,
     ranks.RankSection,
     ranks.CollectiveSection,
+    memory_chart.MemoryChartSection,
     coverage.CoverageSection,
-    findings.FindingSection,
-)
+]
+
+
+def summary_sections() -> list[type[Section]]:
+    """The sections of `pyprof summary`, as text or as JSON."""
+    return [section for section in SECTIONS if section.in_summary]

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class Figure(NamedTuple):
-    value: Any  # what sorts
+    value: Any  # what a column is sorted by
     text: str
 
 
@@ -21,13 +21,14 @@ def figure(value: float | None, wording: Callable[[Any], str]) -> Figure:
 class Column(Struct):
     label: str
     help: str = ""
-    # Or name, text, share, code (long, so a terminal gives it a line), place (cut from the left) or split (a bar).
+    # The other kinds are `name`, `text`, `share`, `code` (which is long, so a terminal gives it a line of its
+    # own), `place` (which is cut from the left) and `split` (a bar, which a terminal leaves out).
     kind: str = "number"
 
 
 class Row(Struct, omit_defaults=True):
     cells: Sequence[Cell]
-    link: dict[str, Any] | None = None  # where it leads on a page; `links.js` reads it
+    link: dict[str, Any] | None = None  # where a click on it leads on a page; `links.js` reads this
 
 
 class Table(Struct):
@@ -36,7 +37,7 @@ class Table(Struct):
     footer: Sequence[Row] = ()  # sums, which stay below however the rows are sorted
     note: str = ""
     sorted: int | None = None  # the column that orders the rows
-    label: str = ""  # its tab
+    label: str = ""  # the name of its tab, where a page has several tables in one place
 
 
 class Lines(Struct):

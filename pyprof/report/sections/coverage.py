@@ -8,6 +8,9 @@ from pyprof.analysis.units import number, percent
 from pyprof.report.sections.blocks import Block, Card, Fact, Lines, Shares
 from pyprof.report.sections.section import NOTABLE_SHARE, Record, Section
 
+_OPS_ON_A_SCREEN, _OPS_ON_A_PAGE = 4, 10  # how many unpriced ops are named
+_NAMED_OP_SHARE = NOTABLE_SHARE / 5  # unpriced time is often spread over several ops
+_LONGEST_NAME = 60  # so that a kernel's name fits a line
 _MEANINGS = {
     "exact": "from recorded arguments",
     "inferred": "something was deduced, such as a dtype",
@@ -16,17 +19,26 @@ _MEANINGS = {
 }
 
 
-class CoverageSection(Section):
-    id, title = "coverage", "Coverage"
+class PricedShareSection(Section):
+    """The report's card for the share of the time that is priced."""
 
-    @property
-    def subtitle(self) -> str:
-        return "where the FLOPs and bytes come from, by share of time"
+    in_summary = False
+    follows_period = follows_rank = True
 
     def facts(self) -> Iterator[Fact]:
         if self.total.time_ns:
             priced = percent(1 - self.summary[Coverage].shares["none"])
             yield Fact("Priced", "", [Card("Priced", priced, "of the time has FLOPs and bytes")])
+
+
+class CoverageSection(Section):
+    id, title = "coverage", "Coverage"
+    follows_period = follows_rank = True
+    why_empty = "No work took any time."
+
+    @property
+    def subtitle(self) -> str:
+        return f"{super().subtitle}; where the FLOPs and bytes come from, by share of time"
 
     def blocks(self) -> Iterator[Block]:
         if self.total.time_ns:
@@ -48,7 +60,7 @@ class CoverageSection(Section):
 
     def _lines(self) -> Iterator[str]:
         coverage, total = self.summary[Coverage], self.total
-        notable = 0 if self.roomy else NOTABLE_SHARE * total.time_ns
+        notable = 0 if self.page else NOTABLE_SHARE * total.time_ns
         bases = ", ".join(
             f"{percent(share)} {basis}"
             for basis, share in coverage.shares.items()
@@ -60,9 +72,10 @@ class CoverageSection(Section):
         for each in coverage.reasons:
             if each.time_ns >= notable:
                 yield f"{percent(each.time_ns / total.time_ns)} is not, as {each.explanation}: {each.advice}."
-        costliest = coverage.unpriced_ops[: 10 if self.roomy else 4]
+        costliest = coverage.unpriced_ops[: _OPS_ON_A_PAGE if self.page else _OPS_ON_A_SCREEN]
+        least = 0 if self.page else _NAMED_OP_SHARE * total.time_ns
         if named := [
-            f"{name[:60]} {percent(ns / total.time_ns)}" for name, ns in costliest if ns >= notable / 5
+            f"{name[:_LONGEST_NAME]} {percent(ns / total.time_ns)}" for name, ns in costliest if ns >= least
         ]:
             yield f"Costliest unpriced: {', '.join(named)}."
         if count := total.above_peak_count:

@@ -5,39 +5,64 @@ from dataclasses import asdict
 from itertools import pairwise
 
 from pyprof.analysis.findings.blind_spots import blind_spots
-from pyprof.analysis.findings.measure import Advice, Findings
+from pyprof.analysis.findings.measure import Advice, Findings, plan_times
 from pyprof.analysis.findings.scope import Finding
+from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.totals import Hotspot
 from pyprof.analysis.units import duration, percent, share_of
-from pyprof.report.sections.blocks import Block, Entries, Entry, Lines
+from pyprof.report.sections.blocks import Block, Chart, Entries, Entry, Lines
 from pyprof.report.sections.section import NOTABLE_SHARE, Record, Section
 
-NEARLY_ALL = 0.95
+NEARLY_ALL = 0.95  # a place with this share of a finding's time is named without the share
 RANGE_SHARE = 0.1  # a narrower range is shown as its middle
+# A saving counts as none if it is under this share both of the time that it concerns and of a sizeable part of the run.
 NEXT_TO_NOTHING = 0.05
+SIZEABLE_SHARE = 0.05
 LIMITED = ", as something else limits the step"
+_RELATED_PANELS = {
+    "straggler": ("timeline", "ranks", "collectives"),
+    "exposed-communication": ("collectives",),
+}
+
+
+def related_panels(finding: str) -> tuple[str, ...]:
+    """The panels of the report to which a finding leads, besides those that show its work."""
+    return _RELATED_PANELS.get(finding, ())
 
 
 class FindingSection(Section):
     id, title = "findings", "Findings"
+    last_in_text = True
+
+    @property
+    def needs_work(self) -> bool:
+        return not self.summary[Findings]
 
     @property
     def subtitle(self) -> str:
+        return "; ".join(filter(None, [self._order, "the same in every scope"]))
+
+    @property
+    def _order(self) -> str:
         count = len(self.summary[Findings])
-        return "by estimated saving" * bool(count) + " (they overlap, so don't add them)" * (count > 1)
+        if count > 1:
+            return "by estimated saving (they overlap, so don't add them)"
+        return "by estimated saving" if count else ""
 
     def blocks(self) -> Iterator[Block]:
         spots = [spot.text for spot in blind_spots(self.summary)]
         if spots:
             yield Lines("Unjudged", [f"The rules could not judge {'; nor '.join(spots)}."])
-        if len(self.summary[Advice].plan) > 1:
+        if len(self.summary[Advice].plan) > 1 and not self.page:
             yield Lines("Plan", [self._plan()])
         if findings := self.summary[Findings]:
-            yield Entries(f"{self.title}, {self.subtitle}", list(map(self._entry, findings)))
+            yield Entries(f"{self.title}, {self._order}", list(map(self._entry, findings)))
         elif self.summary.has_work:
             yield Lines(
                 self.title, ["Nothing was found in the rest." if spots else "None of the rules applies."]
             )
+        if self.summary[Advice].plan and self.page:
+            yield self._plan_chart()
 
     def record(self) -> Record:
         steps = self.summary.scope_steps
@@ -76,9 +101,37 @@ class FindingSection(Section):
     def _plan(self) -> str:
         (first, after), *rest = self.summary[Advice].plan
         later = "".join(f", then {fix} {self._bare_time(ns)}" for fix, ns in rest)
-        recorded = " as recorded" * any(map(self._is_range, self.summary[Findings]))
+        recorded = " as recorded" if self._has_ranges else ""
         start = self.scope_time(self._whole_ns)
         return f"From {start}{recorded}, fixing {first} leaves {self._bare_time(after)}{later}."
+
+    def _plan_chart(self) -> Chart:
+        """The reader can switch each fix on and off, so this holds a time for every subset of them."""
+        summary = self.summary
+        fixes, times = [fix for fix, _ in summary[Advice].plan], plan_times(summary)
+        subsets = [
+            frozenset(fix for index, fix in enumerate(fixes) if bits >> index & 1)
+            for bits in range(2 ** len(fixes))
+        ]
+        what = "a step" if summary.scope_steps else "the capture"
+        data = {
+            "fixes": fixes,
+            "times": [times[subset] for subset in subsets],
+            "what": f"As recorded, {what}" if self._has_ranges else what.capitalize(),
+        }
+        note = "Predicted by replaying the run with the fixes that are on, so these savings don't overlap."
+        if len(fixes) < len(summary[Findings]):
+            note += " The other findings add less once these are fixed, or can't be replayed."
+        if self._has_ranges:
+            note += " The recording's overhead was not timed, and may be part of what is saved: "
+            note += "see each finding's range."
+        elif summary[Steps].unrecorded:
+            note += " The times are without the recording's overhead."
+        return Chart("plan", data, note, "Plan")
+
+    @property
+    def _has_ranges(self) -> bool:
+        return any(map(self._is_range, self.summary[Findings]))
 
     def _later_ns(self, finding: Finding) -> int:
         """What it saves in the plan, if the fixes before it make that clearly more than it saves alone."""
@@ -98,7 +151,9 @@ class FindingSection(Section):
             wholes = finding.replayed_of_ns or (whole, whole)
             shares = " to ".join(map(percent, sorted(map(share_of, (least, most), wholes))))
             return f"saves {self._bare_time(least)} to {self.scope_time(most)} ({shares})"
-        if finding.replayed_ns and saving < NEXT_TO_NOTHING * min(finding.concerns_ns, whole / 20):
+        if finding.replayed_ns and saving < NEXT_TO_NOTHING * min(
+            finding.concerns_ns, SIZEABLE_SHARE * whole
+        ):
             return f"saves nothing yet{LIMITED}"
         how = "about" if finding.replayed_ns else "at most"  # without a replay, the step may not wait for it
         return f"saves {how} {self.scope_time(saving)} ({percent(share_of(saving, whole))})" if saving else ""
@@ -106,16 +161,18 @@ class FindingSection(Section):
     def _basis(self, finding: Finding) -> str:
         if self._is_range(finding):
             return f"{finding.basis} {self._why_a_range()}"
-        return finding.basis + " Without a timeline to replay, all of that is counted." * (
-            not finding.replayed_ns
-        )
+        if finding.replayed_ns:
+            return finding.basis
+        return f"{finding.basis} Without a timeline to replay, all of that is counted."
 
     def _why_a_range(self) -> str:
         replays = self.summary[Advice].replays
         time = replays.time_ns(unrecorded=True) if replays else self._whole_ns
         shorter = f": without it, the run may take as little as {self.scope_time(time)}"
         is_notable = time < (1 - RANGE_SHARE) * self._whole_ns
-        return f"The range is for the recording's overhead, which was not timed{shorter * is_notable}."
+        return (
+            f"The range is for the recording's overhead, which was not timed{shorter if is_notable else ''}."
+        )
 
     def _record(self, finding: Finding) -> Record:
         least, most = finding.replayed_ns or (finding.saving_ns,) * 2
@@ -137,7 +194,7 @@ class FindingSection(Section):
 def _where(spot: Hotspot) -> str:
     if spot.share is None or spot.line_share is None or spot.share >= NEARLY_ALL or not str(spot.place):
         return str(spot.place)
-    in_all_modules = f"; that line in all modules, {percent(spot.line_share)}" * (
-        spot.line_share > spot.share
+    in_all_modules = (
+        f"; that line in all modules, {percent(spot.line_share)}" if spot.line_share > spot.share else ""
     )
     return f"{spot.place} ({percent(spot.share)} of this time{in_all_modules})"

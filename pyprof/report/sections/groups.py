@@ -7,10 +7,11 @@ from pyprof.analysis.measures.groups import Group, Groups, costliest
 from pyprof.analysis.measures.modules import Module, module_tree, outline
 from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.totals import Place, Totals
-from pyprof.report.sections.blocks import Column, Row, Table
+from pyprof.report.sections.blocks import Chart, Column, Row, Table
 from pyprof.report.sections.section import Record, Section
 from pyprof.report.sections.totals import TotalsColumns
 
+# With this many rows, a summary fits one screen.
 TOP = 10
 TOP_MODULES = 14
 
@@ -19,7 +20,8 @@ _EMPTY_SHAPES = re.compile(r"(, ?\[\])+(?=\]$)")
 
 
 def name_columns(label: str, key: str) -> list[Column]:
-    return [Column(label, kind="name"), *[Column("input shapes", kind="code")] * (key == "shape")]
+    name = Column(label, kind="name")
+    return [name, Column("input shapes", kind="code")] if key == "shape" else [name]
 
 
 def name_cells(name: str, shape: str | None, key: str) -> list[str]:
@@ -36,12 +38,18 @@ def shown_shape(shape: str) -> str:
 
 
 def shown_name(name: str, key: str) -> str:
-    return str(Place(line=name)) if key == "line" else _BOILERPLATE.sub("", name) if key == "kernel" else name
+    if key == "line":
+        return str(Place(line=name))
+    return _BOILERPLATE.sub("", name) if key == "kernel" else name
 
 
 class GroupSection(Section):
-    def blocks(self) -> Iterator[Table]:
-        if self.summary.has_work:
+    id, title = "ops", "Ops"
+
+    def blocks(self) -> Iterator[Table | Chart]:
+        if self.page:  # the reader chooses the key there, so the page's script makes the table
+            yield Chart(self.id, {})
+        elif self.summary.has_work:
             yield self._table(self.summary.request.keys[0])
 
     def record(self) -> Record:
@@ -66,7 +74,7 @@ class GroupSection(Section):
         groups, columns = summary[Groups].by[key], TotalsColumns(summary, key)
 
         def sum_row(name: str, totals: Totals) -> Row:
-            return Row([name, *[""] * (key == "shape"), *columns.cells(totals)])
+            return Row([*([name, ""] if key == "shape" else [name]), *columns.cells(totals)])
 
         footer = []
         if key == "path":
@@ -91,9 +99,11 @@ class GroupSection(Section):
                 kept = set(map(id, shown))
                 rest = sum((group.totals for group in groups if id(group) not in kept), Totals())
                 footer = [sum_row(f"({len(groups) - len(shown):,} more)", rest)]
-        per = ", per step" * (summary.per_step and key != "step")
-        ranks = "" if summary.run.ranks < 2 or key == "rank" else " and rank" if per else ", all ranks"
-        names = name_columns(key + per + ranks, key)
+        per_step = summary.per_step and key != "step"
+        label = f"{key}, per step" if per_step else key
+        if summary.run.ranks > 1 and key != "rank":
+            label += " and rank" if per_step else ", all ranks"
+        names = name_columns(label, key)
         return Table(
             columns=names + columns.columns,
             rows=rows,

@@ -9,12 +9,16 @@ from pyprof.analysis.measures.rates import Rates
 from pyprof.analysis.units import amount, counted, percent
 from pyprof.report.sections.blocks import Card, Fact
 from pyprof.report.sections.section import Record, Section
+from pyprof.report.sections.totals import PRICED_SHARE
 
 IMPOSSIBLE_SHARE = 0.01  # of the FLOPs; less leaves the rate as it is shown
 _ROW_NOUNS = {"cpu": "op", "memcpy": "copy"}
 
 
 class Overview(Section):
+    in_page_header = True
+    follows_period = True
+
     def facts(self) -> Iterator[Fact]:
         summary, run = self.summary, self.summary.run
         devices = ", ".join(
@@ -22,10 +26,11 @@ class Overview(Section):
             for name, count in summary[Devices].counts.items()
         )
         kinds = sorted(run.kinds.items(), key=lambda kind: (-kind[1], kind[0]))
-        nouns = _ROW_NOUNS | ({"memcpy": "memcpy call", "memset": "memset call"} if self.roomy else {})
+        nouns = _ROW_NOUNS | ({"memcpy": "memcpy call", "memset": "memset call"} if self.page else {})
         rows = ", ".join(counted(count, nouns.get(kind, kind)) for kind, count in kinds)
         if devices:
-            yield Fact("Device", f"{devices}: {rows}" + f" in {counted(run.ranks, 'rank')}" * (run.ranks > 1))
+            in_ranks = f" in {counted(run.ranks, 'rank')}" if run.ranks > 1 else ""
+            yield Fact("Device", f"{devices}: {rows}{in_ranks}")
         if losses := summary[Completeness].losses:
             yield Fact("Damaged", f"We can't tell the true totals, because {losses[0]}.")
         yield Fact("Only", str(summary.request.selection))
@@ -47,6 +52,8 @@ class Overview(Section):
 
 
 class RateSection(Section):
+    follows_period = follows_rank = True
+
     def facts(self) -> Iterator[Fact]:
         if not (rate := self.summary[Rates]):
             return
@@ -58,7 +65,7 @@ class RateSection(Section):
                 "record with `pyprof run`.",
             )
             return
-        peak, partly = rate.peak_flops, rate.priced_share < 0.95
+        peak, partly = rate.peak_flops, rate.priced_share < PRICED_SHARE
         text = ", ".join(
             f"{amount(flops, 'FLOP/s')} {when}" + (f" ({percent(flops / peak)})" if peak else "")
             for when, flops in (("while busy", rate.busy_flops), ("overall", rate.wall_flops))
@@ -70,8 +77,9 @@ class RateSection(Section):
             against = (
                 f"{percent(rate.busy_flops / peak)} of the {rate.peak_name} peak, {amount(peak, 'FLOP/s')}"
             )
-        card = Card("Achieved while busy", ">" * partly + amount(rate.busy_flops, "FLOP/s"), against)
-        yield Fact("Rate", "at least " * partly + text, [card])
+        sign, words = (">", "at least ") if partly else ("", "")
+        card = Card("Achieved while busy", sign + amount(rate.busy_flops, "FLOP/s"), against)
+        yield Fact("Rate", words + text, [card])
 
     def record(self) -> Record:
         rate = self.summary[Rates]

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from pyprof.analysis.memory.groups import Group
     from pyprof.analysis.memory.usage import Moment
 
-INFERRED = "Kinds are inferred from phases and lifetimes; `pyprof run --memory` records them exactly."
+MOST_FAILURES = 3  # the ranks of a job tend to fail alike
+_LISTED_SHARE = 0.001  # a smaller group is left out of a sentence
+_INFERRED = "Kinds are inferred from phases and lifetimes; `pyprof run --memory` records them exactly."
 _CAUSES = {
     "too-large": "That one request is more than all else together, so look at its shape.",
     "fragmentation": "There was room, but not in one piece: the pool is fragmented.",
@@ -31,22 +33,31 @@ def size(count: float | None) -> str:
 
 
 def device_name(peak: Peak, memory: Memory) -> str:
-    several = len({(each.name, each.file) for each in memory.peaks}) > 1
-    return ("the host" if peak.device is None else f"GPU {peak.device}") + f" of {peak.name}" * several
+    name = "the host" if peak.device is None else f"GPU {peak.device}"
+    has_several_ranks = len({(each.name, each.file) for each in memory.peaks}) > 1
+    return f"{name} of {peak.name}" if has_several_ranks else name
+
+
+def cautions(explanation: "Explanation") -> list[str]:
+    return explanation.cautions if explanation.kinds_are_exact else [_INFERRED, *explanation.cautions]
 
 
 class MemorySection(Section):
+    needs_work = False
+
     def facts(self) -> Iterator[Fact]:
         if not (memory := self.summary[Memory]):
             return
         peak = memory.peaks[0]
-        reserved = f", {size(peak.peak_reserved_bytes)} reserved" * bool(peak.peak_reserved_bytes)
+        reserved = f", {size(peak.peak_reserved_bytes)} reserved" if peak.peak_reserved_bytes else ""
         rest = f"allocated{reserved}, on {device_name(peak, memory)}"
         for failed, failure in memory.failures[:1]:
             rest += f"; a request for {size(failure.requested_bytes)} failed"
-            rest += f" on {device_name(failed, memory)}" * (failed != peak)
-        card = Card("Peak memory", ">" * peak.at_least + size(peak.peak_bytes), rest)
-        yield Fact("Memory", f"peak {'at least ' * peak.at_least}{size(peak.peak_bytes)} {rest}", [card])
+            if failed != peak:
+                rest += f" on {device_name(failed, memory)}"
+        sign, words = (">", "at least ") if peak.at_least else ("", "")
+        card = Card("Peak memory", sign + size(peak.peak_bytes), rest)
+        yield Fact("Memory", f"peak {words}{size(peak.peak_bytes)} {rest}", [card])
 
     def record(self) -> Record:
         memory = self.summary[Memory]
@@ -74,7 +85,7 @@ def shown_name(group: "Group", key: str) -> str:
 
 def listed(groups: "list[Group]", key: str) -> str:
     whole = sum(group.bytes for group in groups)
-    notable = (group for group in groups if group.bytes >= whole / 1000)
+    notable = (group for group in groups if group.bytes >= _LISTED_SHARE * whole)
     return ", ".join(f"{shown_name(group, key)} {size(group.bytes)}" for group in notable)
 
 
@@ -87,10 +98,9 @@ def failure_text(failure: "Failure", where: str) -> str:
         "in all": failure.capacity_bytes,
     }
     state += [f"{size(count)} {name}" for name, count in figures.items() if count is not None]
+    repeated = f", the last of {failure.requests:,}" if failure.requests > 1 else ""
     sentences = (
-        f"A request for {size(failure.requested_bytes)} failed on {where}{at and f' ({at})'}"
-        + f", the last of {failure.requests:,}" * (failure.requests > 1)
-        + ".",
+        f"A request for {size(failure.requested_bytes)} failed on {where}{at and f' ({at})'}{repeated}.",
         f"{', '.join(state)}.",
         _CAUSES[failure.cause],
         failure.kinds and f"Alive then: {listed(failure.kinds, 'kind')}.",
@@ -111,7 +121,7 @@ def groups_table(explanation: "Explanation", key: str, top: int) -> Table:
         )
 
     rest = [row(f"({len(groups) - top:,} more)", groups[top:])] if groups[top:] else []
-    label = key + " (inferred)" * (key == "kind" and not explanation.kinds_are_exact)
+    label = "kind (inferred)" if key == "kind" and not explanation.kinds_are_exact else key
     return Table(
         [
             Column(label, kind="name"),
@@ -130,18 +140,19 @@ def finding_entries(findings: "list[Finding]", peak: Peak) -> Entries:
     def entry(finding: "Finding") -> Entry:
         whole = peak.peak_reserved_bytes if finding.of == "reserved" else peak.peak_bytes
         share = percent(share_of(finding.saving_bytes, whole or 0))
-        gain = f"takes {size(finding.saving_bytes)} off the {'reserved ' * (finding.of == 'reserved')}peak ({share})"
+        which = "reserved peak" if finding.of == "reserved" else "peak"
+        gain = f"takes {size(finding.saving_bytes)} off the {which} ({share})"
         notes = {"Where": str(finding.place), "Fix": finding.remedy, "Basis": finding.basis}
         return Entry(
             finding.id, finding.title, gain, finding.evidence, [each for each in notes.items() if each[1]]
         )
 
-    overlap = " (they overlap, so don't add them)" * (len(findings) > 1)
+    overlap = " (they overlap, so don't add them)" if len(findings) > 1 else ""
     return Entries(f"{counted(len(findings), 'finding')}{overlap}", list(map(entry, findings)))
 
 
 def flat_record(value: "Moment | Finding") -> Record:
-    """With its place's keys among its own."""
+    """The value as a record, with the keys of its place among its own."""
     record = value._asdict() if isinstance(value, tuple) else vars(value).copy()
     place = record.pop("place")
     return record | asdict(place)

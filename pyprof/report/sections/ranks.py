@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from dataclasses import asdict, astuple
 from functools import cached_property
 
+from pyprof.analysis.measures.collective_matching import sized_name
 from pyprof.analysis.measures.collectives import Collective, Collectives
 from pyprof.analysis.measures.ranks import Rank, Ranks
 from pyprof.analysis.units import amount, duration, number
-from pyprof.report.sections.blocks import Column, Figure, Row, Table, figure
+from pyprof.report.sections.blocks import Column, Figure, Lines, Row, Table, figure
 from pyprof.report.sections.section import NOTABLE_SHARE, Record, Section
 
-NOTABLE_OVERLAP = 0.05
-MOST_ON_A_PAGE = 2048
+NOTABLE_OVERLAP = 0.05  # with less, the sums of the calls are close enough to their wall time
+# The text has to fit a screen, and a page stores its tables once for each scope.
+MOST_ON_A_SCREEN, MOST_ON_A_PAGE = 8, 2048
+_COLLECTIVES_ON_A_SCREEN, _COLLECTIVES_ON_A_PAGE = 3, 200
 _RANK_COLUMNS = [
     Column("step", "Mean"),
     Column("split", kind="split"),
@@ -43,23 +46,33 @@ _COLLECTIVE_COLUMNS = [
 
 class RankSection(Section):
     id, title = "ranks", "Ranks"
+    follows_period = True
+    why_empty = "Only one rank is here. To compare ranks, pass all their traces, or their folder."
 
     @property
     def subtitle(self) -> str:
-        return "per step" if self.summary.scope_steps else "over the whole capture"
+        return self.page.scope.period_words if self.page else ""
 
-    def blocks(self) -> Iterator[Table]:
-        ranks, most, note = list(enumerate(self.summary[Ranks])), self.most_rows(8, MOST_ON_A_PAGE), ""
+    def blocks(self) -> Iterator[Table | Lines]:
+        ranks, note = list(enumerate(self.summary[Ranks])), ""
+        most = self.most_rows(MOST_ON_A_SCREEN, MOST_ON_A_PAGE)
         if len(ranks) > most:
             note = f"({len(ranks) - most:,} more; these wait least and most)"
             ranks.sort(key=lambda pair: ((pair[1].waiting_ns or 0) / (pair[1].steps or 1), -pair[1].time_ns))
             del ranks[(most + 1) // 2 : len(ranks) - most // 2]
         if self.summary.run.ranks > 1:
             name = Column("per step" if self.summary.scope_steps else "rank", kind="name")
-            copies = Column("memcpy", "And memset") if self.roomy else Column("copies")
+            copies = Column("memcpy", "And memset") if self.page else Column("copies")
             columns = [copies if column.label == "copies" else column for column in _RANK_COLUMNS]
-            columns += [_LATE_START_COLUMN] * self._began_apart
+            if self._began_apart:
+                columns.append(_LATE_START_COLUMN)
             yield Table([name, *columns], [self._row(*pair) for pair in ranks], note=note)
+        if self.page and 0 < (kept := len(self.page.rank_names)) < self.summary.run.ranks:
+            text = (
+                f"Only {kept} of the {self.summary.run.ranks:,} ranks can be opened: the first, and those that spend "
+                "least and most time in collectives. For another, report its file."
+            )
+            yield Lines("", [text])
 
     def record(self) -> Record:
         ranks = map(asdict, self.summary[Ranks])
@@ -73,7 +86,7 @@ class RankSection(Section):
     def _began_apart(self) -> bool:
         """A terminal has no room for that column, and says it in the headline."""
         return (
-            self.roomy
+            self.page is not None
             and self.summary[Collectives].late_start_ns >= NOTABLE_SHARE * self.summary.run.scope_ns
         )
 
@@ -83,25 +96,29 @@ class RankSection(Section):
         if split:
             hidden = rank.communication_ns - split.communication_ns
             times = [split.compute_ns, split.communication_ns, hidden, split.copy_ns, split.idle_ns]
-        times += [rank.waiting_ns, *[rank.late_start_ns] * self._began_apart]
+        times.append(rank.waiting_ns)
+        if self._began_apart:
+            times.append(rank.late_start_ns)
         figures = (figure(ns and ns / per, duration) for ns in (rank.time_ns, *times))
         bar = Figure(astuple(split) if split else (), "")
-        return Row([Figure(place, rank.name), figure(rank.step_ns, duration), bar, *figures])
+        name = self.page.rank_names.get(rank.key) if self.page else None
+        cells = [Figure(place, rank.name), figure(rank.step_ns, duration), bar, *figures]
+        return Row(cells, {"rank": name} if name else None)
 
 
 class CollectiveSection(Section):
     id, title = "collectives", "Collectives"
-
-    @property
-    def subtitle(self) -> str:
-        return "per step and rank" if self.summary.scope_steps else "per rank, over the whole capture"
+    follows_period = follows_rank = True
+    why_empty = "No collective ran in this scope."
 
     def blocks(self) -> Iterator[Table]:
-        kinds, most = self.summary[Collectives].kinds, self.most_rows(3, 200)
+        kinds = self.summary[Collectives].kinds
+        most = self.most_rows(_COLLECTIVES_ON_A_SCREEN, _COLLECTIVES_ON_A_PAGE)
         steps, ranks = self.summary.scope_steps, self.summary.run.ranks
-        name = Column("collective" + (", per step" if steps else ", per rank" * (ranks > 1)), kind="name")
-        per = self.summary.divisor if self.roomy else steps or ranks or 1
-        notes = [f"{len(kinds) - most:,} more"] * (len(kinds) > most)
+        per_rank = ", per rank" if ranks > 1 else ""
+        name = Column("collective" + (", per step" if steps else per_rank), kind="name")
+        per = self.summary.divisor if self.page else steps or ranks or 1
+        notes = [f"{len(kinds) - most:,} more"] if len(kinds) > most else []
         if self.summary[Collectives].overlap >= NOTABLE_OVERLAP:
             notes.append("calls overlap, so these sums are more than the wall time that they take")
         if ranks > 1 and any((each.group_size or 0) > ranks for each in kinds):
@@ -110,7 +127,7 @@ class CollectiveSection(Section):
             yield Table(
                 [name, *_COLLECTIVE_COLUMNS],
                 rows,
-                note=f"({'; '.join(notes)})" * bool(notes),
+                note=f"({'; '.join(notes)})" if notes else "",
                 sorted=4,
             )
 
@@ -133,5 +150,6 @@ def _collective_row(each: Collective, per: int) -> Row:
                 figure(rate, lambda gbps: amount(gbps * 1e9, "B/s"))
                 for rate in (each.algorithm_gbps, each.bus_gbps)
             ),
-        ]
+        ],
+        {"collective": [each.name, sized_name(each.name, each.bytes), each.time_ns]},
     )

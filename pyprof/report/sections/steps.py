@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from pyprof.analysis.explore.periods import CAPTURE, STEP
 from pyprof.analysis.measures.completeness import Completeness
 from pyprof.analysis.measures.serving import Served, Serving
 from pyprof.analysis.measures.steps import StepKind, Steps, Timing
@@ -11,7 +12,8 @@ from pyprof.report.sections.blocks import Card, Fact
 from pyprof.report.sections.section import Record, Section
 from pyprof.report.sections.wall_time import idle_names
 
-NAMED_STEPS = 4
+NAMED_STEPS = 4  # a sentence lists this many step numbers, and counts the rest
+_LONGEST_NAME = 60  # so that a kernel's name fits a line
 _STEP_SOURCES = {
     "optimizer": "found from the optimizer",
     "model": "one for each call of the model",
@@ -21,7 +23,18 @@ _CLOCKS = {"cuda-events": "CUDA events", "wall": "the wall clock"}
 
 
 class StepSection(Section):
+    follows_period = follows_rank = True
+
     def facts(self) -> Iterator[Fact]:
+        period = self.page.scope.period if self.page else STEP
+        for fact in self.timings():
+            if period == CAPTURE and fact.label != "Benchmark":
+                continue
+            # The unrecorded steps were of every kind, so they can't be set beside one kind.
+            if period == STEP or fact.label != "True step":
+                yield fact
+
+    def timings(self) -> Iterator[Fact]:
         steps = self.summary[Steps]
         if benchmark := steps.benchmark:
             runs, clock = (
@@ -75,13 +88,13 @@ class StepSection(Section):
 
     @property
     def _how_to_choose(self) -> str:
-        return "one at the top of the page" if self.roomy else "with --step"
+        return "one at the top of the page" if self.page else "with --step"
 
     def _named(self, aside: str) -> Iterator[Fact]:
         kinds = self.summary[Steps].named
         for kind in kinds:
             name = kind.name or ""
-            how = f" in {_which(kind)}{aside * (kind is kinds[-1])}"
+            how = f" in {_which(kind)}{aside if kind is kinds[-1] else ''}"
             if served := self.summary[Serving].get(name):
                 how += f": {_load(served)}. {_floor(served, kind.timing)}"
             if len(kinds) > 1 and kind is kinds[-1]:
@@ -95,7 +108,8 @@ class StepSection(Section):
         text = f"{count} kinds of step: {', '.join(faster)}, and {slowest}{aside}."
         if steps.causes:
             extras = ", ".join(
-                f"{duration(ns)} more " + (f"idle ({names[name]})" if is_idle else f"in {name[:60]}")
+                f"{duration(ns)} more "
+                + (f"idle ({names[name]})" if is_idle else f"in {name[:_LONGEST_NAME]}")
                 for name, is_idle, ns in steps.causes
             )
             text += f" The slow kind spends {extras}."
@@ -130,8 +144,9 @@ def _which(kind: StepKind) -> str:
     numbers = kind.numbers
     if len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1:
         return f"steps {numbers[0]}-{numbers[-1]}"
-    rest = f" and {len(numbers) - NAMED_STEPS:,} more" * (len(numbers) > NAMED_STEPS)
-    return f"step{'s' * (len(numbers) > 1)} {','.join(map(str, numbers[:NAMED_STEPS]))}{rest}"
+    rest = f" and {len(numbers) - NAMED_STEPS:,} more" if len(numbers) > NAMED_STEPS else ""
+    noun = "steps" if len(numbers) > 1 else "step"
+    return f"{noun} {','.join(map(str, numbers[:NAMED_STEPS]))}{rest}"
 
 
 def _deviation(timing: Timing) -> str:

@@ -24,12 +24,13 @@ COLUMNS = (
     Column("host self", "The calls' time on the host, without the ops inside"),
     Column("host total"),
 )
+_ROOFLINE_SHARE = 0.1  # with peaks for less of the priced time, `bound` and `eff` would be mostly empty
 _SUMMED = ("count", "calls", "time_ns", "flops", "bytes", "priced_ns", "backward_ns", "above_peak_ns")
 _RATES = ("tflops", "gbps", "bound", "eff")
 
 
 class TotalsColumns:
-    """Those that suit the groups of one key. They give the roofline or, without peaks, the rates."""
+    """The columns that suit one key. They give the roofline or, if the device's peaks are unknown, the rates."""
 
     def __init__(self, summary: Summary, key: str) -> None:
         self._total, self._key = summary[Groups].total, key
@@ -37,7 +38,7 @@ class TotalsColumns:
         left_out = {"calls"} if key == "path" else {"forward", "backward"}
         if key != "shape" or not self._total.host_ns:
             left_out |= {"host self", "host total"}
-        has_roofline = self._total.rated_ns > self._total.priced_ns / 10
+        has_roofline = self._total.rated_ns > _ROOFLINE_SHARE * self._total.priced_ns
         left_out |= {"FLOP/s", "bytes/s"} if has_roofline else {"bound", "eff"}
         self.columns = [column for column in COLUMNS if column.label not in left_out]
 
@@ -47,7 +48,8 @@ class TotalsColumns:
     def cells(self, totals: Totals) -> list[Cell]:
         def cost(value: int | None, unit: str) -> Cell:
             partly = bool(value) and totals.priced_ns < PRICED_SHARE * totals.time_ns
-            return figure(self.each(value), lambda value: ">" * partly + amount(value, unit))
+            sign = ">" if partly else ""
+            return figure(self.each(value), lambda value: sign + amount(value, unit))
 
         cells = {
             "time": figure(self.each(totals.time_ns), duration),
@@ -60,7 +62,7 @@ class TotalsColumns:
             "FLOP/s": figure(totals.tflops and totals.tflops * 1e12, amount),
             "bytes/s": figure(totals.gbps and totals.gbps * 1e9, lambda value: amount(value, "B")),
             "bound": totals.bound or "-",
-            "eff": figure(totals.eff, lambda value: "!" * (value > 1) + percent(value)),
+            "eff": figure(totals.eff, lambda value: ("!" if value > 1 else "") + percent(value)),
             "host self": figure(self.each(totals.host_self_ns), duration),
             "host total": figure(self.each(totals.host_ns), duration),
         }

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import NamedTuple
 
+from pyprof.analysis.explore.periods import CAPTURE
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.measures.devices import Devices
 from pyprof.analysis.measures.wall_time import WallTime
@@ -12,8 +14,16 @@ from pyprof.analysis.units import duration, percent
 from pyprof.report.sections.blocks import Card, Fact, Shares
 from pyprof.report.sections.section import NOTABLE_SHARE, Record, Section
 
-LONG_QUEUE_SHARE = 0.25
-NAMED_SHARE = 0.02
+LONG_QUEUE_SHARE = 0.25  # of the wall time; launch latency alone does not leave work queued for so long
+NAMED_SHARE = 0.02  # of the wall time; less host work than this is not worth naming
+_LONGEST_NAME = 70  # so that a function's name fits a line
+
+
+class IdleCause(NamedTuple):
+    name: str
+    meaning: str
+    findings: tuple[str, ...] = ()  # the ids of those that deal with it
+
 
 _PARTS = {
     "compute_ns": "compute",
@@ -22,41 +32,60 @@ _PARTS = {
     "idle_ns": "idle",
 }
 _IDLE_CAUSES = {
-    "data_ns": "loading data",
-    "sync_ns": "synchronising",
-    "alloc_ns": "allocating",
-    "launch_ns": "launching",
-    "host_ns": "other host work",
-    "queued_ns": "already queued",
-    "unknown_ns": "launch not recorded",
+    "data_ns": IdleCause("loading data", "The host was waiting for a batch.", ("input-bound",)),
+    "sync_ns": IdleCause(
+        "synchronising",
+        "The host was in a call that waits for the GPU, or was catching up after one.",
+        ("host-sync",),
+    ),
+    "alloc_ns": IdleCause("allocating", "The host was in the driver's allocator.", ("host-sync",)),
+    "launch_ns": IdleCause(
+        "launching", "The next work had not been launched yet.", ("launch-bound", "decode-without-graphs")
+    ),
+    "host_ns": IdleCause(
+        "other host work", "The host was busy with something other than this work.", ("host-between-steps",)
+    ),
+    "queued_ns": IdleCause("already queued", "The next work had been launched, and had not started."),
+    "unknown_ns": IdleCause("launch not recorded", "The launch of the next work was not recorded."),
 }
 
 
-def split_names(summary: Summary, roomy: bool = False) -> dict[str, str]:
-    """A page also has the category `copy`, which includes kernels."""
-    names = _PARTS | ({"copy_ns": "memcpy and memset"} if roomy else {})
+def split_names(summary: Summary, on_page: bool = False) -> dict[str, str]:
+    """A page avoids the word `copies`, since it also shows the category `copy`, which includes kernels."""
+    names = _PARTS | ({"copy_ns": "memcpy and memset"} if on_page else {})
     return names | ({"idle_ns": "between ops"} if summary.on_cpu else {})
 
 
+def idle_causes(summary: Summary) -> dict[str, IdleCause]:
+    if not summary.on_cpu:
+        return _IDLE_CAUSES
+    return _IDLE_CAUSES | {"host_ns": _IDLE_CAUSES["host_ns"]._replace(name="Python, dispatch and recording")}
+
+
 def idle_names(summary: Summary) -> dict[str, str]:
-    return _IDLE_CAUSES | ({"host_ns": "Python, dispatch and recording"} if summary.on_cpu else {})
+    return {key: cause.name for key, cause in idle_causes(summary).items()}
 
 
 class WallTimeSection(Section):
-    id = "split"
+    follows_period = follows_rank = True
 
     def facts(self) -> Iterator[Fact]:
         summary, wall = self.summary, self.summary[WallTime]
         if not summary.has_work:
             return
+        if wall and self.page and self.page.scope.period == CAPTURE:  # in place of the step time
+            time = duration(wall.split.total_ns / summary.run.scope_devices)
+            of_what = "of those steps" if summary.request.selection.steps else "of the whole capture"
+            yield Fact("", "", [Card("Wall time", time, of_what)])
+        extent = "per step" if summary.per_step else "over the whole capture"
         summed = duration(self.each(self.total.time_ns))
-        cards = [Card("Op time" if summary.on_cpu else "GPU time", summed, f"summed, {self.subtitle}")]
+        cards = [Card("Op time" if summary.on_cpu else "GPU time", summed, f"summed, {extent}")]
         if not wall:
             busy = self.each(summary[Devices].busy_ns)
             rest = f", {duration(busy)} with overlap counted once"
             if busy is None:
                 rest = "; without timestamps, idle time is unknown"
-            yield Fact("Time", f"{summed}{' a step' * summary.per_step} summed{rest}", cards)
+            yield Fact("Time", f"{summed}{' a step' if summary.per_step else ''} summed{rest}", cards)
             return
         split = wall.split
         label, rest = ("In ops", "between them") if summary.on_cpu else ("GPU busy", "idle")
@@ -102,7 +131,7 @@ class WallTimeSection(Section):
     def _parts(self, split: Split) -> list[tuple[str, str, float, str]]:
         return [
             (part, name, ns / split.total_ns, self.scope_time(ns))
-            for part, name in split_names(self.summary, self.roomy).items()
+            for part, name in split_names(self.summary, on_page=self.page is not None).items()
             if (ns := getattr(split, part))
         ]
 
@@ -116,7 +145,7 @@ class WallTimeSection(Section):
             text += f"; the costliest sync is {name}" + (f" at {place}" if str(place) else "")
         for name, ns in wall.host_work.most_common(1):
             if ns >= NAMED_SHARE * total:
-                text += f"; the costliest host work is {name[-70:]}, {self.scope_time(ns)}"
+                text += f"; the costliest host work is {name[-_LONGEST_NAME:]}, {self.scope_time(ns)}"
         if wall.idle.queued_ns > LONG_QUEUE_SHARE * total:
             text += "; such a long queue suggests a shared GPU, or kernels that the trace lacks"
         return text

@@ -16,11 +16,11 @@ from pyprof.report.text.summary import title
 _FIGURES = [Column(label) for label in ("old", "new", "change", "by work", "by speed", "calls", "verdict")]
 _MEASURES = {"benchmark": "Benchmark", "steps": "Step", "span": "Span", "work": "Work"}
 _LIMITS = {"flops": "FLOPs", "new_finding": "new findings"}
-_MOST_CAUSES = 3
+_MOST_CAUSES = 3  # the ranks of a job can each add one, and a sentence has no room for them all
 
 
 def _signed(ns: float) -> str:
-    return "+" * (round(ns) > 0) + duration(ns)
+    return f"+{duration(ns)}" if round(ns) > 0 else duration(ns)
 
 
 def outcome(diff: Diff) -> str:
@@ -67,10 +67,9 @@ def regression_texts(diff: Diff, limits: Limits) -> list[str]:
         if what == "memory" and diff.memory:
             text = f"{memory_outcome(diff.memory)}; the limit is {memory_limit(diff, limits):g}%"
         elif what == "time":
-            lone = "; noise between runs is unknown, so give each side several" * (
-                diff.old.runs == diff.new.runs == 1
-            )
-            text = f"{outcome(diff)}; the limit is {limits.time:g}%{lone}"
+            text = f"{outcome(diff)}; the limit is {limits.time:g}%"
+            if diff.old.runs == diff.new.runs == 1:
+                text += "; noise between runs is unknown, so give each side several"
         texts.append(text)
     return texts
 
@@ -95,10 +94,14 @@ def _listed(causes: list[str]) -> str:
 
 def _memory(memory: MemoryDiff) -> str:
     notable = NOTABLE_SHARE * max(memory.old.peak_bytes, memory.new.peak_bytes)
-    kinds = [f"{kind} {'+' * (by > 0)}{size(by)}" for kind, by in memory.kinds.items() if abs(by) >= notable]
-    text = memory_outcome(memory) + f" ({', '.join(kinds)})" * bool(kinds)
+    kinds = [
+        f"{kind} {'+' if by > 0 else ''}{size(by)}" for kind, by in memory.kinds.items() if abs(by) >= notable
+    ]
+    text = memory_outcome(memory)
+    if kinds:
+        text += f" ({', '.join(kinds)})"
     reserved = memory.old.peak_reserved_bytes, memory.new.peak_reserved_bytes
-    return text + f"; reserved {size(reserved[0])} > {size(reserved[1])}" * all(reserved)
+    return f"{text}; reserved {size(reserved[0])} > {size(reserved[1])}" if all(reserved) else text
 
 
 def render_diff(diff: Diff, page: Page, top: int | None = None) -> str:
@@ -109,7 +112,9 @@ def render_diff(diff: Diff, page: Page, top: int | None = None) -> str:
         return str(page)
     for label, side in (("Old", diff.old), ("New", diff.new)):
         noun = "run" if side.timing.source == "runs" else "call" if diff.measure == "benchmark" else "step"
-        measured = f" over {counted(len(side.timing.times_ns), noun)}" * (diff.per_step or noun != "step")
+        measured = (
+            f" over {counted(len(side.timing.times_ns), noun)}" if diff.per_step or noun != "step" else ""
+        )
         page.paragraph(label, f"{title(side.summary)}: {spread(side.timing)}{measured}")
     headline = outcome(diff) if diff.doubts else f"{_signed(diff.delta_ns)}: {outcome(diff)}"
     page.paragraph(_MEASURES[diff.measure], headline)
@@ -119,12 +124,13 @@ def render_diff(diff: Diff, page: Page, top: int | None = None) -> str:
     if diff.doubts or not diff.changes:  # what a recording lost would show as a gain
         return str(page)
 
+    per_step = ", per step" if diff.per_step else ""
     rows = _parts(split_names(diff.old.summary), diff.old.parts, diff.new.parts, 0)
     causes = {cause: f"  {name}" for cause, name in idle_names(diff.old.summary).items()}
     rows += _parts(causes, diff.old.idle, diff.new.idle, NOTABLE_SHARE * diff.old.timing.mean_ns)
     if rows:
         page.blank()
-        page.table(Table([Column("time" + ", per step" * diff.per_step), *_FIGURES[:3]], rows))
+        page.table(Table([Column("time" + per_step), *_FIGURES[:3]], rows))
 
     def row(name: str, shape: str | None, changes: list[Change], verdict: str = "") -> Row:
         return Row([*name_cells(name, shape, diff.key), *_figures(changes), verdict])
@@ -133,7 +139,7 @@ def render_diff(diff: Diff, page: Page, top: int | None = None) -> str:
     rows = [row(change.name, change.shape, [change], change.verdict) for change in diff.changes[:top]]
     if rest := diff.changes[top:]:
         rows.append(row(f"({len(rest):,} more)", None, rest))
-    columns = name_columns(diff.key + ", per step" * diff.per_step, diff.key) + _FIGURES
+    columns = name_columns(diff.key + per_step, diff.key) + _FIGURES
     page.blank()
     page.table(Table(columns, rows, [row("total", None, diff.changes)]))
 

@@ -6,7 +6,8 @@ from pyprof.analysis.units import percent, share_of
 from pyprof.report.data.memory_record import explained
 from pyprof.report.sections.blocks import Column, Row, Table
 from pyprof.report.sections.peak_memory import (
-    INFERRED,
+    MOST_FAILURES,
+    cautions,
     device_name,
     failure_text,
     finding_entries,
@@ -18,15 +19,15 @@ from pyprof.report.sections.peak_memory import (
 from pyprof.report.text.page import Page
 from pyprof.report.text.summary import title, write_entries
 
+# With this many rows, the text fits one screen.
 TOP = 10
 _MOST_DEVICES = 8
-_MOST_FAILURES = 3
 
 
 def render_memory(summary: Summary, page: Page, key: str, top: int | None = None) -> str:
     memory, peak, explanation = explained(summary)
     page.heading(title(summary))
-    for failed, failure in memory.failures[:_MOST_FAILURES]:
+    for failed, failure in memory.failures[:MOST_FAILURES]:
         page.paragraph("Failed", failure_text(failure, device_name(failed, memory)))
     at, bound = when(explanation.at), "at least " if peak.at_least else ""
     page.paragraph(
@@ -34,11 +35,11 @@ def render_memory(summary: Summary, page: Page, key: str, top: int | None = None
     )
     if peak.peak_reserved_bytes and (reserved := explanation.reserved_bytes):
         unused = f"{percent(share_of(max(reserved - peak.peak_bytes, 0), reserved))} of it unused"
-        most = f"; {size(peak.peak_reserved_bytes)} at most" * (peak.peak_reserved_bytes > reserved)
+        most = f"; {size(peak.peak_reserved_bytes)} at most" if peak.peak_reserved_bytes > reserved else ""
         page.paragraph("Reserved", f"{size(reserved)} then, {unused}{most}")
     if key != "kind" and peak.peak_bytes:
         page.paragraph("Kinds", listed(explanation.groups["kind"], "kind"))
-    page.paragraphs("Note", [INFERRED] * (not explanation.kinds_are_exact) + explanation.cautions)
+    page.paragraphs("Note", cautions(explanation))
     page.blank()
     page.table(groups_table(explanation, key, top or TOP))
     if len(memory.peaks) > 1:
@@ -57,5 +58,5 @@ def _devices(memory: Memory, top: int) -> Table:
         Row([device_name(peak, memory), size(peak.peak_bytes), size(peak.peak_reserved_bytes)])
         for peak in memory.peaks[:top]
     ]
-    note = f"({len(memory.peaks) - top:,} more)" * (len(memory.peaks) > top)
+    note = f"({len(memory.peaks) - top:,} more)" if len(memory.peaks) > top else ""
     return Table([Column("device"), Column("peak"), Column("reserved")], rows, note=note)

@@ -15,9 +15,11 @@ from rich.text import Text
 from pyprof.model.output import printable
 from pyprof.report.sections.blocks import Table
 
-WIDTH = 100
+WIDTH = 100  # for output that goes to a file or a pipe
+NOTEBOOK_WIDTH = 130  # a notebook's cell is wider, and scrolls sideways
 LABEL_WIDTH = 10
-_NARROWEST_NAME = 16
+_NARROWEST_PAGE = 80  # the tables need this much
+_NARROWEST_NAME = 16  # less than this tells no two names apart
 _UNLIMITED = 1 << 20
 
 
@@ -43,7 +45,7 @@ class Page:
         if not sys.stdout.isatty():
             return Page()
         styled = not environ.get("NO_COLOR") and environ.get("TERM") != "dumb"
-        return Page(max(80, shutil.get_terminal_size().columns), styled)
+        return Page(max(_NARROWEST_PAGE, shutil.get_terminal_size().columns), styled)
 
     def __str__(self) -> str:
         return "\n".join(self.lines).strip("\n")
@@ -87,7 +89,9 @@ class Page:
         for place, (name, *figures) in enumerate(rows):
             grid.add_row(*map(Text, (elide(name, room), *figures)), style=None if place else "bold")
         for line, more in zip(self._rendered(grid, _UNLIMITED), below, strict=True):
-            self.lines += [line, *[elide(f"  {more}", self.width)] * bool(more)]
+            self.lines.append(line)
+            if more:
+                self.lines.append(elide(f"  {more}", self.width))
         if table.note:
             self.paragraph("", table.note, 0)
 

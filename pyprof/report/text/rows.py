@@ -11,7 +11,8 @@ from pyprof.model.output import printable, spreadsheet_safe
 from pyprof.model.tables import TEXT, decode_list, map_distinct
 from pyprof.report.text.columns import COLUMNS
 
-_ROWS_AT_ONCE = 25_000
+_ROWS_AT_ONCE = 25_000  # output starts soon, and the whole text is never in memory
+_LEAST_SHOWN_SHARE = 0.001  # the least that one decimal of a percentage can show
 _SOURCES = {"sil": "duration", "altseq": "alt_seq", "kernel": "short_name"}
 # What PyProf printed for nothing. Other empty cells are `-` in text and empty in CSV.
 _PYPROF_BLANKS = {
@@ -45,7 +46,7 @@ def table_text(work: pl.DataFrame, layout: Layout) -> Iterator[bytes]:
 def cost_notes(rows: pl.DataFrame, keys: Sequence[str]) -> Iterator[str]:
     def extent(durations: pl.Series) -> str:
         share = float(durations.sum()) / max(float(rows["duration"].sum()), 1)
-        percent = "under 0.1%" if share < 0.001 else f"{share:.1%}"
+        percent = "under 0.1%" if share < _LEAST_SHOWN_SHARE else f"{share:.1%}"
         return f"{len(durations):,} of {rows.height:,} rows ({percent} of the time)"
 
     costs = [key for key in ("flops", "bytes") if key in keys]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import counted
-from pyprof.report.sections import SECTIONS
+from pyprof.report.sections import summary_sections
 from pyprof.report.sections.blocks import Entries, Lines, Table
 from pyprof.report.sections.critical import CriticalSection
 from pyprof.report.sections.groups import TOP, GroupSection
@@ -12,8 +12,8 @@ from pyprof.report.sections.section import Section
 from pyprof.report.sections.steps import StepSection
 from pyprof.report.text.page import Page
 
-SCREEN_LINES = 50
-FEWEST_GROUPS = 3
+SCREEN_LINES = 50  # the height of a full-screen terminal on a laptop
+FEWEST_GROUPS = 3  # the table is not cut below this, even if the text then needs scrolling
 
 
 def title(summary: Summary) -> str:
@@ -23,7 +23,7 @@ def title(summary: Summary) -> str:
 
 def render(summary: Summary, page: Page, top: int | None = None, all_findings: bool = False) -> str:
     """`top` limits each table's rows; None is what fits a screen."""
-    _write(summary, page, [section(summary, top) for section in SECTIONS], all_findings)
+    _write(summary, page, [section(summary, top) for section in summary_sections()], all_findings)
     too_many = len(page.lines) - SCREEN_LINES
     if too_many > 0 and top is None and not all_findings and summary.run.ranks == 1:
         fewer = max(TOP - too_many, FEWEST_GROUPS)
@@ -31,7 +31,7 @@ def render(summary: Summary, page: Page, top: int | None = None, all_findings: b
         _write(
             summary,
             page,
-            [each(summary, fewer if each is GroupSection else None) for each in SECTIONS],
+            [each(summary, fewer if each is GroupSection else None) for each in summary_sections()],
             False,
         )
     return str(page)
@@ -45,7 +45,11 @@ def render_critical(summary: Summary, page: Page, top: int | None = None) -> str
 def _write(summary: Summary, page: Page, sections: list[Section], all_findings: bool) -> None:
     page.heading(title(summary))
     if not summary.has_work:
-        hint = " A snapshot holds only memory; `pyprof memory` explains it." * ("snapshot" in summary.formats)
+        hint = (
+            " A snapshot holds only memory; `pyprof memory` explains it."
+            if "snapshot" in summary.formats
+            else ""
+        )
         page.paragraph("", f"No work to summarise.{hint}", 0)
     write_sections(page, sections, all_findings)
 
@@ -53,7 +57,8 @@ def _write(summary: Summary, page: Page, sections: list[Section], all_findings: 
 def write_sections(page: Page, sections: Sequence[Section], all_findings: bool = False) -> None:
     for fact in (fact for section in sections for fact in section.facts() if fact.text):
         page.paragraph(fact.label, fact.text)
-    for block in (block for section in sections for block in section.blocks()):
+    in_order = sorted(sections, key=lambda section: section.last_in_text)
+    for block in (block for section in in_order for block in section.blocks()):
         page.blank()
         match block:
             case Table():
@@ -65,7 +70,7 @@ def write_sections(page: Page, sections: Sequence[Section], all_findings: bool =
 
 
 def write_entries(page: Page, block: Entries, explain_all: bool) -> None:
-    """The first is explained, and as many more as fit the screen."""
+    """Lists every entry, and explains the first and as many more as fit the screen."""
     page.heading(block.heading)
     is_full = False
     for number, entry in enumerate(block.entries, 1):

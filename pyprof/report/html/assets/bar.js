@@ -1,14 +1,5 @@
 // What a bar of the timeline was, and where it leads.
 
-const CAUSE_MEANINGS = {
-  data_ns: "The host was waiting for a batch.",
-  sync_ns: "The host was in a call that waits for the GPU, or was catching up after one.",
-  alloc_ns: "The host was in the driver's allocator.",
-  launch_ns: "The next work had not been launched yet.",
-  host_ns: "The host was busy with something other than this work.",
-  queued_ns: "The next work had been launched, and had not started.",
-  unknown_ns: "The launch of the next work was not recorded.",
-};
 const UNTOLD = " This trace has no op, range or Python function there; pyprof run, or with_stack=True, records more.";
 const MEANWHILE_LISTED = 4;
 
@@ -54,8 +45,8 @@ function gapDetails(bar) {
   const following = lanesOf("work").map((lane) => ({ lane, index: countBelow(lane.start, endOf(bar)) })).filter((next) => next.index < next.lane.start.length);
   const next = largest(following, (each) => -startOf(each));
   return [
-    links((FINDING_OF_CAUSE[cause] ?? []).map((id) => link(`Finding: ${id}`, toFinding(id))), next && link(`The next work: ${barName(next).slice(0, 40)}`, toBar(next))),
-    pairs([["Cause", CAUSE_MEANINGS[cause] + (cause === "host_ns" && !onHost.length ? UNTOLD : "")], ["The host was in", onHost, "code"]]),
+    links(data.causes[cause].findings.map((id) => link(`Finding: ${id}`, toFinding(id))), next && link(`The next work: ${barName(next).slice(0, 40)}`, toBar(next))),
+    pairs([["Cause", data.causes[cause].meaning + (cause === "host_ns" && !onHost.length ? UNTOLD : "")], ["The host was in", onHost, "code"]]),
   ];
 }
 

@@ -1,13 +1,9 @@
 // The one switch of scope, the search, and the filters that links have set.
 
-const periodLabel = (period) => (period === "capture" ? "Whole capture" : period[0].toUpperCase() + period.slice(1));
-
 function scopeSwitch() {
-  const ordered = [...data.periods.filter((period) => period !== "capture"), "capture"];
   const periods = html("div");
   watch(periods, () => scope().period, () => {
-    const options = ordered.map((period) => [period, periodLabel(period)]);
-    fill(periods, choices("Scope", options, scope().period, (period) => go({ scope: period })));
+    fill(periods, choices("Scope", Object.entries(data.period_labels), scope().period, (period) => go({ scope: period })));
   });
   if (!data.ranks.length) return [periods];
   const option = (name, place) => html("option", { value: name }, place ? name : `${name}, ${data.first_rank}`);
@@ -42,7 +38,7 @@ function foundElsewhere() {
     !shownSites().length && matches().includes(true) && link(data.ranks.length ? "Found in the whole capture of all ranks" : "Found in the whole capture", { scope: "capture", ...(seen("rank") ? toRank("") : {}), at: "ops" }),
     onHost && link(`In the timeline: ${barName(onHost).slice(-60)}`, toBar(onHost)),
     Object.keys(data.findings).filter(isFound).map((id) => link(`Finding: ${id}`, toFinding(id))),
-    !shownSites().length && memory && [...memory.sites.flat(), ...Object.keys(memory.findings)].some(isFound) && link("Under Memory", { at: "memory" }),
+    !shownSites().length && memory && [...memory.sites.flat(), ...Object.keys(data.memory_findings)].some(isFound) && link("Under Memory", { at: "memory" }),
   ].flat();
 }
 
@@ -51,12 +47,12 @@ function narrowingStatus() {
   watch(status, workReads, () => {
     if (!isNarrowed()) return fill(status);
     const time = sum(shownSites(), (site) => sums().time_ns[site]);
-    const chip = ([key, name]) => button(`${FILTERS[key]}: ${name.length > 50 ? `…${name.slice(-50)}` : name} ✕`, () => go({ [`only.${key}`]: "" }), { class: "chip", title: "Remove this filter" });
+    const chip = ([key, name]) => button(`${filterLabels()[key]}: ${name.length > 50 ? `…${name.slice(-50)}` : name} ✕`, () => go({ [`only.${key}`]: "" }), { class: "chip", title: "Remove this filter" });
     const found = `${asPercent(shareOf(time, scopeTime()))} of the work matches, ${asDuration(time / scope().divisor)}`;
-    const isCut = words().length > 0 && SEARCHED.some((column) => data.sites[column].values.includes(data.cut));
+    const isCut = words().length > 0 && searchedColumns().some((column) => data.sites[column].values.includes(rules.cut));
     fill(status,
       filters().map(chip), shownSites().length ? link(found, { at: "ops" }) : html("span", {}, "No work matches"),
-      isCut && html("span", { class: "soft" }, `names under ${data.cut} can't be searched`),
+      isCut && html("span", { class: "soft" }, `names under ${rules.cut} can't be searched`),
       foundElsewhere(), button("Clear", () => go(unnarrowed()), { class: "link" }),
     );
   });

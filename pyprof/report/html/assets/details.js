@@ -2,14 +2,13 @@
 
 const SIGNS = "> at least: much of this time is unpriced. ! above the peak: the data came from a cache, or the kernel saves work. - unknown.";
 const RATE_COLUMNS = ["FLOPs", "bytes", "FLOP/s", "bytes/s", "bound", "eff"];
-const OTHER_COLUMN = { label: "other", kind: "number", help: "The optimizer, loading data, and what has no phase" };
 const PARTS_LISTED = 3;
 
-const columnsCalled = (labels) => labels.map((label) => data.columns.find((column) => column.label === label) ?? OTHER_COLUMN);
+const columnsCalled = (labels) => labels.map((label) => rules.columns[label]);
 
 function totalsCells(totals, labels) {
   const each = (value) => (value === null ? null : value / scope().divisor);
-  const partly = totals.priced_ns < data.priced_share * totals.time_ns;
+  const partly = totals.priced_ns < rules.priced_share * totals.time_ns;
   const cost = (value, unit) => figure(each(value), (own) => (own && partly ? ">" : "") + asAmount(own, unit));
   const cells = {
     time: () => figure(each(totals.time_ns), asDuration),
@@ -80,7 +79,7 @@ function workDetails(sites, here, ...ownLinks) {
     ["Module", partsList(sites, "path"), "code"],
     ["Line", partsList(sites, "line"), "code"],
     ["Unpriced", unpriced],
-    [`Sizes${ofFirst("params")}`, valueOf(site, "params").replace(/^na=na,$/, ""), "code"],
+    [`Sizes${ofFirst("params")}`, valueOf(site, "params"), "code"],
     [`Called as${ofFirst("around")}`, [valueOf(site, "node"), valueOf(site, "around")].filter(Boolean).join(" > "), "code"],
     [`Call stack${ofFirst("trace")}`, stackOf(site).join("\n"), "code stack"],
     here !== "timeline" && ["Also", remarks.filter(Boolean).join(" ")],
@@ -91,7 +90,7 @@ function workDetails(sites, here, ...ownLinks) {
 // Where the limit on sites cost this key's names.
 function cutNote(sites, key) {
   const columns = key === "shape" ? ["op", "shape"] : [key];
-  const cut = sites.filter((site) => columns.some((column) => valueOf(site, column) === data.cut));
+  const cut = sites.filter((site) => columns.some((column) => valueOf(site, column) === rules.cut));
   const share = asPercent(shareOf(sum(cut, (site) => sums().time_ns[site]), scopeTime()));
-  return cut.length ? `The work is too varied to keep every name: the cheapest, ${share} of the time, is under ${data.cut}. pyprof summary --by ${key} --csv lists it all. ` : "";
+  return cut.length ? `The work is too varied to keep every name: the cheapest, ${share} of the time, is under ${rules.cut}. pyprof summary --by ${key} --csv lists it all. ` : "";
 }

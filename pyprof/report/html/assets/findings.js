@@ -1,10 +1,10 @@
 // Where each finding leads, and the plan whose fixes can be switched on and off.
 
 function findingLinks(id) {
-  const place = data.findings?.[id] ?? data.blocks.find((block) => block.samples)?.findings[id] ?? {};
+  const place = data.findings?.[id] ?? data.memory_findings[id] ?? {};
   if (!data.findings?.[id]) return placeLinks(place);
   const sites = groupsOf(scopeSites(), "finding", (site) => passes(site, "finding", id)).find((group) => group.name)?.sites ?? [];
-  const causes = Object.keys(FINDING_OF_CAUSE).filter((cause) => FINDING_OF_CAUSE[cause].includes(id));
+  const causes = Object.keys(data.causes).filter((cause) => data.causes[cause].findings.includes(id));
   const gap = causes.length > 0 && longestLabelled(["idle"], (label) => causes.includes(label.style));
   const onRoofline = toPoint(sites);
   return [
@@ -12,9 +12,7 @@ function findingLinks(id) {
     gap ? link("Its longest gap", toBar(gap)) : link(longestLabel(), toBar(longestOfSites(sites))),
     link("On the roofline", onRoofline && { ...onRoofline, ...unnarrowed(), "only.finding": id }),
     placeLinks(place),
-    id === "straggler" && link("The late rank's timeline", { ...toRank(data.ranks[0]), at: "timeline" }),
-    id === "straggler" && link("The ranks", { at: "ranks" }),
-    (id === "straggler" || id === "exposed-communication") && link("The collectives", { at: "collectives" }),
+    place.panels.map((at) => (at === "timeline" ? link("The late rank's timeline", { ...toRank(data.ranks[0]), at }) : link(`The ${at}`, { at }))),
   ].flat();
 }
 

@@ -56,8 +56,8 @@ function barNear(lane, time) {
 // Of those whose `of` passes. One in the scope's steps is preferred, and then a single one to merged ones.
 function longestBar(lanes, test) {
   if (!lanes.length) return undefined;
-  const [{ period }, { span }] = [scope(), timeline()];
-  const steps = period === "capture" ? [] : timeline().steps.filter((step) => !step.left_out && ["step", step.kind].includes(period));
+  const [{ holds }, { span }] = [scope(), timeline()];
+  const steps = holds.includes(null) ? [] : timeline().steps.filter((step) => holds.includes(step.period));
   const ends = steps.map((step) => step.end);
   let [best, most] = [undefined, -1];
   for (const lane of lanes) {

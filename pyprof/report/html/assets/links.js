@@ -1,13 +1,5 @@
 // Where things lead. Each `to…` gives changes to the address, or nothing if the page has no such place.
 
-const FINDING_OF_CAUSE = {
-  data_ns: ["input-bound"],
-  sync_ns: ["host-sync"],
-  alloc_ns: ["host-sync"],
-  launch_ns: ["launch-bound", "decode-without-graphs"],
-  host_ns: ["host-between-steps"],
-};
-
 function follow(event, changes) {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
@@ -43,7 +35,7 @@ const toRank = (rank) => ({ rank, t: "", bar: "" });
 
 function toModule(site) {
   const path = valueOf(site, "path");
-  return !path.startsWith("(") && { ...widenedFor(site), module: path, at: "modules" };
+  return isModule(path) && { ...widenedFor(site), module: path, at: "modules" };
 }
 
 function toPoint(sites) {
@@ -57,8 +49,8 @@ function toNamed(key, name) {
   return site !== undefined && { ...toRow(site, key), ...unnarrowed() };
 }
 
-function placeLinks({ line, path }) {
-  const ofLine = toNamed("line", line) || toNamed("line", `${line} (def)`);
+function placeLinks({ lines = [], path }) {
+  const ofLine = lines.map((line) => toNamed("line", line)).find(Boolean);
   const inside = data.sites && path && scopeSites().some((site) => passes(site, "module", path));
   return [link("Its line", ofLine), link("Its module", inside && { ...unnarrowed(), module: path, at: "modules" })];
 }
@@ -89,7 +81,7 @@ const longestLabel = () => `Longest in the timeline${data.ranks.length && !scope
 // Everywhere else that this work shows. `here` is the section that asks.
 function workLinks(sites, here) {
   const distinct = (of) => [...new Set(sites.flatMap(of))].filter(Boolean);
-  const named = sites.find((site) => !valueOf(site, "path").startsWith("("));
+  const named = sites.find((site) => isModule(valueOf(site, "path")));
   return [
     here !== "timeline" && link(longestLabel(), toBar(longestOfSites(sites))),
     here !== "roofline" && link("On the roofline", toPoint(sites)),

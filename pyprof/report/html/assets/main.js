@@ -7,7 +7,7 @@ const DRAW = {
 
 function followScope(section) {
   const texts = new Map([[section.dataset.scope, html("div", {}, [...section.childNodes].map((node) => node.cloneNode(true)))]]);
-  for (const template of document.querySelectorAll(`template[data-part=${section.id}]`)) texts.set(template.dataset.scope, template.content);
+  for (const template of document.querySelectorAll(`template[data-panel=${section.id}]`)) texts.set(template.dataset.scope, template.content);
   const fitting = () => [scope().key, `${scope().period}/*`, `*/${scope().rank}`, "*/*"].find((key) => texts.has(key));
   watch(section, fitting, () => {
     fill(section, [...texts.get(fitting()).cloneNode(true).childNodes]);
@@ -18,6 +18,7 @@ function followScope(section) {
 async function start() {
   await unpack("main");
   data = packs.get("main");
+  rules = data.rules;
   history.scrollRestoration = "manual";
   if (data.sites) drawControls(document.getElementById("controls"));
   document.querySelectorAll("section[data-scope]").forEach(followScope);

@@ -1,7 +1,5 @@
 // Memory over time, stacked by kind, and what was alive at the chosen moment.
 
-const KINDS = ["unknown", "parameter", "optimizer", "gradient", "input", "activation", "temporary"]; // what lasts longest is lowest
-
 // The timeline's rank may not be the one whose memory is explained.
 function explainedMemory() {
   const memory = data.blocks.find((block) => block.samples);
@@ -13,12 +11,11 @@ function toMoment(sinceFirstEvent) {
   return memory && { moment: Math.max(memory.samples.findLastIndex((sample) => sample.x * memory.span_ns <= sinceFirstEvent), 0), at: "memory" };
 }
 
-function drawMemory(container, { kinds, samples, sites, span_ns: spanNs, offset_ns: offsetNs, peak_tables: peakTables }) {
+function drawMemory(container, { kinds, samples, peak, sites, span_ns: spanNs, offset_ns: offsetNs, peak_tables: peakTables }) {
   const [height, top, bottom, left] = [230, 10, 210, 62];
   const bytesOf = (sample, kind) => sample.bytes[kinds.indexOf(kind)];
-  const shown = KINDS.filter((kind) => samples.some((sample) => bytesOf(sample, kind)));
+  const shown = kinds.filter((kind) => samples.some((sample) => bytesOf(sample, kind)));
   const totals = samples.map((sample) => sum(sample.bytes));
-  const peak = totals.indexOf(Math.max(...totals));
   const highest = Math.max(totals[peak], ...samples.map((sample) => sample.reserved ?? 0), 1);
   const hasReserved = samples.some((sample) => sample.reserved);
   const y = (count) => bottom - (count / highest) * (bottom - top);
@@ -45,7 +42,7 @@ function drawMemory(container, { kinds, samples, sites, span_ns: spanNs, offset_
   function peakTable(key) {
     const { columns: [name, ...others], rows, ...rest } = peakTables[key];
     const columns = [{ ...name, kind: key === "line" || key === "path" ? "place" : "name" }, ...others];
-    return { ...rest, columns, rows: rows.map((row) => ({ ...row, to: () => key in KEYS && toWork(key, row.cells[0]) })) };
+    return { ...rest, columns, rows: rows.map((row) => ({ ...row, to: () => isKey(key) && toWork(key, row.cells[0]) })) };
   }
 
   function plot(width) {

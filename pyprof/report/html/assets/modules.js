@@ -2,7 +2,6 @@
 
 const LEVEL_HEIGHT = 26;
 const LEVELS_SHOWN = 10;
-const DEEPEST_MODULE = 64;
 const THINNEST = 0.0012;
 const CHARACTER_WIDTH = 7.5;
 const EVERY_MODULE = "(all)";
@@ -16,7 +15,7 @@ const moduleTree = remembered(workReads, () => {
   for (const { name: path, sites, time } of groupsOf(shownSites(), "path")) {
     const parts = path.split(".");
     const chain = [root];
-    for (const part of [...parts.splice(0, DEEPEST_MODULE), ...(parts.length ? [parts.join(".")] : [])]) {
+    for (const part of [...parts.splice(0, rules.deepest_module), ...(parts.length ? [parts.join(".")] : [])]) {
       const parent = chain.at(-1);
       const own = parent === root ? part : `${parent.path}.${part}`;
       if (!byPath.has(own)) parent.children.push(byPath.set(own, made(part, own, parent)).get(own));
@@ -30,7 +29,7 @@ const moduleTree = remembered(workReads, () => {
       node.backward += backward;
     }
   }
-  for (const node of byPath.values()) node.children.sort((a, b) => b.time - a.time);
+  for (const node of byPath.values()) node.children.sort((a, b) => b.time - a.time || (a.name < b.name ? -1 : 1));
   return byPath;
 });
 
@@ -80,8 +79,8 @@ function drawModules(container) {
   watch(container, () => [workReads(), seen("module"), tableReads("modules"), container.clientWidth], () => {
     setAbout(container, workAbout());
     if (!shownSites().length) return fill(container, nothingMatches());
-    if (moduleTree().get(EVERY_MODULE).children.every((node) => node.name.startsWith("("))) {
-      const anywhere = data.sites.path.values.some((path) => !path.startsWith("("));
+    if (moduleTree().get(EVERY_MODULE).children.every((node) => !isModule(node.name))) {
+      const anywhere = data.sites.path.values.some(isModule);
       return fill(container, missing(anywhere ? "None of this work ran in a module." : "No modules were recorded. Record with pyprof run, or with with_stack=True."));
     }
     const focus = chosenModule();
@@ -89,7 +88,7 @@ function drawModules(container) {
     const cells = (name, sites) => [name, ...totalsCells(totalsOf(sites), MODULE_COLUMNS)];
     const rows = focus.children.map((node) => ({ name: node.path, cells: cells(node.name, node.sites), to: () => ({ module: node.path }) }));
     if (focus.own.length) rows.push({ cells: cells("(its own ops)", focus.own), to: () => ({ "only.path": focus.path, by: "", open: "", at: "ops" }) });
-    const columns = [{ label: "module", kind: "place" }, ...columnsCalled(MODULE_COLUMNS)].map((column) => (column.label === "forward" ? { ...column, help: "" } : column));
+    const columns = [{ label: "module", kind: "place" }, ...columnsCalled(MODULE_COLUMNS)];
     const sites = [...focus.sites].sort((a, b) => sums().time_ns[b] - sums().time_ns[a]);
     refill(container,
       html("p", { class: "legend" }, html("span", { class: "crumbs" }, ancestry(focus).map(crumb)), swatch("forward", "forward and other"), swatch("backward", "backward")),

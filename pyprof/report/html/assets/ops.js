@@ -1,6 +1,6 @@
 // The work that the search leaves, by any key; and in brief, by category and phase.
 
-const countsRows = (key) => key === "kernel" || key === "category";
+const countsRows = (key) => rules.keys_that_count_rows.includes(key);
 
 function nameColumns(key) {
   const first = { label: key === "path" ? "module" : key, kind: key === "line" || key === "path" ? "place" : "name" };
@@ -11,11 +11,11 @@ function nameColumns(key) {
 function nameCells({ sites }, key) {
   if (key === "shape") return [shownOf(sites[0], "op"), shownOf(sites[0], "shape")];
   if (key !== "kernel") return [shownOf(sites[0], key)];
-  const ops = groupsOf(sites, "op").map(({ name }) => name.replace(/^(\(no op\)).*/, "$1"));
+  const ops = groupsOf(sites, "op").map(({ name }) => (lacksOp(name) ? rules.unknown_names.op : name));
   return [shownOf(sites[0], key), [...new Set(ops)].slice(0, 5).join(", ")];
 }
 
-const opsKey = () => (Object.hasOwn(KEYS, seen("by")) ? seen("by") : "shape");
+const opsKey = () => (isKey(seen("by")) ? seen("by") : "shape");
 const OPS_COLUMNS = ["time", "share", "calls", ...RATE_COLUMNS];
 
 const opsRows = remembered(() => [workReads(), opsKey()], () => groupsOf(shownSites(), opsKey()).map((group) => {
@@ -33,10 +33,10 @@ function nothingMatches() {
 }
 
 function drawOps(container) {
-  const tells = (key) => key === "shape" || data.sites[key].values.some((name) => isNamed(name) && !["(optimizer)", "(data)"].includes(name));
+  const tells = (key) => key === "shape" || data.sites[key].values.some((name) => isNamed(name) && !rules.outside_modules.includes(name));
   watch(container, () => [workReads(), opsKey(), seen("open"), tableReads("ops")], () => {
     const key = opsKey();
-    const keyChoices = Object.entries(KEYS).filter(([own]) => own === key || tells(own));
+    const keyChoices = Object.entries(rules.keys).filter(([own]) => own === key || tells(own));
     const tabs = choices("Group by", keyChoices, key, (by) => go({ by: by === "shape" ? "" : by, open: "", "rows.ops": "" }));
     const unfolding = ({ name, sites }) => ({
       isOpen: seen("open") === name,

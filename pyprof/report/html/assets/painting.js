@@ -7,18 +7,16 @@ const PALE = "pale";
 const styleOf = (of) => (of >= 0 ? valueOf(of, "category") : timeline().labels[-1 - of].style);
 
 function barName(bar) {
-  if (bar.lane.kind === "step") {
-    const step = timeline().steps[bar.index];
-    return [`step ${step.number}`, step.kind, step.left_out && `(${step.left_out})`].filter(Boolean).join(" ");
-  }
-  const site = siteOf(bar);
-  return site === undefined ? labelOf(bar).name : valueOf(site, "op").replace(/^\(no op\) /, "");
+  if (bar.lane.kind === "step") return timeline().steps[bar.index].name;
+  if (siteOf(bar) === undefined) return labelOf(bar).name;
+  const op = valueOf(siteOf(bar), "op");
+  return (lacksOp(op) && op.slice(rules.unknown_names.op.length).trim()) || op;
 }
 
 // For each `of`, at its place plus the number of labels: its style, or PALE where the search leaves it out.
 const barStyles = remembered(() => [scope().timeline, narrowing()], () => {
   const tests = words();
-  const labels = timeline().labels.map((label) => (labelMatches(label, tests) || label.name === data.causes[label.style] ? label.style : PALE));
+  const labels = timeline().labels.map((label) => (labelMatches(label, tests) || label.name === data.causes[label.style]?.name ? label.style : PALE));
   return [...labels.reverse(), ...matches().map((matching, site) => (matching ? styleOf(site) : PALE))];
 });
 
@@ -93,7 +91,7 @@ function paintSteps(brush, lane) {
   for (let index = first; index < last; index++) {
     const [left, right] = [Math.max(brush.x(lane.start[index]), 0), brush.x(lane.end[index])];
     const step = timeline().steps[index];
-    brush.box(step.left_out ? PALE : index % 2 ? "step" : "forward", left, Math.max(right - left - 1, 1));
+    brush.box(step.period === null ? PALE : index % 2 ? "step" : "forward", left, Math.max(right - left - 1, 1));
     const time = asDuration(step.end - step.start);
     const texts = [`${barName({ lane, index })}: ${time}`, `${step.number}: ${time}`, String(step.number)];
     const text = texts.find((each) => 6.2 * each.length + 7 <= right - left);
@@ -112,7 +110,7 @@ function paintMemory(brush, { times, bytes }) {
 
 // With as many digits as tell the ticks apart.
 function asMoment(time, step) {
-  const [scale, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "us"]].find(([size]) => time >= size) ?? [1, "ns"];
+  const [scale, unit] = rules.units.times.find(([size]) => time >= size) ?? [1, "ns"];
   return time ? `${grouped(time / scale, Math.max(Math.ceil(Math.log10(scale / step) - 1e-9), 0))} ${unit}` : "0";
 }
 

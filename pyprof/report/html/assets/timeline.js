@@ -38,20 +38,20 @@ function timelineLegend() {
   const [categories, causes] = [present(["work"]), present(["idle"])];
   return [
     html("p", { class: "legend" }, html("b", {}, "Work"), [...categories].sort().map((name) => swatch(name, name))),
-    causes.size > 0 && html("p", { class: "legend" }, html("b", {}, data.on_cpu ? "Between ops" : "Idle, by cause"), [...causes].map((cause) => swatch(cause, data.causes[cause]))),
+    causes.size > 0 && html("p", { class: "legend" }, html("b", {}, data.on_cpu ? "Between ops" : "Idle, by cause"), [...causes].map((cause) => swatch(cause, data.causes[cause].name))),
     lanesOf("path").length > 0 && html("p", { class: "legend" }, html("b", {}, "Host lanes and critical path"), swatch("host", "the host at work"), "and the colours above"),
   ];
 }
 
 // What the lanes lack, and why.
 function timelineLimits() {
-  const { labels, memory, detailed, span } = timeline();
+  const { has_unnamed_labels: hasUnnamed, memory, detailed, span } = timeline();
   const work = lanesOf("work");
   const [all, single] = [sum(work, (lane) => sum(lane.count)), sum(work, (lane) => sum(lane.count, (count) => Number(count === 1)))];
   const kept = asPercent(Math.min(sum(detailed, ([from, to]) => to - from) / span, 1));
   return [
     isThinned() && `${grouped(single)} of ${grouped(all)} pieces of work have a bar of their own: all in the ${kept} of the time that is underlined in green, and elsewhere the long ones. The rest are merged; pyprof timeline writes every one. `,
-    labels.some((label) => label.name === "(other names)") && "The briefest host work is under (other names). ",
+    hasUnnamed && "The briefest host work is under (other names). ",
     !lanesOf("idle").length && !lanesOf("path").length && "The filter hides the work in between, so idle time and the critical path are unknown. ",
     !lanesOf("launch", "host").length && !data.on_cpu && "The host was not recorded. ",
     !memory && "There is no memory lane, as no allocations were recorded with their times. ",

@@ -1,37 +1,43 @@
-// Numbers as the terminal prints them, and the arithmetic that several parts share.
+// Numbers as the terminal prints them, by the tables in `rules.units`; and arithmetic that several parts share.
 
 // As in Python, an exact half goes to the even digit.
 function grouped(value, digits = 0) {
+  if (value < 0) return `-${grouped(-value, digits)}`;
   const isHalf = (value * 2 ** (digits + 1)) % 2 === 1;
   const rounded = isHalf ? (2 * Math.round((value * 10 ** digits) / 2)) / 10 ** digits : value;
   return rounded.toFixed(digits).replace(/^\d{4,}/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
 }
 
 function scaled(value, units) {
-  const [scale, unit] = units.find(([size]) => Math.abs(value) >= size * 0.9995) ?? [];
-  const size = Math.abs(value / scale);
-  return scale && `${grouped(value / scale, size < 9.995 ? 2 : size < 99.95 ? 1 : 0)} ${unit}`;
+  const [scale, unit] = units.find(([size]) => Math.abs(value) >= size * rules.units.rounds_up) ?? [];
+  const [, decimals = 0] = rules.units.decimals.find(([limit]) => Math.abs(value / scale) < limit) ?? [];
+  return scale && `${grouped(value / scale, decimals)} ${unit}`;
 }
 
 function asDuration(ns) {
-  return scaled(ns, [[1e9, "s"], [1e6, "ms"], [1e3, "us"]]) ?? (Math.round(ns) ? `${grouped(ns)} ns` : "0");
+  return scaled(ns, rules.units.times) ?? (Number(grouped(ns)) ? `${grouped(ns)} ns` : "0");
 }
 
 function asAmount(value, unit = "") {
-  const prefixes = [[1e18, "E"], [1e15, "P"], [1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"]];
-  return ((scaled(value, prefixes) ?? `${grouped(value)} `) + unit).trimEnd();
+  return ((scaled(value, rules.units.prefixes) ?? `${grouped(value)} `) + unit).trimEnd();
 }
 
 const asBytes = (count) => asAmount(count, "B");
 
 function asPercent(share) {
-  if (share > 0 && share < 0.0005) return "<0.1%";
-  if (share >= 0.9995 && share < 1) return ">99.9%";
-  return `${grouped(100 * share, share === 0 || share === 1 ? 0 : 1)}%`;
+  if (!Number.isFinite(share)) return "-";
+  if (share > 0 && share < rules.units.rounds_to_zero) return "<0.1%";
+  if (share >= rules.units.rounds_up && share < 1) return ">99.9%";
+  return `${grouped(100 * share, share === 0 || share === 1 ? 0 : 1).replaceAll(",", "")}%`;
 }
 
-const asNumber = (count) => (count >= 100 || Number.isInteger(count) ? grouped(count) : String(Number(count.toPrecision(3))));
-const counted = (count, noun) => `${asNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
+// A fraction has three significant digits, as Python's format `.3g` gives them.
+function asNumber(count) {
+  if (count >= rules.units.whole_counts_from || Number.isInteger(count)) return grouped(count);
+  const [digits, power] = count.toExponential(2).split("e").map(Number);
+  return power < -4 ? `${digits}e-${String(-power).padStart(2, "0")}` : withoutZeros(grouped(count, 2 - power));
+}
+
 const withoutZeros = (text) => text.replace(/\.0+\b|(\.\d*[1-9])0+\b/, "$1");
 
 // A table's cell: the value sorts, and the text shows.

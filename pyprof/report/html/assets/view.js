@@ -1,6 +1,7 @@
 // What is shown lives in the address. A control only ever changes that; the parts that read it then redraw.
 
 let data;
+let rules; // Python's tables and thresholds; see rules.py
 let view = new URLSearchParams(location.hash.slice(1));
 let watchers = [];
 let renders = 0;

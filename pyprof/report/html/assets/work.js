@@ -1,23 +1,23 @@
 // Questions about the work. A site is rows that nothing tells apart, so a search or a filter takes it whole
 // or not at all, and every grouping of what is left adds up to the same.
 
-const KEYS = {
-  shape: "Op and shape", op: "Op", kernel: "Kernel", line: "Line", path: "Module", class: "Class", layer: "Layer",
-  category: "Category", phase: "Phase", dtype: "Dtype",
-};
-const FILTERS = { ...KEYS, module: "Inside", collective: "Collective", finding: "Finding" };
-const SEARCHED = [...Object.keys(KEYS), "params", "trace", "node", "around", "collective"];
+const isKey = (key) => Object.hasOwn(rules.keys, key);
+const filterLabels = () => ({ ...rules.keys, module: "Inside", collective: "Collective", finding: "Finding" });
+const searchedColumns = () => [...Object.keys(rules.keys), "params", "trace", "node", "around", "collective"];
 
 const valueOf = (site, column) => data.sites[column].values[data.sites[column].places[site]];
 const shownOf = (site, column) => (data.sites[column].shown ?? data.sites[column].values)[data.sites[column].places[site]];
 const nameOf = (site, key) => (key === "shape" ? `${valueOf(site, "op")} ${valueOf(site, "shape")}`.trimEnd() : valueOf(site, key));
 const findingsOf = (site) => valueOf(site, "findings").split(" ").filter(Boolean);
 const stackOf = (site) => valueOf(site, "trace").map((frame) => data.shown_frames[frame]);
-const isNamed = (name) => Boolean(name) && !/^\(no \w+\)$/.test(name);
+const isNamed = (name) => Boolean(name) && !Object.values(rules.unknown_names).includes(name);
+const isModule = (path) => path !== rules.cut && !rules.outside_modules.includes(path);
+// Work without an op is named by a mark and its kernel.
+const lacksOp = (name) => name.startsWith(rules.unknown_names.op);
 
-const filters = () => Object.keys(FILTERS).filter((key) => view.has(`only.${key}`)).map((key) => [key, seen(`only.${key}`)]);
+const filters = () => Object.keys(filterLabels()).filter((key) => view.has(`only.${key}`)).map((key) => [key, seen(`only.${key}`)]);
 const isNarrowed = () => words().length > 0 || filters().length > 0;
-const unnarrowed = () => Object.fromEntries(["q", ...Object.keys(FILTERS).map((key) => `only.${key}`)].map((name) => [name, ""]));
+const unnarrowed = () => Object.fromEntries(["q", ...Object.keys(filterLabels()).map((key) => `only.${key}`)].map((name) => [name, ""]));
 const narrowing = () => [seen("q"), filters()];
 const workReads = () => [scope().key, narrowing()];
 
@@ -37,7 +37,7 @@ function words() {
 // An op is also found under the name that torch gives it.
 const opTexts = (name) => [name, `aten::${name}`];
 
-const searchTexts = remembered(() => 0, () => SEARCHED.map((column) => {
+const searchTexts = remembered(() => 0, () => searchedColumns().map((column) => {
   const { values, shown, places } = data.sites[column];
   const forms = {
     op: opTexts,
@@ -69,11 +69,10 @@ const matches = remembered(narrowing, () => {
 // Each sum for each site, over the scope's steps and ranks.
 const sums = remembered(() => scope().key, () => {
   const { site, period: periods, ...figures } = packs.get(`figures${scope().rank}`);
-  const { period } = scope();
-  const counts = (own) => period === "capture" || own === period || (period === "step" && own !== null);
+  const holds = new Set(scope().holds);
   return Object.fromEntries(Object.entries(figures).map(([name, values]) => {
     const column = new Float64Array(data.sites.op.places.length);
-    values.forEach((value, row) => counts(periods[row]) && (column[site[row]] += value));
+    values.forEach((value, row) => holds.has(periods[row]) && (column[site[row]] += value));
     return [name, column];
   }));
 });
@@ -100,7 +99,7 @@ function callsOf(sites, { calls, first_calls: firsts }) {
 function totalsOf(sites, countsRows = false) {
   const columns = sums();
   const own = Object.fromEntries(Object.entries(columns).map(([name, column]) => [name, sum(sites, (site) => column[site])]));
-  const isMost = (ns) => 2 * ns > own.time_ns;
+  const isMost = (ns) => ns > rules.rated_share * own.time_ns;
   const zero = own.priced_count === own.count ? 0 : null;
   const isBound = isMost(own.rated_ns) && own.compute_bound_ns + own.memory_bound_ns > 0;
   const rate = (amount) => (isMost(own.priced_ns) ? (amount / own.priced_ns) * 1e9 : null);
@@ -114,7 +113,7 @@ function totalsOf(sites, countsRows = false) {
     flopRate: rate(own.known_flops),
     byteRate: rate(own.known_bytes),
     bound: isBound ? (own.compute_bound_ns > own.memory_bound_ns ? "compute" : "memory") : null,
-    eff: isBound ? own.ideal_ns / 1000 / own.rated_ns : null,
+    eff: isBound ? own.ideal_ns / own.rated_ns : null,
   };
 }
 
