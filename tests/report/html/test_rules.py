@@ -29,9 +29,9 @@ def test_numbers_are_worded_as_in_the_terminal(report, trace):
     )
     page = report(trace).page
     for name, wording, cases in (
-        ("asDuration", duration, signed),
-        ("asAmount", amount, signed),
-        ("asPercent", percent, shares),
+        ("asDuration", duration, [None, *signed]),
+        ("asAmount", amount, [None, *signed]),
+        ("asPercent", percent, [None, *shares]),
         ("asNumber", number, values),
     ):
         shown = page.evaluate(f"values => values.map(value => {name}(value))", cases)

@@ -15,10 +15,12 @@ function scaled(value, units) {
 }
 
 function asDuration(ns) {
+  if (ns === null) return "-";
   return scaled(ns, rules.units.times) ?? (Number(grouped(ns)) ? `${grouped(ns)} ns` : "0");
 }
 
 function asAmount(value, unit = "") {
+  if (value === null) return "-";
   return ((scaled(value, rules.units.prefixes) ?? `${grouped(value)} `) + unit).trimEnd();
 }
 
