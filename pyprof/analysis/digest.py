@@ -9,7 +9,7 @@ from typing import Any
 from pyprof.analysis import measures
 from pyprof.analysis.file_names import FileName
 from pyprof.analysis.findings.measure import Advice
-from pyprof.analysis.measures.memory import Memory
+from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.prediction.retiming import retimed
 from pyprof.analysis.process import File
 from pyprof.analysis.request import Request

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pyprof.analysis.measures.completeness import Completeness, filter_values
 from pyprof.analysis.measures.groups import Groups
-from pyprof.analysis.measures.memory import Memory
+from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.measures.runs import Runs
 from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.summary import Summary

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.findings.straggler import straggling
 from pyprof.analysis.measures.groups import Groups
-from pyprof.analysis.measures.memory import Memory
+from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.measures.ranks import Ranks
 from pyprof.analysis.prediction.measure import Carrying, Survey
 from pyprof.analysis.request import Request, Scenario

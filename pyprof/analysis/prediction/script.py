@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pyprof.analysis.measures.memory import Memory
+from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.request import Scenario
 from pyprof.analysis.summary import Summary
 from pyprof.model.device import Device

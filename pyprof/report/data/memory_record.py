@@ -4,7 +4,7 @@ import csv
 import io
 from dataclasses import asdict, fields
 
-from pyprof.analysis.measures.memory import Memory, Peak
+from pyprof.analysis.measures.peaks import Memory, Peak
 from pyprof.analysis.memory.explanation import Explanation
 from pyprof.analysis.memory.failures import Failure
 from pyprof.analysis.memory.findings.finding import Finding

@@ -16,7 +16,7 @@ from pyprof.analysis.explore.sites import CUT, FIGURES, TEXTS
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.measures.coverage import Coverage
-from pyprof.analysis.measures.memory import Memory
+from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.totals import Place
 from pyprof.analysis.units import amount, counted

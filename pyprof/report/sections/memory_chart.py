@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from pyprof.analysis.measures.memory import Memory, Peak
+from pyprof.analysis.measures.peaks import Memory, Peak
 from pyprof.analysis.totals import Place
 from pyprof.model.tensor_marks import KINDS
 from pyprof.report.sections.blocks import Block, Chart, Lines

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pyprof.analysis.measures.devices import Devices
 from pyprof.analysis.measures.groups import Groups, costliest
-from pyprof.analysis.measures.memory import Memory
+from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.prediction.measure import Carrying
 from pyprof.analysis.prediction.predicting import Prediction
 from pyprof.analysis.prediction.script import SURELY_FITS

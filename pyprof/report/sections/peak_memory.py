@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from pyprof.analysis.measures.memory import Memory, Peak
+from pyprof.analysis.measures.peaks import Memory, Peak
 from pyprof.analysis.totals import Place
 from pyprof.analysis.units import amount, counted, duration, number, percent, share_of
 from pyprof.report.sections.blocks import Card, Column, Entries, Entry, Fact, Row, Table, figure

@@ -1,6 +1,6 @@
 """`pyprof memory` as text."""
 
-from pyprof.analysis.measures.memory import Memory
+from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import percent, share_of
 from pyprof.report.data.memory_record import explained
