@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 import pyprof
-from pyprof.analysis.findings import rules, serving
 from pyprof.cli.main import COMMANDS
+from pyprof.fixes.catalogue import CATALOGUE
 from pyprof.model.marker import decode_marker
 from pyprof.model.tables import SIDE_TABLES, WORK
 from pyprof.prof.hardware.device_file import read_devices
@@ -78,7 +78,7 @@ def test_flags_in_the_text_exist(cli):
 
 def test_every_command_function_and_finding_is_there():
     named = {word for page in PAGES for code in inline_code(page) for word in re.findall(r"[\w-]+", code)}
-    findings = [rule.__name__.replace("_", "-") for rule in (*rules.RULES, *serving.RULES)]
+    findings = [fix.id for fix in CATALOGUE]
     assert {*COMMANDS, *pyprof.__all__, *findings} - named == set()
 
 

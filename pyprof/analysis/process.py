@@ -3,6 +3,7 @@
 The *scope* of a process is its counted steps, unless most of its work is outside them; then it is the whole capture.
 """
 
+from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
 
@@ -30,11 +31,20 @@ _OF_ALL_ROWS = ("activities", "graph", "spells")
 
 
 class File:
-    """`device` is the value of `--device` that the capture was priced with."""
+    """`device` is the value of `--device` that the capture was priced with.
+
+    `catalogue` has the fixes to look for. Each measure picks those of the kind that it knows.
+    """
 
     def __init__(
-        self, capture: Capture, request: Request, device: str | None, name: FileName | None = None
+        self,
+        capture: Capture,
+        request: Request,
+        device: str | None,
+        name: FileName | None = None,
+        catalogue: Sequence[object] = (),
     ) -> None:
+        self.catalogue = catalogue
         self.capture, self.request, self.device = capture, request, device
         self.name = name or file_names([capture.file])[capture.file]
         self.work = capture.work
@@ -46,14 +56,15 @@ class File:
         if len(pids) <= 1:
             self.processes = [Process(self, next(iter(pids), None), is_alone=True)]
         else:
-            pids += [None] * self.work["pid"].has_nulls()
+            if self.work["pid"].has_nulls():
+                pids.append(None)
             self.processes = [Process(self, pid, is_alone=False) for pid in pids]
         self.shown = [process for process in self.processes if process.shown.height]
         self.ranks = [process for process in self.shown if process.is_rank]
 
     def under(self, request: Request) -> "File":
         """For a request that chooses the same devices, so that what depends on no request is not made again."""
-        other = File(self.capture, request, self.device, self.name)
+        other = File(self.capture, request, self.device, self.name, self.catalogue)
         for ours, theirs in zip(self.processes, other.processes, strict=True):
             vars(theirs).update({name: vars(ours)[name] for name in _OF_ALL_ROWS if name in vars(ours)})
         return other
@@ -70,7 +81,7 @@ class Process:
     def __init__(self, file: File, pid: int | None, is_alone: bool) -> None:
         capture, request = file.capture, file.request
         self.capture, self.request, self._pid, self._is_alone = capture, request, pid, is_alone
-        self.device = file.device
+        self.device, self.catalogue = file.device, file.catalogue
         self._transfers: dict[str, Transfer] = {}
         self.has_peers = request.several_files or not is_alone
         self.key: ProcessKey = capture.file, pid
@@ -96,7 +107,7 @@ class Process:
         self.by_step = bool(
             self.counted.height and (request.per_step or request.selection.steps or holds_enough)
         )
-        self.in_scope = pl.all_horizontal(True, *conditions, *[in_counted] * self.by_step)  # for `rows`
+        self.in_scope = self.in_shown & in_counted if self.by_step else self.in_shown  # for `rows`
 
     def own(self, table: pl.DataFrame) -> pl.DataFrame:
         """This process's rows of one of the capture's tables."""
@@ -119,7 +130,7 @@ class Process:
     @property
     def scope_steps(self) -> int:
         """Times the devices; 0 if the scope is the whole capture."""
-        return self.counted.height * self.devices * self.by_step
+        return self.counted.height * self.devices if self.by_step else 0
 
     @property
     def step_ns(self) -> float | None:

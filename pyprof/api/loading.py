@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from pyprof.analysis.digest import summarise
 from pyprof.analysis.prediction.predicting import check_timed, predict_on
 from pyprof.analysis.request import Faster, MemoryRequest, Request, Scenario, Selection
 from pyprof.analysis.summary import Summary
@@ -19,6 +18,7 @@ from pyprof.model.errors import UsageError
 from pyprof.model.output import printable
 from pyprof.model.tables import Capture
 from pyprof.parse.reading import read
+from pyprof.pipeline.digest import summarise
 from pyprof.pipeline.files_read import files_read
 from pyprof.pipeline.inputs import Inputs
 from pyprof.pipeline.summarising import summarise_files

@@ -6,7 +6,6 @@ from functools import partial
 
 import polars as pl
 
-from pyprof.analysis.digest import summarise
 from pyprof.analysis.prediction.predicting import predict
 from pyprof.analysis.prediction.script import ScriptPrediction
 from pyprof.analysis.request import Request, Scenario
@@ -15,6 +14,7 @@ from pyprof.model.device import Device
 from pyprof.model.errors import PyprofError, UsageError
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import Capture
+from pyprof.pipeline.digest import summarise
 from pyprof.pretend.protocol import Run
 from pyprof.pretend.running import Script, card_of, run_with_shapes
 from pyprof.pretend.tables.allocations import allocations_table, counted_allocations

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from pyprof.analysis.digest import Digest, summarise_with
 from pyprof.analysis.file_names import file_names
 from pyprof.analysis.request import Request
 from pyprof.analysis.summary import Summary
@@ -15,6 +14,7 @@ from pyprof.model.tables import Capture
 from pyprof.parse.archives import split_name
 from pyprof.parse.collection import Input, are_numbered_apart
 from pyprof.parse.formats import RECORDS
+from pyprof.pipeline.digest import Digest, summarise_with
 from pyprof.pipeline.inputs import Inputs, is_stream
 from pyprof.pipeline.tasks import Reduced, Task, failure, reduce_file
 from pyprof.pipeline.workers import default_jobs, in_processes

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from pyprof.analysis.digest import Digest
 from pyprof.analysis.file_names import FileName
 from pyprof.analysis.request import Request
 from pyprof.model.errors import InputError
 from pyprof.model.tables import COPY_KINDS, Capture
 from pyprof.parse.capture_files import has_unmatched_replays
 from pyprof.parse.reading import read
+from pyprof.pipeline.digest import Digest
 from pyprof.prof.pricing import PricingOptions, price
 
 

@@ -5,12 +5,12 @@ import json
 import msgspec
 import polars as pl
 
-from pyprof.analysis.digest import summarise
 from pyprof.analysis.request import Request, Selection
 from pyprof.model.copies import with_copy_columns
 from pyprof.model.facts import Facts
 from pyprof.model.signature import Signature, Tensor, encode_ops
 from pyprof.model.tables import HOST, PRICES, STEPS, WORK, Capture, Gpu, conform
+from pyprof.pipeline.digest import summarise
 from pyprof.report.text.page import Page
 from pyprof.report.text.summary import render
 

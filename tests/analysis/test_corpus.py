@@ -6,12 +6,12 @@ from functools import cache
 import pytest
 
 from pyprof.analysis.diff import compare
-from pyprof.analysis.digest import summarise
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.measures.ranks import Ranks
 from pyprof.analysis.request import KEYS, Request
 from pyprof.parse.reading import read
+from pyprof.pipeline.digest import summarise
 from pyprof.prof.pricing import price
 from pyprof.report.data.records import summary_record
 from pyprof.report.text.page import Page

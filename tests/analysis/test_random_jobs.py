@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from pyprof.analysis.digest import Digest, summarise_with
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.measures.ranks import Ranks
 from pyprof.analysis.request import KEYS, Request
 from pyprof.parse.reading import read
+from pyprof.pipeline.digest import Digest, summarise_with
 from pyprof.prof.pricing import price
 
 OPS = [

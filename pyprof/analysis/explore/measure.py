@@ -11,7 +11,7 @@ from pyprof.analysis.explore.lanes import Lanes, lanes_of
 from pyprof.analysis.explore.periods import CAPTURE, STEP, STEP_KINDS, step_kinds
 from pyprof.analysis.explore.sites import KEYS, MOST_SITES, added, by_site, capped, sites_of
 from pyprof.analysis.explore.thinning import MOST_DETAIL, thinned
-from pyprof.analysis.findings.measure import findings_of
+from pyprof.analysis.findings.fix import findings_of
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.measures.completeness import Completeness
 from pyprof.analysis.measures.coverage import Coverage

@@ -1,1 +1,1 @@
-"""Small rules that turn measurements into advice. `docs/findings.md` states the thresholds."""
+"""Looks for the catalogue's faults in a run and ranks them. The fixes themselves are in `pyprof.fixes`."""

@@ -1,24 +1,18 @@
-"""What the rules could not judge, and why. Their silence there is no clean bill of health."""
+"""The parts of a run that no fix could judge, and why. Having no finding there does not mean that all is well."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import NamedTuple
 
-from pyprof.analysis.findings.measure import Findings
+from pyprof.analysis.findings.measure import Advice
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.measures.wall_time import WallTime
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import percent, share_of
 
-NOTABLE_SHARE = 0.1
+NOTABLE_SHARE = 0.1  # a smaller part of the time could not hide a large saving
 
-_RULE_OF = {
-    "data_ns": "input-bound",
-    "sync_ns": "host-sync",
-    "alloc_ns": "host-sync",
-    "launch_ns": "launch-bound",
-}
 _WHY_IDLE = {
     "data_ns": "the recording may have slowed the loader by as much",
     "sync_ns": "no single kind of blocking call explains it",
@@ -57,11 +51,8 @@ def _idle_time(summary: Summary) -> Iterator[BlindSpot]:
         )
         yield BlindSpot("idle", None, f"idle time, because {why}")
         return
-    fired = {finding.id for finding in summary[Findings]}
-    fired |= {"launch-bound"} if "decode-without-graphs" in fired else set()
-    causes = {cause: ns for cause, ns in asdict(wall.idle).items() if _RULE_OF.get(cause) not in fired}
-    if "host-between-steps" in fired:
-        causes["host_ns"] = 0
+    explained = summary[Advice].explained_idle
+    causes = {cause: ns for cause, ns in asdict(wall.idle).items() if cause not in explained}
     share = sum(causes.values()) / wall.split.total_ns
     if share >= NOTABLE_SHARE:
         main = max(causes, key=causes.__getitem__)

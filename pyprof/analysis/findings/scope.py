@@ -1,13 +1,14 @@
-"""What a rule looks at, and what it hands back."""
+"""What a fix looks at to detect its fault, and the finding that it hands back."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
+from pyprof.analysis.process import ProcessKey
 from pyprof.analysis.rows import TIME, costliest_place, distinct, where
 from pyprof.analysis.schedule.idle import Gaps
 from pyprof.analysis.totals import Hotspot
@@ -16,57 +17,50 @@ from pyprof.model.facts import Facts
 from pyprof.prof.kernels.numbered import stand_ins
 
 Rows = pl.Expr | pl.Series  # true in each row that is meant
-RULE_COLUMNS = (
-    *("kind", "duration", "tid", "device", "stream", "gpu", "kernel", "short_name", "copy_bytes"),
-    *("copy_pageable", "ops", "node", "forward_call", "dir", "path", "line", "line_is_def", "phase", "step"),
-    *(
-        "op",
-        "shape",
-        "signature",
-        "flops",
-        "bytes",
-        "basis",
-        "helper",
-        "category",
-        "dtype",
-        "peak_bytes",
-        "ideal_ns",
-    ),
-    *("bound", "eff", "ranges", "replayed", "copy_direction", "launch_start"),
-)
+COLUMNS = (
+    *("kind", "duration", "tid", "device", "stream", "gpu", "kernel", "short_name", "launch_start", "replayed"),
+    *("ops", "node", "forward_call", "dir", "path", "line", "line_is_def", "phase", "step", "ranges"),
+    *("op", "shape", "signature", "flops", "bytes", "basis", "helper", "category", "dtype"),
+    *("peak_bytes", "ideal_ns", "bound", "eff", "copy_bytes", "copy_pageable", "copy_direction"),
+)  # fmt: skip
+# A scope also has these where its steps are known to be prefill, decode or mixed.
+SERVING_COLUMNS = ("start", "launch_end", "weight_bytes", "call", "peak_flops", "graph_size")
 _ALL = pl.lit(True)
 _COMPILED = re.compile("CompiledFxGraph|CompiledFunction")
 _GENERATED = ("triton_poi_", "triton_red_", "triton_per_", "triton_tem_", "triton_for_", "cpp_fused")
 
 
 @dataclass(frozen=True)
-class Fix:
-    """What a remedy changes. The saving is what a replay with that gains."""
+class Effect:
+    """How a remedy changes the schedule. Its saving is what a replay with this effect gains."""
 
     rows: Rows = field(default_factory=lambda: pl.lit(False))
     keep: pl.Expr | float = 1.0  # the share of its time that each of those rows keeps
-    launching: pl.Expr | float = 1.0  # and of the host's time since the launch before it
-    ends: str | None = None  # an activity of the host that goes
-    remnant: float = 0.0  # but for this share
+    launching: pl.Expr | float = 1.0  # the share that it keeps of the host's time since the launch before
+    ends: str | None = None  # an activity of the host that the remedy removes: data, sync or alloc
+    remnant: float = 0.0  # the share of that activity that stays all the same
     sets_pace: bool = False  # until this fix is made, no other gains anything
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A fault that a fix detected in a run, with its remedy."""
+
     title: str
     evidence: str
     remedy: str
-    basis: str  # what the fix is assumed to do
-    saving_ns: (
-        int  # a rule gives the time that its fix removes, which stands only where no replay is possible
-    )
+    basis: str  # what the remedy is assumed to do
+    # A fix gives the time that its remedy removes. Wherever a replay is possible, its saving replaces that.
+    saving_ns: int
     concerns_ns: int  # the time that the finding is about; never less than the saving
     where: Hotspot = field(default_factory=Hotspot)
-    explains: Rows | None = None  # rows that later, more general rules leave alone
-    fix: Fix | None = None
-    replayed_ns: tuple[int, int] | None = None  # the least and most saving; `saving_ns` is then their middle
+    explains: Rows | None = None  # rows that later, more general fixes leave alone
+    effect: Effect | None = None
+    # The ranks that the remedy makes catch up, each with the share of its own time at which it would.
+    late_ranks: Mapping[ProcessKey, float] = field(default_factory=dict)
+    replayed_ns: tuple[int, int] | None = None  # the least and most saving; `saving_ns` is one of the two
     replayed_of_ns: tuple[int, int] | None = None  # the time from which each of those is saved
-    id: str = ""  # its rule's name
+    id: str = ""  # that of its fix
     ranks: int = 1  # how many have it; the evidence is from the worst
 
 
@@ -74,7 +68,7 @@ class Finding:
 class Scope:
     """One process's rows, in the counted steps if those hold most of its work."""
 
-    rows: pl.DataFrame  # priced, with `explained`: an earlier rule already accounts for the row
+    rows: pl.DataFrame  # priced, with `explained`: an earlier fix already accounts for the row
     steps: int  # times the devices; 0 for the whole capture
     gaps: Gaps | None
     on_cpu: bool
@@ -91,6 +85,7 @@ class Scope:
         return int(self.rows["duration"].sum())
 
     def where(self, column: str, test: Callable[[str], Any]) -> pl.Expr:
+        """The rows whose value in `column` passes `test`, which is called once for each distinct value."""
         if column not in self._distinct:
             self._distinct[column] = distinct(self.rows[column])
         if column != "kernel":
@@ -115,7 +110,7 @@ class Scope:
         return self.measure(mask)[0] > 0
 
     def mostly(self, mask: Rows, among: Rows = _ALL) -> bool:
-        """By time."""
+        """Whether `mask` has more than half the time of the rows in `among`."""
         return 2 * self.measure(among & mask)[1] > self.measure(among)[1]
 
     @property
@@ -127,6 +122,11 @@ class Scope:
     def place(self, mask: Rows, whole_ns: int | None = None) -> Hotspot:
         return costliest_place(self.chosen(mask), whole_ns)
 
+    def removed_ns(self, effect: Effect) -> int:
+        """The time that an effect takes from its rows."""
+        kept = self.rows.lazy().with_columns(keep=effect.keep).filter(effect.rows)
+        return int(kept.select((pl.col("duration") * (1 - pl.col("keep"))).sum()).collect().item())
+
     def is_worth(self, saving_ns: int, share_of_work: float) -> bool:
         return saving_ns > 0 and saving_ns >= share_of_work * self.work_ns
 
@@ -134,7 +134,7 @@ class Scope:
         return f"{duration(ns / self.steps)} a step" if self.steps else duration(ns)
 
     def count(self, count: int, noun: str) -> str:
-        """For one step."""
+        """Words such as "12 kernels", for one step."""
         return counted(max(1, round(count / (self.steps or 1))), noun)
 
     def spent(self, ns: int, count: int, noun: str) -> str:
@@ -144,6 +144,3 @@ class Scope:
     @property
     def noun(self) -> str:
         return "op" if self.on_cpu else "kernel"
-
-
-Rule = Callable[[Scope], Finding | None]

@@ -53,7 +53,7 @@ class Memory(Measure["Memory | None"]):
             if highest is None or peak.height > highest[0].height:
                 highest = peak, usage
         if request and highest:
-            yield Memory(explained=(highest[0], explain(highest[1], request)))
+            yield Memory(explained=(highest[0], explain(highest[1], request, file.catalogue)))
 
     def merge(self, later: Any) -> None:
         self.peaks += later.peaks

@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pyprof.analysis.findings.host import WITH_WORKERS
-from pyprof.analysis.findings.measure import findings_of
+from pyprof.analysis.findings.fix import findings_of
 from pyprof.analysis.keys import names_of
-from pyprof.analysis.prediction.pace import waits_that_keep_pace
 from pyprof.analysis.process import Process
 from pyprof.analysis.request import Faster, Scenario
 from pyprof.analysis.rows import IS_COMMUNICATION, SPELL_NAME
 from pyprof.analysis.what_if.change import Change
+from pyprof.analysis.what_if.pace import WITH_WORKERS, waits_that_keep_pace
 from pyprof.model.tables import map_distinct
 
 _ACTIVITIES = {"loading data": "data", "data": "data", "synchronising": "sync", "allocating": "alloc"}
@@ -36,7 +35,7 @@ def change_of(rank: Process, scenario: Scenario) -> Changed:
     for part in [*map(parts.get, scenario.faster), *map(parts.get, dict.fromkeys(scenario.fixes))]:
         change *= part or Change()
     waits = None
-    if any(fix and fix.sets_pace for _, fix in found) and not change.sets_pace:
+    if any(effect and effect.sets_pace for _, effect in found) and not change.sets_pace:
         waits = waits_that_keep_pace(rank, change)
         change *= waits or Change()
     if (pace := scenario.paces.get(rank.key)) is not None:

@@ -14,7 +14,7 @@ from pyprof.analysis.request import Faster
 from pyprof.analysis.schedule.spans import Times
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.units import share_of
-from pyprof.analysis.what_if.outline import Meetings, Outline, Ports, outline_of
+from pyprof.analysis.what_if.outline import Marks, Meetings, Outline, Ports, outline_of
 from pyprof.analysis.what_if.window import ports_of
 
 
@@ -41,7 +41,7 @@ class Survey(Measure[Surveyed]):
             if rank.has_peers:
                 tasks, ports = ports_of(rank, rank.graph)
                 if len(tasks):
-                    yield Survey([], [(rank.key, ports, outline_of(rank.graph, change, tasks, ()))])
+                    yield Survey([], [(rank.key, ports, outline_of(rank.graph, change, tasks, Marks.of([])))])
 
     def finish(self, summary: Summary) -> Surveyed:
         shifts = {}

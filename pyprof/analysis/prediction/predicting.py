@@ -4,25 +4,33 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from pyprof.analysis.findings.measure import Findings
-from pyprof.analysis.findings.straggler import straggling
+from pyprof.analysis.findings.measure import Advice, Findings
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.measures.peaks import Memory
-from pyprof.analysis.measures.ranks import Ranks
 from pyprof.analysis.prediction.measure import Carrying, Survey
 from pyprof.analysis.request import Request, Scenario
 from pyprof.analysis.summary import Summary
+from pyprof.analysis.what_if.savings import Saving
 from pyprof.model.errors import PyprofError, UsageError
 from pyprof.prof.hardware.accuracy import KnownError, error_of_model, error_of_transfer
 from pyprof.prof.hardware.devices import target_devices
 
-NAMES_OFFERED = 5
+# An error offers a few names in place of a wrong one, each cut so that the message stays readable.
+NAMES_OFFERED, LONGEST_NAME = 5, 60
 
 
 class Prediction(NamedTuple):
     scenario: Scenario
     measured: Summary
-    predicted: Summary
+    predicted: Summary  # of the capture with its replayed times; it has the groups and the critical path
+
+    @property
+    def saving(self) -> Saving | None:
+        """What the summary and the plan say of these fixes. None if the scenario has other changes too."""
+        replays, scenario = self.measured[Advice].replays, self.scenario
+        if not (replays and scenario.fixes) or scenario.faster or scenario.on:
+            return None
+        return replays.saving(scenario.fixes)
 
     @property
     def error(self) -> KnownError | None:
@@ -60,17 +68,21 @@ def predict(summarise: Callable[[Request], Summary], request: Request, scenario:
     keys = tuple(dict.fromkeys([*request.keys, *(each.key for each in scenario.faster)]))
     measured = surveyed = summarise(replace(request, keys=keys, scenario=scenario))
     check_timed(measured)
-    applied = measured[Survey].applied
-    if "straggler" in scenario.fixes and (late := straggling(measured[Ranks])):
-        applied, scenario = {*applied, "straggler"}, replace(scenario, paces=late.paces)
+    applied, findings = measured[Survey].applied, measured[Findings]
+    catching_up = [each for each in findings if each.id in scenario.fixes and each.late_ranks]
+    if catching_up:  # which ranks are late is known only now that all were read
+        paces = {rank: pace for each in catching_up for rank, pace in each.late_ranks.items()}
+        applied, scenario = applied | {each.id for each in catching_up}, replace(scenario, paces=paces)
         surveyed = summarise(replace(request, scenario=scenario))
     for faster in (each for each in scenario.faster if each not in applied):
-        names = ", ".join(group.label[:60] for group in measured[Groups].by[faster.key][:NAMES_OFFERED])
-        raise UsageError(
-            f"{faster}: nothing has that {faster.key}" + f"; there are such as {names}" * bool(names)
+        names = ", ".join(
+            group.label[:LONGEST_NAME] for group in measured[Groups].by[faster.key][:NAMES_OFFERED]
         )
-    for fix in (each for each in scenario.fixes if each not in applied):
-        found = ", ".join(finding.id for finding in measured[Findings] if finding.concerns_ns)
-        raise UsageError(f"this run has no finding {fix!r} to fix" + f"; it has {found}" * bool(found))
+        offer = f"; there are such as {names}" if names else ""
+        raise UsageError(f"{faster}: nothing has that {faster.key}{offer}")
+    reported = [finding.id for finding in findings if finding.concerns_ns]
+    for fix in (each for each in scenario.fixes if each not in applied or each not in reported):
+        offer = f"; it has {', '.join(reported)}" if reported else ""
+        raise UsageError(f"this run has no finding {fix!r} to fix{offer}")
     solved = replace(scenario, shifts=surveyed[Survey].shifts)
     return Prediction(scenario, measured, summarise(replace(request, scenario=solved, critical=True)))

@@ -18,7 +18,7 @@ def measure_steps(rows: pl.DataFrame, steps: pl.DataFrame, selection: Selection)
     A step ends when both the host and its last kernel are done, and starts no earlier than the end of
     the one before. Without timestamps, its time is the sum of its rows.
     """
-    rows = rows.with_columns(holds_step=_holds_its_step(rows))
+    rows = rows.with_columns(holds_step=holds_its_step(rows))
     sums = {"work": TIME, "work_start": pl.col("start").min(), "work_end": END.filter("holds_step").max()}
     work = rows.lazy().group_by("step").agg(**sums).collect()
     steps = steps.drop_nulls("step").unique("step", keep="first").join(work, "step", "left").sort("step")
@@ -56,7 +56,7 @@ def is_timed(rows: pl.DataFrame) -> bool:
     return rows.height > 0 and not rows["start"].has_nulls()
 
 
-def _holds_its_step(rows: pl.DataFrame) -> pl.Expr:
+def holds_its_step(rows: pl.DataFrame) -> pl.Expr:
     """Whether a row's step lasts until the row is done. A background thread's work can outlast many steps.
 
     The host has waited for every CPU op that its step needs. On a GPU, the step's work is on the streams

@@ -13,13 +13,12 @@ Shares = NDArray[np.float64] | float  # one for each of the process's rows or sp
 
 @dataclass(frozen=True)
 class Change:
-    work: Shares = 1.0
+    work: Shares = 1.0  # of each kernel, copy or CPU op
     launching: Shares = 1.0  # of the host's time since the launch before
-    spells: Shares = 1.0
+    spells: Shares = 1.0  # of the stretches of host time that have a name, such as an op or a line
     host: float = 1.0  # of all host time but waiting, loading and allocating
-    activities: tuple[
-        tuple[str, float], ...
-    ] = ()  # of those three; at 0 the calls no longer wait for work either
+    # The share that each of those three activities keeps. At 0, its calls no longer wait for the device either.
+    activities: tuple[tuple[str, float], ...] = ()
     sets_pace: bool = False  # it ends a wait that would otherwise grow by whatever another change saves
 
     def __mul__(self, other: "Change") -> "Change":

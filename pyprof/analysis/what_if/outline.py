@@ -20,14 +20,33 @@ from pyprof.analysis.schedule.spans import Times
 from pyprof.analysis.what_if.change import Change
 
 ORIGIN = -1
-MOST_SOURCES = 8  # a moment follows from this many earlier collectives, those with the least slack
+# To keep outlines small, a moment depends on at most this many earlier collectives: those with the least slack.
+MOST_SOURCES = 8
 
 
 class Ports(NamedTuple):
-    """A rank's collectives, in the order of its graph's rows."""
+    """A rank's collectives, in the order of its graph's rows. Each is a *port*, where it meets other ranks."""
 
     places: list[tuple[matching.SequenceKey, int]]  # each one's sequence, and its position there
     duration: Times
+
+
+class Marks(NamedTuple):
+    """Moments at which a replay is timed. Each is the moment at which the last of some tasks ends."""
+
+    tasks: Times  # those of all marks, one mark after another
+    firsts: Times  # where each mark's tasks begin
+
+    @staticmethod
+    def of(marks: Sequence[Sequence[int]]) -> "Marks":
+        firsts = np.cumsum([0, *map(len, marks)])[:-1]
+        return Marks(np.array([task for mark in marks for task in mark], np.int64), firsts)
+
+    def latest(self, ends: Times) -> Times:
+        return np.maximum.reduceat(ends[self.tasks], self.firsts)
+
+    def each(self) -> list[Times]:
+        return np.split(self.tasks, self.firsts)[1:]
 
 
 class Outline(NamedTuple):
@@ -42,13 +61,12 @@ class Outline(NamedTuple):
     transfer: NDArray[np.float32]  # the share of its transfer time that each port keeps
 
 
-def outline_of(graph: Graph, change: Change, port_tasks: Times, marks: Sequence[Times]) -> Outline:
-    """A mark is the moment at which the last of some tasks ends."""
+def outline_of(graph: Graph, change: Change, port_tasks: Times, marks: Marks) -> Outline:
     variation = change.on(graph)
     if not len(port_tasks):
         ends = graph.replay(variation)
-        shifts = np.array([ends[mark].max() - graph.end[mark].max() for mark in marks], np.int64)
-        numbers = np.arange(len(marks), dtype=np.int32)
+        shifts = marks.latest(ends) - marks.latest(graph.end)
+        numbers = np.arange(len(shifts), dtype=np.int32)
         return Outline(numbers, np.full_like(numbers, ORIGIN), shifts, np.ones(0, np.float32))
 
     # For each task: its distance from the end of each source, as a shared table and an offset.
@@ -70,7 +88,7 @@ def outline_of(graph: Graph, change: Change, port_tasks: Times, marks: Sequence[
 
     recorded = (graph.end - graph.duration + variation.duration)[port_tasks].tolist()
     targets = list(arrivals.values())
-    for mark in marks:
+    for mark in marks.each():
         merged = None
         for task in mark.tolist():
             merged = _furthest(merged, distances[task] or _NO_WAY, port_end)

@@ -1,4 +1,7 @@
-"""What each fix saves, alone and together with others, by replaying every rank with it."""
+"""The replay that gives every saving. The summary, the plan and `predict --fix` all read their figures from here.
+
+Each rank replays its own trials where its file is read. `Replays` then joins the ranks at their collectives.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,25 +15,17 @@ from pyprof.analysis.process import Process, ProcessKey
 from pyprof.analysis.shelf import Shelved
 from pyprof.analysis.what_if.change import Change
 from pyprof.analysis.what_if.outline import Meetings, Outline, Ports
-from pyprof.analysis.what_if.window import Window
+from pyprof.analysis.what_if.overhead import overhead_of
+from pyprof.analysis.what_if.window import Stopwatch, Window
 
-MOST_ROWS = 12_000  # of a longer capture only some steps are replayed, and the result is scaled
-PLAN_LENGTH = 4  # and the straggler
-STRAGGLER = "straggler"
-_BISECTIONS = 10
-
-
-class Overhead(NamedTuple):
-    """What the recording added."""
-
-    host_slowdown: float
-    true_share: float | None  # the unrecorded step over the recorded one, if it was timed
-    loading_share: float  # of the time in a loader, what is not the recording's
+# A rank has a few dozen trials, so of a longer capture only a sample is replayed, and the result is scaled up.
+MOST_ROWS = 12_000
+PLAN_LENGTH = 4  # every subset of the plan's fixes is replayed, so each further fix would double the work
 
 
 class Trial(NamedTuple):
     fixes: frozenset[str]
-    unrecorded: bool  # with the recording's overhead taken off the host
+    unrecorded: bool  # whether the recording's overhead is taken off the host
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Trials:
 
     ports: Ports
     outlines: Mapping[Trial, Outline]
-    length_ns: int  # of what was replayed
+    stopwatch: Stopwatch
     scope_ns: int
     is_timed: bool  # whether the overhead was measured
 
@@ -51,29 +46,33 @@ class Trials:
         ]
 
 
-def try_out(rank: Process, scope_ns: int, changes: Mapping[str, Change], overhead: Overhead) -> Trials:
-    window = Window.of(rank, MOST_ROWS)
-    bases, loading = {False: Change()}, Change(activities=(("data", overhead.loading_share),))
-    if overhead.true_share:
-        bases = {True: _as_unrecorded(window, overhead.true_share, loading)}
-    elif overhead.host_slowdown > 1:
-        bases[True] = Change(host=1 / overhead.host_slowdown) * loading
-    planned, start = next(iter(bases.items()))
+def try_out(rank: Process, scope_ns: int, changes: Mapping[str, Change], asked: Collection[str]) -> Trials:
+    """Replays each fix alone, the combinations that a plan may need, and the `asked` fixes together."""
+    window, overhead = Window.of(rank, MOST_ROWS), overhead_of(rank)
+    is_timed = bool(overhead.true_share)
+    bases = {} if is_timed else {False: Change()}
+    if is_timed or overhead.host_slowdown > 1:
+        bases[True] = overhead.removed(window)
     pacing = {name for name, change in changes.items() if change.sets_pace}
-    unchanged = window.outline(start)
-
-    def outline(ids: tuple[str, ...], unrecorded: bool) -> Outline:
-        if not pacing <= set(ids) or (not ids and unrecorded == planned):
-            return unchanged
-        return window.outline(reduce(mul, map(changes.__getitem__, ids), bases[unrecorded]))
 
     best = list(changes)
     if len(best) > PLAN_LENGTH:
-        best.sort(key=lambda name: (name not in pacing, window.length_alone(start * changes[name])))
-    trials = [(ids, unrecorded) for unrecorded in bases for ids in [(), *((name,) for name in changes)]]
-    trials += [(ids, planned) for ids in _subsets(best[:PLAN_LENGTH]) if len(ids) > 1]
-    outlines = {Trial(frozenset(ids), unrecorded): outline(ids, unrecorded) for ids, unrecorded in trials}
-    return Trials(window.ports, Shelved(outlines), window.length_ns, scope_ns, bool(overhead.true_share))
+        best.sort(key=lambda name: (name not in pacing, window.length_alone(bases[is_timed] * changes[name])))
+    with_a_range = [(), *((name,) for name in changes), tuple(changes.keys() & set(asked))]
+    trials = [Trial(frozenset(fixes), unrecorded) for unrecorded in bases for fixes in with_a_range]
+    trials += [Trial(frozenset(fixes), is_timed) for fixes in _subsets(best[:PLAN_LENGTH])]
+
+    unchanged = window.outline(bases[is_timed])
+
+    def outline(trial: Trial) -> Outline:
+        # While something else sets the pace, such as a loader's workers, waiting takes up all that a fix gains.
+        if not pacing <= trial.fixes or trial == (frozenset(), is_timed):
+            return unchanged
+        made = (change for name, change in changes.items() if name in trial.fixes)
+        return window.outline(reduce(mul, made, bases[trial.unrecorded]))
+
+    outlines = {trial: outline(trial) for trial in dict.fromkeys(trials)}
+    return Trials(window.ports, Shelved(outlines), window.stopwatch, scope_ns, is_timed)
 
 
 def _subsets(names: Collection[str]) -> Iterator[tuple[str, ...]]:
@@ -81,30 +80,34 @@ def _subsets(names: Collection[str]) -> Iterator[tuple[str, ...]]:
         yield from combinations(names, size)
 
 
-def _as_unrecorded(window: Window, true_share: float, loading: Change) -> Change:
-    """The change whose replay takes as long as the unrecorded steps did."""
-    low, high = 0.0, 1.0
-    if true_share >= 1:
-        return Change()
-    if (
-        window.length_alone(Change(host=0.0) * loading) > true_share * window.length_ns
-    ):  # the work was slowed too
-        return Change(work=float(true_share), host=true_share, activities=(("data", true_share),))
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        too_long = window.length_alone(Change(host=middle) * loading) > true_share * window.length_ns
-        low, high = (low, middle) if too_long else (middle, high)
-    return Change(host=(low + high) / 2) * loading
+class Saving(NamedTuple):
+    """What some fixes save together. Times are of the scope, summed over ranks.
+
+    The one figure is `before_ns - after_ns`. It is of the true steps if those were timed, and of the run as recorded
+    if not. Then the range reaches from that figure to the one without the recording's assumed overhead.
+    """
+
+    before_ns: int
+    after_ns: int
+    range_ns: tuple[int, int]  # the least and the most saving
+    range_of_ns: tuple[int, int]  # the time from which each of those is saved
+
+    @property
+    def ns(self) -> int:
+        return self.before_ns - self.after_ns
 
 
 class Replays:
     """All ranks' trials. Times are of the scope, summed over ranks.
 
-    With the fix `STRAGGLER`, the `late` ranks hold nobody up, and gain as much as the others.
+    `late` names the ranks that a fix makes catch up. With that fix they hold nobody up, and gain as the others do.
     """
 
     def __init__(
-        self, trials: Mapping[ProcessKey, Trials], sequences: Sequences, late: Collection[ProcessKey] = ()
+        self,
+        trials: Mapping[ProcessKey, Trials],
+        sequences: Sequences,
+        late: Mapping[str, Collection[ProcessKey]],
     ) -> None:
         self._trials, self._late = trials, late
         self._meetings = Meetings(
@@ -114,13 +117,19 @@ class Replays:
         self.is_timed = all(each.is_timed for each in trials.values())
 
     def time_ns(self, fixes: Collection[str] = (), unrecorded: bool | None = None) -> int:
-        trial = Trial(frozenset(fixes), self.is_timed if unrecorded is None else unrecorded)
-        return sum(self._times(trial).values())
+        unrecorded = self.is_timed if unrecorded is None else unrecorded
+        before, after = (
+            sum(self._times(Trial(frozenset(made), unrecorded)).values()) for made in ((), fixes)
+        )
+        return min(before, after)  # a fix slows nothing, though it can move time from an uncounted step
 
-    def savings(self, fix: str) -> list[tuple[int, int]]:
-        """As recorded and without the recording's overhead, the smaller first; each with the time before it."""
-        times = ((self.time_ns((), each), self.time_ns([fix], each)) for each in (False, True))
-        return sorted((before - after, before) for before, after in times)
+    def saving(self, fixes: Collection[str]) -> Saving:
+        ends = []
+        for unrecorded in (False, True):
+            before = self.time_ns((), unrecorded)
+            ends.append((before - self.time_ns(fixes, unrecorded), before))
+        (least, least_of), (most, most_of) = sorted(ends)
+        return Saving(self.time_ns(), self.time_ns(fixes), (least, most), (least_of, most_of))
 
     def plan(self, fixes: Collection[str], least_share: float) -> list[tuple[str, int]]:
         """The fixes in the order that gains most soonest, each with the time after it."""
@@ -131,8 +140,8 @@ class Replays:
             if time - self.time_ns([*made, best]) <= least_share * time:
                 break
             made[best] = time = self.time_ns([*made, best])
-            if len(made.keys() - {STRAGGLER}) == PLAN_LENGTH:
-                fixes = [fix for fix in fixes if fix == STRAGGLER]
+            if len(made.keys() - self._late.keys()) == PLAN_LENGTH:
+                fixes = [fix for fix in fixes if fix in self._late]  # these need no trial of their own
         return list(made.items())
 
     def with_each_subset(self, fixes: Collection[str]) -> dict[frozenset[str], int]:
@@ -144,14 +153,15 @@ class Replays:
         return self._known[trial]
 
     def _replayed(self, trial: Trial) -> dict[ProcessKey, int]:
-        late = self._late if STRAGGLER in trial.fixes else ()
+        late = {rank for fix in trial.fixes for rank in self._late.get(fix, ())}
         outlines = {rank: each.nearest(trial) for rank, each in self._trials.items() if rank not in late}
         times = {}
-        for rank, (_, (begins, ends)) in (self._meetings.shifts(outlines) if outlines else {}).items():
+        for rank, (_, shifts) in (self._meetings.shifts(outlines) if outlines else {}).items():
             own = self._trials[rank]
-            times[rank] = own.scope_ns + int(ends - begins) * own.scope_ns // max(own.length_ns, 1)
+            recorded, replayed = own.stopwatch.length_ns(), own.stopwatch.length_ns(shifts)
+            times[rank] = own.scope_ns * replayed // recorded if recorded else own.scope_ns
         if late:
-            before = self._times(trial._replace(fixes=trial.fixes - {STRAGGLER}))
+            before = self._times(trial._replace(fixes=trial.fixes.difference(self._late)))
             gain = max((before[rank] - time for rank, time in times.items()), default=0)
             times |= {rank: max(before[rank] - gain, 0) for rank in late}
         return times

@@ -1,60 +1,91 @@
-"""The part of a rank that is replayed, and the two moments between which it is timed."""
+"""The part of a rank that is replayed, and how a replay of it is timed."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from pyprof.analysis.measures.collective_matching import collective_places
 from pyprof.analysis.process import Process
-from pyprof.analysis.schedule.graph import Graph
+from pyprof.analysis.schedule.graph import Flags, Graph
 from pyprof.analysis.schedule.spans import Times
+from pyprof.analysis.schedule.steps import holds_its_step
 from pyprof.analysis.what_if.change import Change
-from pyprof.analysis.what_if.outline import Outline, Ports, outline_of
+from pyprof.analysis.what_if.outline import Marks, Outline, Ports, outline_of
 
-BACKLOG_SHARE = 0.02
+BACKLOG_SHARE = 0.02  # a shorter wait for earlier work is too little of a step to distort it
+FEWEST_STEPS = 2  # the first one may serve only to fill the GPU's queue
+_QUEUE = ("device", "stream", "tid")
+
+
+class Stopwatch(NamedTuple):
+    """Times the steps of a replay by the rules that `measure_steps` has for those of a recording.
+
+    `moments` has one recorded time for each mark: the host's start of every step, then the end of every step, the end
+    of the work before the first step, and the start of that step's own work. A run without steps is one long step.
+    """
+
+    moments: Times
+    is_counted: Flags  # for each step
+
+    def length_ns(self, shifts: Times | int = 0) -> int:
+        """The summed time of the counted steps, when each mark comes that much later than it was recorded."""
+        moments = self.moments + shifts
+        host_starts, ends = moments[:-2].reshape(2, -1)
+        earlier_work_ends, own_work_starts = moments[-2:]
+        ends = np.maximum.accumulate(ends)
+        if earlier_work_ends <= host_starts[0] and len(ends) > 1:
+            # No work was recorded before the first step, so assume the backlog that the other steps start with.
+            backlog = int(np.median((ends[:-1] - host_starts[1:]).clip(0)))
+            earlier_work_ends = min(host_starts[0] + backlog, own_work_starts)
+        starts = np.maximum(host_starts, np.r_[earlier_work_ends, ends[:-1]])
+        return int((ends - starts).clip(0)[self.is_counted].sum())
+
+
+class _Mark(NamedTuple):
+    moment: int  # in the recording
+    tasks: list[int]  # in a replay, the moment moves as much as the last of these tasks' ends does
 
 
 @dataclass(frozen=True)
 class Window:
     graph: Graph
-    marks: tuple[Times, Times]  # the tasks whose last end is its beginning, and its end
+    marks: Marks
+    stopwatch: Stopwatch
     port_tasks: Times
     ports: Ports
 
     @staticmethod
     def of(rank: Process, most_rows: int | None = None) -> "Window":
-        """The scope; or if the rank has over `most_rows`, the scope's first steps or rows."""
-        steps = (
-            rank.counted if rank.by_step and not rank.counted["start"].has_nulls() else rank.counted.clear()
-        )
-        graph = None
-        if most_rows and rank.rows.height > most_rows:
-            if steps.height:
-                sizes = steps.join(rank.rows.group_by("step").len(), "step", maintain_order="left")["len"]
-                steps = steps.head(max(2, int((sizes.cum_sum() <= most_rows).sum())))
-                graph = rank.graph_of(pl.col("step").is_between(steps["step"].min(), steps["step"].max()))
-            else:
-                first = (rank.rows.height - most_rows) // 2  # the middle is least like set-up
-                graph = rank.graph_of(pl.col("row").is_between(first, first + most_rows))
-        graph = graph or rank.graph
-        marks = _step_marks(rank, graph, steps) if steps.height else _span_marks(graph)
-        return Window(graph, marks, *ports_of(rank, graph))
+        """The rank's whole scope, or a sample of it if the rank has more than `most_rows` rows."""
+        has_steps = rank.by_step and not rank.counted["start"].has_nulls()
+        if not most_rows or rank.rows.height <= most_rows:
+            graph = rank.graph
+        elif has_steps:
+            graph = rank.graph_of(pl.col("step").is_between(*_typical_steps(rank, most_rows)))
+        else:
+            first = (rank.rows.height - most_rows) // 2  # the middle is least likely to be set-up
+            graph = rank.graph_of(pl.col("row").is_between(first, first + most_rows))
+        marks, is_counted = _step_marks(rank, graph) if has_steps else _span_marks(graph)
+        stopwatch = Stopwatch(np.array([mark.moment for mark in marks], np.int64), is_counted)
+        return Window(graph, Marks.of([mark.tasks for mark in marks]), stopwatch, *ports_of(rank, graph))
 
     @property
     def length_ns(self) -> int:
-        return int(self.graph.end[self.marks[1]].max() - self.graph.end[self.marks[0]].max())
+        return self.stopwatch.length_ns()
 
     def outline(self, change: Change) -> Outline:
         return outline_of(self.graph, change, self.port_tasks, self.marks)
 
     def length_alone(self, change: Change) -> int:
-        """If each collective keeps its time, whatever the other ranks do."""
+        """The replayed length if each collective keeps its time, whatever the other ranks do."""
         ends = self.graph.replay(change.on(self.graph))
-        return int(ends[self.marks[1]].max() - ends[self.marks[0]].max())
+        return self.stopwatch.length_ns(self.marks.latest(ends) - self.marks.latest(self.graph.end))
 
 
 def ports_of(rank: Process, graph: Graph) -> tuple[Times, Ports]:
+    """The tasks of the rank's collectives, and what other ranks need to know of them."""
     places = collective_places(rank) if rank.has_peers else {}
     rows = graph.rows["row"].to_numpy()
     tasks = np.flatnonzero(np.isin(rows, list(places)))
@@ -63,34 +94,73 @@ def ports_of(rank: Process, graph: Graph) -> tuple[Times, Ports]:
 
 def end_of_step(rank: Process, graph: Graph, step: int) -> Times:
     """The tasks of which the last ends a step: the host's, and on each stream the last launched by then."""
-    rows = (
-        graph.rows.select("step", "device", "stream", "tid").with_row_index().filter(pl.col("step") <= step)
-    )
-    tasks = rows.group_by("device", "stream", "tid").agg(pl.col("index").max())["index"].to_list()
+    tasks = _last_in_each_queue(graph.rows.with_row_index().filter(pl.col("step") <= step))
     if graph.has_host:
         tasks.append(graph.host_task_at(rank.own(rank.capture.steps).filter(step=step)["end"][0]))
     return np.array(tasks, np.int64)
 
 
-def _step_marks(rank: Process, graph: Graph, steps: pl.DataFrame) -> tuple[Times, Times]:
-    first, last = steps["step"][0], steps["step"][-1]
-    began = rank.own(rank.capture.steps).filter(step=first)["start"][0]
-    before = graph.rows.filter(pl.col("step") < first)["step"]
-    if len(before):
-        opening = np.r_[end_of_step(rank, graph, before[-1]), graph.host_task_at(began)]
-    elif steps.height > 1 and (
-        steps["start"][0] - began > BACKLOG_SHARE * steps["time"][0] or not graph.has_host
-    ):
-        opening = end_of_step(rank, graph, first)  # it began behind work that is not in the graph
-    elif steps["source"][0] == "engine" and steps["start"][0] - began > BACKLOG_SHARE * steps["time"][0]:
-        ends = graph.end[: len(graph.rows)]
-        opening = np.flatnonzero(ends == ends[ends >= steps["start"][0] - graph.origin].min())
-    else:
-        opening = np.array([graph.host_task_at(began)])
-    return opening, end_of_step(rank, graph, last)
+def _typical_steps(rank: Process, most_rows: int) -> tuple[int, int]:
+    """The first and last of some consecutive counted steps whose mean time is nearest to that of all."""
+    steps = rank.counted.join(rank.rows.group_by("step").len(), "step", maintain_order="left")
+    fitting = int((steps["len"].cum_sum() <= most_rows).sum())
+    count = min(max(fitting, FEWEST_STEPS), steps.height)
+    times = steps["time"].to_numpy()
+    means = np.convolve(times, np.ones(count) / count, "valid")
+    numbers = steps["step"].to_numpy()[np.abs(means - times.mean()).argmin() :][:count]
+    return int(numbers.min()), int(numbers.max())
 
 
-def _span_marks(graph: Graph) -> tuple[Times, Times]:
-    rows = graph.rows.select("device", "stream", "tid").with_row_index()
-    last = rows.group_by("device", "stream", "tid").agg(pl.col("index").max())["index"].to_numpy()
-    return graph.edges.source[graph.binding[:1]], last.astype(np.int64)
+def _last_in_each_queue(rows: pl.DataFrame) -> list[int]:
+    return rows.group_by(_QUEUE).agg(pl.col("index").max())["index"].to_list()
+
+
+def _end_of(graph: Graph, tasks: list[int]) -> _Mark:
+    return _Mark(int(graph.end[tasks].max()), tasks)
+
+
+def _start_of(graph: Graph, task: int) -> _Mark:
+    """A task's start moves with whatever held it up last."""
+    return _Mark(int(graph.end[task] - graph.duration[task]), [int(graph.edges.source[graph.binding[task]])])
+
+
+def _span_marks(graph: Graph) -> tuple[list[_Mark], Flags]:
+    start, end = _start_of(graph, 0), _end_of(graph, _last_in_each_queue(graph.rows.with_row_index()))
+    return [start, end, start, start], np.ones(1, bool)
+
+
+def _step_marks(rank: Process, graph: Graph) -> tuple[list[_Mark], Flags]:
+    rows = graph.rows.select("step", *_QUEUE).with_row_index()
+    rows = rows.with_columns(end=graph.end[: rows.height], holds=not graph.has_host)
+    if graph.has_host:
+        own = rank.rows.select("kind", "path", "phase", "dir", *_QUEUE)[graph.rows["row"]]
+        rows = rows.with_columns(own.select(holds=holds_its_step(own)))
+    queues = rows.group_by("step", *_QUEUE).agg(
+        first=pl.col("index").min(), last=pl.col("index").filter("holds").max()
+    )
+    work = queues.group_by("step").agg(pl.col("first").min(), pl.col("last").drop_nulls())
+    steps = rank.own(rank.capture.steps).unique("step", keep="first").join(work, "step").sort("start", "step")
+
+    starts: list[_Mark] = []
+    ends: list[_Mark] = []
+    for start, end, first, last in steps.select("start", "end", "first", "last").iter_rows():
+        if graph.has_host:
+            starts.append(_Mark(start - graph.origin, [graph.host_task_at(start)]))
+            ends.append(_end_of(graph, [*last, graph.host_task_at(end)]))
+        else:
+            starts.append(_Mark(start - graph.origin, (ends[-1] if ends else _start_of(graph, first)).tasks))
+            ends.append(_end_of(graph, last))
+
+    is_counted = steps["step"].is_in(rank.counted["step"].implode()).to_numpy().copy()
+    earlier = rows.filter("holds", pl.col("step").is_null(), pl.col("end") < ends[0].moment)
+    before = _end_of(graph, _last_in_each_queue(earlier)) if earlier.height else starts[0]
+    if is_counted[0]:
+        start, time = rank.counted.filter(step=steps["step"][0]).select("start", "time").row(0)
+        start -= graph.origin
+        if start - max(before.moment, starts[0].moment) > BACKLOG_SHARE * time:
+            # The first step waited for work that is not in the graph, so no change can shorten that wait.
+            if is_counted[1:].any():
+                is_counted[0] = False
+            elif (resumed := rows.filter(pl.col("end") >= start)).height:
+                before = _Mark(start, [resumed.sort("end")["index"][0]])
+    return [*starts, *ends, before, _start_of(graph, steps["first"][0])], is_counted

@@ -17,7 +17,7 @@ from pyprof.report.sections.section import Record
 
 VERSION = 1
 GROUP_KEYS = [field.name for field in fields(Group)]
-FINDING_KEYS = list(flat_record(Finding("", 0, "", "", "", "")))
+FINDING_KEYS = list(flat_record(Finding(0, "", "", "", "")))
 
 
 def explained(summary: Summary) -> tuple[Memory, Peak, Explanation]:

@@ -6,9 +6,9 @@ import pytest
 
 import pyprof
 from pyprof.analysis.critical.measure import Critical
-from pyprof.analysis.digest import summarise
 from pyprof.analysis.prediction.predicting import predict
 from pyprof.analysis.request import Faster, Request, Scenario
+from pyprof.pipeline.digest import summarise
 from tests.analysis.made import US, capture, collective, kernel, on_cpu, write_trace
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

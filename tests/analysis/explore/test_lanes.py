@@ -5,12 +5,12 @@ from dataclasses import asdict
 import polars as pl
 import pytest
 
-from pyprof.analysis.digest import summarise
 from pyprof.analysis.explore.measure import Exploration
 from pyprof.analysis.explore.thinning import thinned
 from pyprof.analysis.measures.wall_time import WallTime
 from pyprof.analysis.request import Request
 from pyprof.parse.reading import read
+from pyprof.pipeline.digest import summarise
 from pyprof.prof.pricing import price
 from tests.analysis.made import US, capture, kernel, step
 

@@ -4,12 +4,12 @@ import pickle
 
 import pytest
 
-from pyprof.analysis.digest import Digest
 from pyprof.analysis.findings.measure import Findings
-from pyprof.analysis.findings.straggler import straggling
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.measures.ranks import Ranks
 from pyprof.analysis.request import Request
+from pyprof.fixes.ranks.straggler import straggling
+from pyprof.pipeline.digest import Digest
 from pyprof.report.text.page import Page
 from pyprof.report.text.summary import render
 from tests.analysis.made import US, capture, collective, host, kernel, step, summary, text_of
@@ -66,7 +66,7 @@ def test_waiting_in_two_collectives_at_once_counts_once():
     result = overlapping(800, 800)
     assert [rank.waiting_ns for rank in result[Ranks]] == [2 * 800 * US, 0]
     assert "the median rank waits 800 us a step" in straggler(result).evidence
-    assert straggling(result[Ranks]).paces == {("made", 1): pytest.approx(100 / 900)}
+    assert straggling(result[Ranks]).late_ranks == {("made", 1): pytest.approx(100 / 900)}
     assert "calls overlap, so these sums" in text_of(result)
     assert "calls overlap" not in text_of(job((500, 500, 900, 520)))
     assert "The slow kind spends 600 us more in record_param_comms." in text_of(

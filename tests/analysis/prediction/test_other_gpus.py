@@ -7,12 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 import pyprof
-from pyprof.analysis.digest import summarise
 from pyprof.analysis.prediction.predicting import predict_on
 from pyprof.analysis.request import Faster, Request, Scenario
 from pyprof.model.device import Device
 from pyprof.model.errors import PyprofError
 from pyprof.model.tables import Gpu
+from pyprof.pipeline.digest import summarise
 from pyprof.prof.hardware.device_file import devices_as_yaml
 from pyprof.report.data.prediction import predictions_record
 from tests.analysis.made import US, capture, collective, copy, kernel, on_cpu

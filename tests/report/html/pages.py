@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from pyprof.analysis.digest import summarise
 from pyprof.analysis.request import Request
 from pyprof.model.tables import STEPS, conform
+from pyprof.pipeline.digest import summarise
 from pyprof.report.html.page import for_a_page, render_html
 from tests.analysis.made import US
 

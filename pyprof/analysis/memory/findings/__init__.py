@@ -1,1 +1,1 @@
-"""Ways to lower the peak. Each saving comes from a replay of the allocations with the remedy applied."""
+"""Looks for the catalogue's faults of memory. The fixes themselves are in `pyprof.fixes.memory`."""

@@ -1,0 +1,1 @@
+"""Fixes that replace several kernels with one."""

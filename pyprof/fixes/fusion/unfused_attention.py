@@ -1,0 +1,125 @@
+"""Attention runs as separate products and a softmax, which write out the whole matrix of scores."""
+
+import re
+
+import polars as pl
+
+from pyprof.analysis.findings.attainable import USUAL, attainable
+from pyprof.analysis.findings.fix import Fix
+from pyprof.analysis.findings.scope import Effect, Finding, Scope
+from pyprof.fixes.fusion import fused_on_cpu
+from pyprof.fixes.fusion.common import in_order, mask_of, only_first
+from pyprof.model.signature import Tensor, decode_ops
+
+SAVING_SHARE = 0.01  # of the work; a smaller gain is lost in the noise of a step
+LONGEST_ATTENTION = 40  # rows between the two products; scaling, masks, casts and dropout need fewer
+
+_IS_PRODUCT = pl.col("category").is_in(["gemm", "conv", "attention", "triton_template"]).fill_null(False)
+_BATCHED_PRODUCTS = ("bmm", "baddbmm", "matmul", "__matmul__", "einsum")
+_NORMALISES = re.compile(r"_?(safe_)?softmax|exp_?").fullmatch
+
+
+def detect(scope: Scope) -> Finding | None:
+    blocks = _attention_blocks(scope)
+    if blocks.is_empty():
+        return None
+    forward = mask_of(scope, blocks["index"])
+    calls = scope.rows["outer_call"].filter(forward).drop_nulls()
+    attention = forward | scope.rows["forward_call"].is_in(calls.implode()).fill_null(False)
+    between = scope.rows.select(attention & ~_IS_PRODUCT).to_series()
+    (_, time), (count, between_time) = scope.measure(attention), scope.measure(between)
+    products = attention & ~between & ~scope.rows["helper"].fill_null(False)
+    fused = attainable(scope, products, category=pl.lit("attention"), bytes=pl.lit(0)).filter(products)
+    softmax = scope.where("op", re.compile("softmax|^exp_?$").search)
+    saving, basis = between_time * 3 // 4, "A quarter of the time between the products remains"
+    if scope.on_cpu and (on_cpu := fused_on_cpu.attention_ns(scope, products, between & softmax)):
+        saving, basis = time - on_cpu, "The blocks take what their products do at their best, and a softmax"
+    elif not fused.has_nulls():
+        saving, basis = min(time - int(fused.sum()), between_time), f"The blocks take {USUAL} in attention"
+    if not scope.is_worth(saving, SAVING_SHARE):
+        return None
+    effect = Effect(between, keep=1 - saving / between_time, launching=0.0)
+    if scope.on_cpu:
+        effect = Effect(attention, keep=1 - saving / time, launching=only_first(pl.lit(attention)))
+    remedy = "Call torch.nn.functional.scaled_dot_product_attention"
+    if scope.has(forward & scope.rows.select(scope.where("ops", _is_math_backend)).to_series()):
+        remedy = (
+            "scaled_dot_product_attention fell back to its math backend. Change the mask, dtype, dropout "
+            "or head size until a fused one applies; torch.nn.attention.sdpa_kernel says why none does"
+        )
+    caution = " On a CPU it can be slower in bfloat16, or with dropout." if scope.on_cpu else ""
+    return Finding(
+        title="Attention writes out its score matrix",
+        evidence=f"{scope.spent(time, int(blocks['opening'].sum()), 'product-softmax-product block')}. Of "
+        f"that, {scope.time(between_time)} is in {scope.count(count, scope.noun)} between the products.",
+        remedy=f"{remedy}.{caution}",
+        basis=f"{basis}: a fused kernel keeps the scores in cache.",
+        effect=effect,
+        saving_ns=saving,
+        concerns_ns=time,
+        where=scope.place(between),
+        explains=attention,
+    )
+
+
+def _attention_blocks(scope: Scope) -> pl.DataFrame:
+    """The rows of every block. A block is a batched product, rows that hold a softmax, and another batched product."""
+    batched, normalises = pl.col("op").is_in(_BATCHED_PRODUCTS), scope.where("op", _NORMALISES)
+    if not all(scope.rows.select(batched.any(), normalises.any().alias("other")).row(0)):
+        return pl.DataFrame()
+    product = _IS_PRODUCT & ~pl.col("helper").fill_null(False)
+    rows = (
+        in_order(
+            scope,
+            "signature",
+            "dir",
+            product.alias("product"),
+            batched.alias("batched"),
+            normalises.alias("softmax"),
+        )
+        .filter(pl.col("dir").ne_missing("bprop") | scope.rows["phase"].eq_missing("recompute").any())
+        .with_columns(stretch=pl.col("product").cum_sum())
+        .collect()
+    )
+    stretches = rows.group_by("stretch", maintain_order=True).agg(
+        pl.col("signature", "batched", "product", "queue").first(), pl.col("softmax").any(), pl.len()
+    )
+    opens = pl.col("batched") & pl.col("product")
+    found = stretches.with_columns(second=pl.col("signature").shift(-1)).filter(
+        opens,
+        opens.shift(-1),
+        "softmax",
+        pl.col("len") <= LONGEST_ATTENTION,
+        pl.col("queue") == pl.col("queue").shift(-1),
+    )
+    pairs = found.select("signature", "second").unique()
+    pairs = pairs.filter(pl.Series([_feeds(*pair) for pair in pairs.iter_rows()], dtype=pl.Boolean))
+    first = found.join(pairs, ["signature", "second"], "semi", nulls_equal=True)["stretch"]
+    inside = pl.col("stretch").is_in(first.implode())
+    closing = pl.col("product") & (pl.col("stretch") - 1).is_in(first.implode())
+    return rows.filter(inside | closing).select("index", opening=inside & pl.col("product"))
+
+
+def _feeds(first: str | None, second: str | None) -> bool:
+    """Whether the second product can take the first one's result, as far as shapes are known."""
+    left, right = (
+        [
+            arg.shape
+            for arg in decode_ops(cell)[0].args or ()
+            if isinstance(arg, Tensor) and len(arg.shape) > 2
+        ]
+        if cell
+        else []
+        for cell in (first, second)
+    )
+    if len(left) < 2 or len(right) < 2:
+        return True
+    scores = (left[-2][-2], left[-1][-1])
+    return scores in (right[-2][-2:], right[-1][-2:], right[-1][:-3:-1])
+
+
+def _is_math_backend(ops: str) -> bool:
+    return "scaled_dot_product_attention" in ops
+
+
+FIX = Fix("unfused-attention", detect)

@@ -1,0 +1,106 @@
+"""Consecutive elementwise ops each pass through memory, where one kernel could do them all."""
+
+import re
+
+import polars as pl
+
+from pyprof.analysis.findings.attainable import USUAL, streaming_ns
+from pyprof.analysis.findings.fix import Fix
+from pyprof.analysis.findings.scope import Effect, Finding, Scope
+from pyprof.analysis.rows import TIME
+from pyprof.fixes.fusion import fused_on_cpu
+from pyprof.fixes.fusion.common import in_order, mask_of
+
+SAVING_SHARE = 0.05  # of the work; it is high because no trace says whether each op really feeds the next
+SHORTEST_CHAIN = 3  # two neighbouring ops are too often unrelated
+PRICED_SHARE = 0.9  # the estimate for a CPU goes by bytes, so it needs them for nearly all rows
+OPS_NAMED = 6  # of the longest chain; enough to find it in the code
+
+_DURATION = pl.col("duration")
+
+
+def detect(scope: Scope) -> Finding | None:
+    fusible = (
+        pl.col("category").is_in(["elementwise", "copy", "reduction"])
+        & pl.col("op").is_not_null()
+        & ~scope.where("op", re.compile("foreach|fill|zero|::").search)
+        & ~pl.col("phase").is_in(["optimizer", "data"]).fill_null(False)
+        & ~scope.where("node", lambda node: "AccumulateGrad" in node)
+        & ~pl.col("helper").fill_null(False)
+        & ~scope.compiled
+        & ~pl.col("explained")
+    ).fill_null(False)
+    starts = ~pl.col("fusible") | pl.any_horizontal(
+        pl.col(column).ne_missing(pl.col(column).shift()) for column in ("fusible", "phase", "queue", "step")
+    )
+    rows = (
+        in_order(
+            scope,
+            "duration",
+            "bytes",
+            "phase",
+            "step",
+            "op",
+            fusible.alias("fusible"),
+            pl.col("category").eq("elementwise").alias("pointwise"),
+        )
+        .with_columns(chain=starts.cum_sum())
+        .filter("fusible")
+        .collect()
+    )
+    code = pl.col("op").to_physical()
+    chains = (
+        rows.group_by("chain")
+        .agg(
+            TIME,
+            pl.len(),
+            pl.col("bytes").sum(),
+            largest=pl.col("bytes").max(),
+            priced=pl.col("bytes").count(),
+            longest=_DURATION.max(),
+            pointwise=pl.col("pointwise").sum(),
+            low=code.min(),
+            high=code.max(),
+        )
+        # One op again and again is a loop over tensors, not a chain that passes one along.
+        .filter(pl.col("len") >= SHORTEST_CHAIN, pl.col("pointwise") >= 2, pl.col("low") != pl.col("high"))
+    )
+    traffic = pl.when(pl.col("priced") == pl.col("len")).then(
+        pl.max_horizontal("largest", pl.col("bytes") // 2)
+    )
+    modelled = streaming_ns(scope, chains.select(traffic).to_series())
+    fused = pl.max_horizontal("longest", pl.coalesce(modelled, _DURATION / 2))
+    basis = "Each chain takes half as long when fused, but no less than its longest op."
+    if modelled.count() > len(modelled) / 2:
+        basis = (
+            f"Each chain is one kernel with half its traffic, at {USUAL}, but no less than its longest op."
+        )
+    members = rows.join(chains, "chain", "semi", maintain_order="left")
+    if scope.on_cpu and members["bytes"].count() > PRICED_SHARE * members.height and members["bytes"].sum():
+        chains, fused = chains.join(fused_on_cpu.chain_ns(scope, members), "chain"), pl.col("fused")
+        basis = "Each chain is one pass with a quarter of its traffic, plus its reductions and its costly functions."
+    saving = int(chains.select((_DURATION - fused).clip(lower_bound=0).sum()).item())
+    if not scope.is_worth(saving, SAVING_SHARE):
+        return None
+    chained = mask_of(scope, members["index"])
+    firsts = mask_of(scope, members.filter(pl.col("chain").is_first_distinct())["index"])
+    time = int(chains["duration"].sum())
+    worst = chains.sort("duration", "chain")["chain"][-1]
+    names = rows.filter(chain=worst)["op"].to_list()
+    return Finding(
+        title="Chains of elementwise ops each pass through memory",
+        evidence=f"{scope.spent(time, int(chains['len'].sum()), scope.noun)} in "
+        f"{scope.count(chains.height, 'chain')}. The longest begins {', '.join(names[:OPS_NAMED])}.",
+        remedy="These run outside the compiled graphs: bring them in (TORCH_LOGS=graph_breaks shows what is left out)."
+        if scope.has(scope.compiled)
+        else "Compile the module with torch.compile, or use a built-in op that does the whole chain.",
+        basis=basis,
+        effect=Effect(chained, keep=1 - saving / time, launching=pl.lit(firsts)),
+        saving_ns=saving,
+        concerns_ns=time,
+        where=scope.place(chained),
+        explains=chained,
+    )
+
+
+FIX = Fix("unfused-elementwise", detect)

@@ -1,0 +1,85 @@
+"""The optimizer makes many passes over the parameters, where a fused step makes one."""
+
+import re
+
+import polars as pl
+
+from pyprof.analysis.findings.attainable import USUAL, streaming_ns
+from pyprof.analysis.findings.fix import Fix
+from pyprof.analysis.findings.scope import Effect, Finding, Scope
+from pyprof.analysis.rows import IS_COPY, TIME
+from pyprof.fixes.fusion import fused_on_cpu
+from pyprof.fixes.fusion.common import only_first
+from pyprof.model.tables import decode_list
+
+SAVING_SHARE = 0.01  # of the work; a smaller gain is lost in the noise of a step
+FEWEST_OPTIMIZER_OPS = 3  # with fewer, as in plain SGD, there is nothing to fuse
+# Adam's passes over a tensor go from 19 to 7, and those of SGD with momentum from 11 to 5.
+FUSED_UPDATE_TRAFFIC = 0.4
+
+_BYTES = pl.when(~pl.col("bytes").has_nulls()).then(pl.col("bytes").sum()).alias("bytes")
+_FUSED_UPDATE = re.compile("fused_(adam|sgd|adagrad|lamb)", re.IGNORECASE)
+# As benchmarks/promised_savings.py measured it.
+_OPTIMIZER_ERROR = " The gain has been as little as a third of this, as page faults vary from run to run."
+
+
+def detect(scope: Scope) -> Finding | None:
+    skipped = re.compile("fused|zero|fill|triton|norm").search
+    updates = (
+        pl.col("phase").eq_missing("optimizer")
+        & pl.col("category").is_in(["elementwise", "optimizer"])
+        & pl.col("op").is_not_null()
+        & ~scope.where("op", skipped)
+        & ~scope.compiled
+        & ~_beside_fused_update(scope)
+        & ~IS_COPY
+    )
+    ops = scope.chosen(updates).group_by("op").agg(TIME, pl.len(), _BYTES).collect()
+    time, count = int(ops["duration"].sum()), int(ops["len"].sum())
+    looping = int(ops.filter(~pl.col("op").cast(pl.String).str.contains("foreach"))["duration"].sum())
+    one_by_one = looping > time / 2
+    saving = time * 2 // 3 if one_by_one else time // 2
+    basis = f"{'A third' if one_by_one else 'Half'} of their time remains"
+    if not ops["bytes"].has_nulls():
+        steps = scope.steps or 1
+        traffic, remains = (
+            int(ops["bytes"].sum()) * FUSED_UPDATE_TRAFFIC,
+            f"{FUSED_UPDATE_TRAFFIC:.0%} of their traffic remains",
+        )
+        if scope.on_cpu and (rate := fused_on_cpu.first_pass_rate(scope, updates)):
+            saving, basis = (
+                time - int(traffic / rate),
+                f"{remains}, at the rate of the slowest that works in place",
+            )
+        elif fused := streaming_ns(scope, pl.Series([traffic / steps])).item():
+            saving, basis = time - int(fused * steps), f"{remains}, at {USUAL}"
+    if ops.height < FEWEST_OPTIMIZER_OPS or not scope.is_worth(saving, SAVING_SHARE):
+        return None
+    how = "one parameter at a time" if one_by_one else "each a pass over all parameters"
+    return Finding(
+        title="The optimizer makes many passes over the parameters",
+        evidence=f"{scope.spent(time, count, scope.noun)} of {ops.height} kinds, {how}.",
+        remedy="Use torch.optim's Adam, AdamW, SGD or Adagrad with fused=True; torch.compile the step of any "
+        "other.",
+        basis=f"{basis}: a fused step reads and writes each tensor once."
+        + (_OPTIMIZER_ERROR if scope.on_cpu else ""),
+        effect=Effect(
+            updates, keep=1 - saving / time, launching=only_first(pl.col("phase").eq_missing("optimizer"))
+        ),
+        saving_ns=saving,
+        concerns_ns=time,
+        where=scope.place(updates),
+        explains=updates,
+    )
+
+
+def _beside_fused_update(scope: Scope) -> pl.Expr:
+    """Rows in the step of an optimizer that is fused already. They are its closure's, such as clipping."""
+    fused = pl.col("phase").eq_missing("optimizer") & scope.where("op", _FUSED_UPDATE.search)
+    cells = scope.chosen(fused).select(pl.col("ranges").unique()).collect().to_series().to_list()
+    steps = {decode_list(cell)[-1] for cell in cells if cell}
+    unnamed = pl.col("ranges").is_null() & (None in cells)
+    return unnamed | scope.where("ranges", lambda cell: steps.intersection(decode_list(cell)))
+
+
+FIX = Fix("unfused-optimizer", detect)

@@ -1,0 +1,1 @@
+"""Fixes for a device that waits for the host."""

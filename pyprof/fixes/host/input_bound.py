@@ -1,0 +1,85 @@
+"""The model waits for its data loader."""
+
+import math
+
+import polars as pl
+
+from pyprof.analysis.findings.fix import Fix
+from pyprof.analysis.findings.scope import Effect, Finding, Scope
+from pyprof.analysis.rows import costliest_place
+from pyprof.analysis.units import duration, percent, share_of
+from pyprof.analysis.what_if.pace import WITH_WORKERS
+
+LEAST_SHARE = 0.05  # of the wall time; even a loader that keeps up takes a little
+HAND_OVER_NS = 1_000_000  # receiving a batch from a worker process, where no thread for pinning does that
+WORKERS_BUSY = (
+    0.7  # the share of its time that a worker should work; a busier one is slow to hand batches over
+)
+FEWEST_PACING_WAITS = 3  # fewer waits may only be the workers starting up
+MOST_BEHIND = 50  # keeps the advised number of workers finite when a run does almost nothing but load
+
+
+def detect(scope: Scope) -> Finding | None:
+    if not scope.gaps:
+        return None
+    idle, wall = scope.gaps.idle, scope.gaps.split.total_ns
+    loads = scope.gaps.calls.filter(pl.col("activity") == "data").with_columns(line_is_def=False)
+    loader = loads.sort("duration")["name"][-1] or "" if loads.height else ""
+    loading = pl.col("phase").eq_missing("data") & scope.on_cpu
+    concerns = idle.data_ns + scope.measure(loading)[1]
+    if not concerns or concerns < LEAST_SHARE * wall:
+        return None
+    what = "Loading batches takes" if scope.on_cpu else "While the host loads a batch, the GPU is idle for"
+    where = costliest_place(loads.lazy())
+    pinned = scope.has(pl.col("copy_direction").eq_missing("HtoD")) and not scope.mostly(
+        pl.col("copy_pageable"), among=pl.col("copy_direction").eq_missing("HtoD")
+    )
+    behind = concerns / max(wall - concerns, wall / MOST_BEHIND)
+    basis, remedy = "A batch is always ready.", _loader_remedy(loader, scope.on_cpu, pinned, behind)
+    handing_over = HAND_OVER_NS * max(loads.height, scope.steps) if scope.on_cpu else 0
+    if 2 * handing_over > concerns:
+        handing_over = 0
+        remedy = (
+            "Workers would cost about as much as they save: prepare the data once, and slice batches from it."
+        )
+    elif scope.on_cpu:
+        basis = f"Spare cores do the loading, and taking a batch from them costs {duration(HAND_OVER_NS)}."
+    # The longest wait is left out, as it may be the first of an epoch.
+    waits = loads["duration"].sort().head(-1)
+    recurs = loads.height >= FEWEST_PACING_WAITS and waits.sum() > max(
+        concerns / 2, 2 * HAND_OVER_NS * len(waits)
+    )
+    sets_pace = recurs and WITH_WORKERS in loader
+    if sets_pace:
+        basis += " Until then the workers set the pace, and other fixes gain nothing."
+    remnant = handing_over / concerns
+    return Finding(
+        title="The model waits for data",
+        evidence=f"{what} {scope.time(concerns)}, {percent(share_of(concerns, wall))} of the time.",
+        remedy=remedy,
+        basis=basis,
+        saving_ns=concerns - handing_over,
+        effect=Effect(loading, keep=remnant, ends="data", remnant=remnant, sets_pace=sets_pace),
+        concerns_ns=concerns,
+        where=where if where.share else scope.place(pl.col("phase") == "data"),
+        explains=loading,
+    )
+
+
+def _loader_remedy(loader: str, on_cpu: bool, pinned: bool, behind: float) -> str:
+    """`behind` is the time spent waiting, divided by the rest of the step."""
+    if "SingleProcess" in loader:
+        workers = math.ceil(behind / WORKERS_BUSY)
+        remedy = f"The DataLoader runs in the training process: set num_workers={workers} or more"
+        if on_cpu:
+            return f"{remedy}, or prepare the data once, ahead of the loop."
+        return f"{remedy}." if pinned else f"{remedy}, and pin_memory=True."
+    if WITH_WORKERS in loader:
+        return (
+            f"The workers can't keep up: use {math.ceil(1 + behind)} times as many, set persistent_workers=True, "
+            "or make samples cheaper."
+        )
+    return "Load in worker processes (num_workers), or make samples cheaper to read and transform."
+
+
+FIX = Fix("input-bound", detect, explains_idle=("data_ns",))

@@ -1,0 +1,92 @@
+"""Long ops run far below the roofline, for a reason that no more specific fix names."""
+
+import polars as pl
+
+from pyprof.analysis.findings.attainable import USUAL, attainable
+from pyprof.analysis.findings.fix import Fix
+from pyprof.analysis.findings.scope import Effect, Finding, Scope
+from pyprof.analysis.rows import IS_COPY, TIME
+from pyprof.analysis.units import percent
+from pyprof.fixes.kernels.common import (
+    DURATION,
+    LARGE_SAVING_SHARE,
+    basis_of,
+    removed_ns,
+    takes_channels_last,
+)
+
+FAR_EFFICIENCY = 0.15  # of the roofline; ordinary kernels stay well above this
+# On a GPU, and on a CPU. In a shorter call the fixed overhead explains the low rate.
+FAR_SHORTEST_CALL_NS = {False: 50_000, True: 500_000}
+
+# Sorts, scans, gathers and recurrences have limits that the roofline doesn't model.
+_ON_THE_ROOFLINE = ("gemm", "conv", "attention", "norm", "softmax", "elementwise", "reduction")
+
+
+def detect(scope: Scope) -> Finding | None:
+    rated = (
+        pl.col("ideal_ns").is_not_null()
+        & pl.col("category").is_in(_ON_THE_ROOFLINE)
+        & pl.col("basis").is_in(["exact", "inferred"])
+        & ~pl.col("explained")
+        & ~IS_COPY
+    )
+    ideal = pl.col("ideal_ns").cast(pl.Int64, strict=False).sum()
+    far = (
+        scope.chosen(rated)
+        .group_by("signature", maintain_order=True)
+        .agg(TIME, ideal, pl.col("op", "shape", "bound", "category").first(), count=pl.len())
+        .filter(pl.col("ideal_ns") < FAR_EFFICIENCY * DURATION)
+        .filter(pl.col("count") * FAR_SHORTEST_CALL_NS[scope.on_cpu] <= DURATION)
+        .sort("duration", descending=True, maintain_order=True)
+        .collect()
+    )
+    count, time = int(far["count"].sum()), int(far["duration"].sum())
+    if not scope.is_worth(time, LARGE_SAVING_SHARE):
+        return None
+    slow = rated & pl.col("signature").is_in(far["signature"].implode())
+    modelled = attainable(scope, slow)
+    # These shapes are slow for a reason that the model doesn't know, and the remedy may not wholly end it.
+    new_time = pl.coalesce((DURATION * modelled).sqrt(), DURATION / 2)
+    saving = removed_ns(scope, slow, new_time)
+    if not scope.is_worth(saving, LARGE_SAVING_SHARE):
+        return None
+    worst = far.row(0, named=True)
+    costliest = rated & (pl.col("signature") == worst["signature"])
+    return Finding(
+        title="Long ops run far below what the device can do",
+        evidence=f"{scope.spent(time, count, scope.noun)} under {FAR_EFFICIENCY:.0%} of the roofline. The "
+        f"costliest, {worst['op']} {worst['shape'] or ''}, reaches "
+        f"{percent(worst['ideal_ns'] / worst['duration'])} of its {worst['bound']} limit.",
+        remedy=_roofline_remedy(scope, costliest, worst["category"], worst["signature"]),
+        basis=basis_of(
+            scope,
+            slow,
+            modelled,
+            f"They get halfway, as a ratio, to {USUAL}.",
+            "Twice as fast, which is still under half of the roofline.",
+        ),
+        effect=Effect(slow, keep=new_time / DURATION),
+        saving_ns=saving,
+        concerns_ns=time,
+        where=scope.place(costliest, time),
+    )
+
+
+def _roofline_remedy(scope: Scope, rows: pl.Expr, category: str, signature: str | None) -> str:
+    if scope.on_cpu:
+        return "Look for strided operands, narrow sizes, and too few or too many threads."
+    compiled = scope.mostly(scope.compiled, among=rows)
+    if category == "gemm":
+        tuning = 'mode="max-autotune"' if compiled else 'torch.compile(mode="max-autotune")'
+        return f"Look for narrow or odd sizes and batch small products; try {tuning}."
+    if category == "conv":
+        layout = "" if signature and takes_channels_last(signature) else ", use channels_last"
+        return f"Avoid narrow or odd channel counts{layout}, and check that torch.backends.cudnn.benchmark is on."
+    if category == "attention":
+        return "Try the other backends with torch.nn.attention.sdpa_kernel."
+    compiling = "" if compiled else "torch.compile or "
+    return f"Try {compiling}another memory format; look for strided operands and little parallel work."
+
+
+FIX = Fix("far-from-roofline", detect)

@@ -1,0 +1,1 @@
+"""Fixes that lower the peak of memory. Each saving comes from replaying the allocations with the remedy applied."""

@@ -1,0 +1,1 @@
+"""Fixes for ranks that wait for each other."""

@@ -1,0 +1,1 @@
+"""Fixes for generating tokens. They need steps that are known to be prefill, decode or mixed."""
