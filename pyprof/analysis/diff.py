@@ -18,6 +18,7 @@ from pyprof.analysis.summary import Summary
 from pyprof.analysis.totals import Idle, Split, Totals, add_into
 from pyprof.model.errors import PyprofError
 
+EXPLAINED_SHARE = 0.5  # a change is put down to the amount of work if that explains most of it
 SAME_SHARE = 0.02  # a group's smaller change is none, however steady its steps
 LARGEST_NOISE = 1.5  # times that differ by a larger factor are a change, however much the steps vary
 FEWEST_ORDERS = 50  # of the two sides' runs, for them to be apart by chance only rarely
@@ -345,7 +346,7 @@ def _changes(old: Summary, new: Summary, key: str) -> list[Change]:
 def _verdict(delta: float, work: float, chance: float | None, old_ns: float) -> str:
     if abs(delta) <= SAME_SHARE * old_ns:
         return "same"
-    if work / delta >= 0.5:  # counted, not timed, so no noise can hide it
+    if work / delta >= EXPLAINED_SHARE:  # work is counted, not timed, so no noise can hide it
         return "more work" if delta > 0 else "less work"
     if _is_noise(old_ns, old_ns + delta, chance):
         return "noise"

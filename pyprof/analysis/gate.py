@@ -15,9 +15,9 @@ from pyprof.analysis.units import amount, number, percent
 from pyprof.model.errors import UsageError
 from pyprof.model.tables import COPY_KINDS
 
-LEAST_PRICED_SHARE = 0.5
+LEAST_PRICED_SHARE = 0.5  # of the time; with less, the counts say little about the run
 NEGLIGIBLE_SHARE = 0.01  # of the time; even a limit of 0 lets so little unpriced work come and go
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # keeps a change of exactly the limit from failing through floating-point error
 
 
 @dataclass(frozen=True)

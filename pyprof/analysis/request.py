@@ -24,7 +24,7 @@ KEYS = (
     "class",
     "dtype",
 )
-SLOWEST_FACTOR = 0.001
+SLOWEST_FACTOR = 0.001  # keeps replayed times within 64 bits
 MEMORY_KEYS = ("line", "path", "op", "phase", "kind")
 PHASES = ("forward", "backward", "recompute", "optimizer", "data", "other")
 
@@ -38,9 +38,8 @@ class Selection:
     modules: tuple[str, ...] = ()  # paths, each with what is inside it; `*` matches any text
     devices: tuple[int, ...] = ()
     ops: tuple[str, ...] = ()  # `*` matches any text
-    libraries: tuple[str, ...] | None = (
-        None  # if given, lines are rolled up out of these and the installed ones
-    )
+    # If given, time in these folders and in installed packages goes to the user's line that called into them.
+    libraries: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         for phase in self.phases:
@@ -94,9 +93,8 @@ class Scenario:
     faster: tuple[Faster, ...] = ()
     fixes: tuple[str, ...] = ()
     on: "Device | None" = None  # another GPU
-    paces: Mapping[Any, float] = field(
-        default_factory=dict
-    )  # by process: the share of its own time that it keeps
+    # For each late rank that a fix makes catch up, the share of its own time that it keeps.
+    paces: Mapping[Any, float] = field(default_factory=dict)
     shifts: Mapping[Any, Any] | None = None  # by process: how much later each collective ends; None at first
 
     def for_file(self, file: str) -> "Scenario":

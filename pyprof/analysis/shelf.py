@@ -15,7 +15,7 @@ from pyprof.model.errors import PyprofError
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
-BYTES_IN_MEMORY = 1 << 20
+BYTES_IN_MEMORY = 1 << 20  # enough that a small job never touches the disk
 BYTES_PER_FILE = 1 << 28  # then a new one is begun, so that a worker that never rests still frees the old
 
 

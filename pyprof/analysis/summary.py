@@ -107,7 +107,8 @@ class Run(Measure["Run"]):
         for message, note in self.messages.items():
             others = f" and {counted(note.files - 1, 'other file')}" if note.files > 1 else ""
             times = f" ({note.times:,} times)" if note.times > note.files else ""
-            yield f"{'warning: ' * note.is_warning}{note.first_file}{others}: {message}{times}"
+            prefix = "warning: " if note.is_warning else ""
+            yield f"{prefix}{note.first_file}{others}: {message}{times}"
         request = summary.request
         if str(request.selection) and not self.kinds and not request.only_memory:
             yield f"nothing matches {request.selection}"

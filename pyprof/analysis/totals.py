@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 Summed = TypeVar("Summed", bound="Additive")
 
+RATED_SHARE = 0.5  # a rate is given only if more than this share of the time is priced
+
 
 @dataclass
 class Additive:
@@ -129,7 +131,7 @@ class Totals(Additive):
         return 0 if self.priced_count == self.count else None
 
     def _is_most(self, ns: int) -> bool:
-        return 2 * ns > self.time_ns
+        return ns > RATED_SHARE * self.time_ns
 
     @property
     def tflops(self) -> float | None:

@@ -2,21 +2,25 @@
 
 import math
 
-_TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "us"))
-_PREFIXES = ((1e18, "E"), (1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
-_ROUNDS_UP = 0.9995
+# The HTML report formats the sums that it adds up itself, so its script is sent these tables.
+TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "us"))
+PREFIXES = ((1e18, "E"), (1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
+DECIMALS = ((9.995, 2), (99.95, 1))  # below each limit, the decimals that give three digits
+ROUNDS_UP = 0.9995  # from this share of a unit, three digits round to the whole unit
+ROUNDS_TO_ZERO = 0.0005  # a smaller share would print as 0.0%
+WHOLE_COUNTS_FROM = 100  # such a count has three digits without a fraction
 
 
 def _digits(value: float) -> str:
-    size = abs(value)
-    return f"{value:,.{2 if size < 9.995 else 1 if size < 99.95 else 0}f}"
+    decimals = next((decimals for limit, decimals in DECIMALS if abs(value) < limit), 0)
+    return f"{value:,.{decimals}f}"
 
 
 def duration(ns: float | None) -> str:
     if ns is None:
         return "-"
-    for scale, unit in _TIME_UNITS:
-        if abs(ns) >= scale * _ROUNDS_UP:
+    for scale, unit in TIME_UNITS:
+        if abs(ns) >= scale * ROUNDS_UP:
             return f"{_digits(ns / scale)} {unit}"
     return f"{round(ns)} ns" if round(ns) else "0"
 
@@ -25,8 +29,8 @@ def amount(value: float | None, unit: str = "") -> str:
     """With a decimal prefix: `1.20 GB`."""
     if value is None:
         return "-"
-    for scale, prefix in _PREFIXES:
-        if abs(value) >= scale * _ROUNDS_UP:
+    for scale, prefix in PREFIXES:
+        if abs(value) >= scale * ROUNDS_UP:
             return f"{_digits(value / scale)} {prefix}{unit}"
     return f"{round(value)} {unit}".rstrip()
 
@@ -35,9 +39,9 @@ def percent(share: float | None) -> str:
     """Never rounds a part to nothing or to the whole."""
     if share is None or not math.isfinite(share):
         return "-"
-    if 0 < share < 0.0005:
+    if 0 < share < ROUNDS_TO_ZERO:
         return "<0.1%"
-    if _ROUNDS_UP <= share < 1:
+    if ROUNDS_UP <= share < 1:
         return ">99.9%"
     return f"{share:.0%}" if share in (0, 1) else f"{share:.1%}"
 
@@ -54,4 +58,4 @@ def counted(count: float, noun: str) -> str:
 
 def number(count: float) -> str:
     """A count, which can be a fraction when it is per step."""
-    return f"{count:,.0f}" if count >= 100 or count == int(count) else f"{count:.3g}"
+    return f"{count:,.0f}" if count >= WHOLE_COUNTS_FROM or count == int(count) else f"{count:.3g}"

@@ -23,9 +23,9 @@ from pyprof.pipeline.workers import QUEUED_PER_JOB
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-CONNECT_SECONDS = 4
+CONNECT_SECONDS = 4  # a scheduler that is up answers at once, so a wrong address fails soon
 NO_WORKER_SECONDS = 120  # a batch system may be restarting them
-POLL_SECONDS = 2
+POLL_SECONDS = 2  # how often to check that the cluster still has workers
 
 
 def on_cluster(tasks: list[Task], address: str) -> Iterator[Reduced]:

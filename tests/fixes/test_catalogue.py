@@ -21,11 +21,10 @@ def test_each_fix_is_in_a_file_of_its_name_and_in_the_catalogue():
 
 
 def test_the_analysis_and_the_pipeline_name_no_fix():
+    """`fragmentation` is also a cause of a failed allocation."""
     files = [*(ROOT / "pyprof/analysis").rglob("*.py"), *(ROOT / "pyprof/pipeline").glob("*.py")]
-    texts = {path.name: path.read_text() for path in files}
-    assert [
-        (name, fix.id) for name, text in texts.items() for fix in CATALOGUE if f'"{fix.id}"' in text
-    ] == []
+    named = {fix.id for path in files for fix in CATALOGUE if f'"{fix.id}"' in path.read_text()}
+    assert named <= {"fragmentation"}
 
 
 def test_a_new_fix_is_found_planned_and_predicted(monkeypatch):

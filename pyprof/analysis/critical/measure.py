@@ -19,7 +19,7 @@ from pyprof.analysis.totals import Additive, Place, add_into
 from pyprof.analysis.what_if.window import end_of_step, ports_of
 from pyprof.model.tables import SHORTEST_GAP_NS
 
-STALLS_KEPT = 10
+STALLS_KEPT = 10  # the longest ones; more than any output lists
 
 
 @dataclass

@@ -23,7 +23,7 @@ from pyprof.model.signature import Value, decode_ops
 POINT_TO_POINT = ("send", "recv", "send_recv")
 # Ranks are in different groups if the intervals between their collectives' ends differ by both these shares.
 DRIFT_OF_WAITING, DRIFT_OF_TIME = 0.25, 0.05
-MOST_GROUPS_TRIED = 256
+MOST_GROUPS_TRIED = 256  # keeps matching from taking quadratic time in a job with very many groups
 
 
 class Kind(NamedTuple):
@@ -175,7 +175,7 @@ def _collectives(rank: Process) -> tuple[pl.DataFrame, tuple[Kind, ...]]:
     )
     talks = talks.join(distinct, columns, "left", nulls_equal=True, maintain_order="left").with_columns(
         # On a CPU, ranks leave a collective whenever their threads get a core.
-        interval=END.diff().over("group").fill_null(0) * (not rank.on_cpu),
+        interval=pl.lit(0, pl.Int64) if rank.on_cpu else END.diff().over("group").fill_null(0),
         opens=pl.col("group").is_first_distinct(),
         step=pl.col("step") if rank.by_step else None,
     )

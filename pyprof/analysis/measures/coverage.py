@@ -14,7 +14,7 @@ from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.units import share_of
 
 BASES = ("exact", "inferred", "matched", "none")
-UNPRICED_OPS_KEPT = 20
+UNPRICED_OPS_KEPT = 20  # for each rank; more than a summary names, and few enough to send between workers
 
 _MARKERS = "record with `pyprof run` or pyprof.nvtx.init()"
 _REASONS = {

@@ -75,7 +75,7 @@ class Groups(Measure[Grouped]):
         keys = summary.request.keys
         by = {key: _ordered(self.by_key.get(key, {}), key) for key in keys}
         total = sum((group.totals for group in by[keys[0]]), Totals())
-        return Grouped(by, total if _counts_rows(keys[0]) else replace(total, calls=self.calls))
+        return Grouped(by, total if counts_rows(keys[0]) else replace(total, calls=self.calls))
 
 
 def _group_rows(process: Process, call: pl.Series, key: str, noise: bool) -> ByName:
@@ -84,9 +84,7 @@ def _group_rows(process: Process, call: pl.Series, key: str, noise: bool) -> ByN
     keys, keyed = list(columns), rows.lazy().with_columns(**columns)
     sums = SUMS | (host_sums(rows, call) if key == "shape" else {})
     calls = (
-        pl.len()
-        if _counts_rows(key)
-        else pl.col("call").drop_nulls().n_unique() + pl.col("call").null_count()
+        pl.len() if counts_rows(key) else pl.col("call").drop_nulls().n_unique() + pl.col("call").null_count()
     )
     longest = pl.col("index").get(pl.col("weight").arg_max())
     table = (
@@ -112,7 +110,7 @@ def _group_rows(process: Process, call: pl.Series, key: str, noise: bool) -> ByN
     return groups
 
 
-def _counts_rows(key: str) -> bool:
+def counts_rows(key: str) -> bool:
     """Under these keys each row is a call."""
     return bool({"kernel", "category"} & set(key.split(",")))
 

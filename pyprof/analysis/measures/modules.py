@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pyprof.analysis.measures.groups import Group
 from pyprof.analysis.totals import Totals
 
-_DEEPEST_MODULE = 64  # renderers recurse, so deeper levels stay in one name
+DEEPEST_MODULE = 64  # renderers recurse, so deeper levels stay in one name
 
 
 @dataclass
@@ -26,7 +26,7 @@ def module_tree(groups: list[Group]) -> list[Module]:
     nodes: dict[str, Module] = {}
     for group in groups:
         parent = top
-        for part in group.name.split(".", _DEEPEST_MODULE):
+        for part in group.name.split(".", DEEPEST_MODULE):
             path = part if parent is top else f"{parent.path}.{part}"
             if path not in nodes:
                 nodes[path] = Module(part, path)

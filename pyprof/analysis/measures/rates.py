@@ -10,6 +10,7 @@ from pyprof.analysis.measures.wall_time import WallTime
 from pyprof.analysis.process import File
 from pyprof.analysis.rows import IS_COMMUNICATION, IS_COPY, IS_PRICED, TIME
 from pyprof.analysis.summary import Measure, Summary
+from pyprof.analysis.totals import RATED_SHARE
 from pyprof.analysis.units import share_of
 
 # Generous for two sockets of the widest server CPUs: vector units for the wide types, and matrix units for the rest.
@@ -42,7 +43,8 @@ class Rates(Measure[Rate | None]):
             flops: Counter[tuple[str, float]] = Counter()
             sums = rank.scope.group_by("dtype", "tc", "peak_flops").agg(pl.col("flops").cast(pl.Int128).sum())
             for dtype, tensor_cores, peak, total in sums.collect().iter_rows():
-                flops[f"{dtype or ''}{' tensor-core' * (tensor_cores == '1')}".strip(), peak or 0.0] += total
+                units = "tensor-core" if tensor_cores == "1" else ""
+                flops[f"{dtype or ''} {units}".strip(), peak or 0.0] += total
             computing = rank.scope.filter(~IS_COPY & ~IS_COMMUNICATION)
             times = computing.select(TIME, priced=(pl.col("duration") * IS_PRICED).sum())
             compute_ns, priced_ns = times.collect().row(0)
@@ -54,7 +56,7 @@ class Rates(Measure[Rate | None]):
         flops, wall = self.flops.total(), summary[WallTime]
         busy = wall.split.busy_ns if wall else self.work_ns
         priced = share_of(self.priced_ns, self.compute_ns)
-        if not flops or not busy or priced < 0.5:
+        if not flops or not busy or priced < RATED_SHARE:
             return None
         name, peak = max(sorted(self.flops), key=self.flops.__getitem__)
         impossible = self.impossible_flops / flops

@@ -12,9 +12,9 @@ from pyprof.analysis.process import Process
 from pyprof.analysis.rows import IS_COMMUNICATION, TIME, shared_times
 
 BAND_GAP = 1.5  # the shortest step of a band is this many times the longest of the band below
-MOST_BANDS = 4
+MOST_BANDS = 4  # with more, the times are scattered, and no kinds of step
 NOTABLE_SHARE = 0.1  # of the difference between two bands
-CAUSES_KEPT = 3
+CAUSES_KEPT = 3  # as many as fit one sentence
 
 
 class Cause(NamedTuple):

@@ -6,7 +6,7 @@ from pyprof.analysis.process import Process
 from pyprof.analysis.units import counted
 
 FEWEST_SETTLED = 2  # one alone may be warm-up, and nothing would show it
-CLEARLY_SLOWER = 1.25
+CLEARLY_SLOWER = 1.25  # settled steps differ from each other by less than this factor
 
 
 def doubt_about_true_step(rank: Process) -> str | None:

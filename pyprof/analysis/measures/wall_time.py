@@ -10,7 +10,7 @@ from pyprof.analysis.schedule.idle import call_places
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.totals import Idle, Place, Split
 
-HOST_WORK_KEPT = 20
+HOST_WORK_KEPT = 20  # for each rank; more than a summary names, and few enough to send between workers
 
 
 @dataclass

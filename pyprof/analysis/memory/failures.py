@@ -8,7 +8,8 @@ from pyprof.analysis.memory.groups import Group, groups_at
 from pyprof.analysis.memory.usage import Moment, Usage
 from pyprof.model.tables import Gpu
 
-_MOST_LINES = 3
+_MOST_LINES = 3  # as many as fit one sentence
+_USABLE_SHARE = 0.9  # of a GPU's memory; the driver and the libraries take the rest
 
 
 class Failure(NamedTuple):
@@ -40,7 +41,7 @@ def last_failure(usage: Usage) -> Failure | None:
         cause = "too-large"
     elif reserved and reserved + (free or 0) - allocated >= requested:
         cause = "fragmentation"
-    elif capacity and reserved and reserved + requested < 0.9 * capacity:
+    elif capacity and reserved and reserved + requested < _USABLE_SHARE * capacity:
         cause = "other-users"
     else:
         cause = "full"

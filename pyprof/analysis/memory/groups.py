@@ -29,7 +29,9 @@ def _unless_known(what: str, node: str | None, phase: str | None) -> str:
 
 
 def line_name(line: str | None, is_def: bool | None, node: str | None, phase: str | None) -> str:
-    return line + " (def)" * bool(is_def) if line else _unless_known("line", node, phase)
+    if not line:
+        return _unless_known("line", node, phase)
+    return f"{line} (def)" if is_def else line
 
 
 _KEYS: dict[str, tuple[tuple[str, ...], Callable[..., str]]] = {

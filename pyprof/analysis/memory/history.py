@@ -10,8 +10,8 @@ from pyprof.analysis.memory.ledger import Ints
 from pyprof.analysis.memory.usage import Moment, Usage
 from pyprof.model.tensor_marks import KINDS
 
-SAMPLES = 300
-MOST_SITES = 12
+SAMPLES = 300  # about as many as a chart is wide enough to tell apart
+MOST_SITES = 12  # for each sample; this bounds the size of a report
 _SITE = ("line", "line_is_def", "node", "phase", "op", "kind")
 
 

@@ -11,6 +11,7 @@ _MAKES_INPUTS = [
     f"aten::{name}" for name in ("to", "_to_copy", "pin_memory", "stack", "rand", "randn", "randint", "empty")
 ]
 _BORN, _DIED, _PHASE = pl.col("born"), pl.col("died"), pl.col("phase")
+_FEWEST_NODES_IN_A_GRAPH = 4  # fewer blocks freed at once may only be the local variables of a function
 
 
 def with_kinds(ledger: Ledger, passes: Passes) -> pl.DataFrame:
@@ -108,4 +109,4 @@ def _in_unused_graph(ledger: Ledger) -> pl.Expr:
     allocations_so_far = (ledger.events["action"] == "alloc").cum_sum()
     burst = pl.lit(allocations_so_far).gather((_DIED - 1).clip(0, ledger.end - 1))
     makes_node = pl.col("seq").is_not_null()
-    return makes_node & (pl.col("seq").drop_nulls().n_unique().over(burst) >= 4)
+    return makes_node & (pl.col("seq").drop_nulls().n_unique().over(burst) >= _FEWEST_NODES_IN_A_GRAPH)

@@ -7,7 +7,7 @@ from pyprof.analysis.memory.ledger import Ints, Ledger
 
 IN_BACKWARD = ("backward", "recompute")
 SITE = ("trace", "line", "path", "op", "node")
-_FEWEST_REPEATS = 3
+_FEWEST_REPEATS = 3  # what happens only twice need not be a loop
 
 
 class Passes:

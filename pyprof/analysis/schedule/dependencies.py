@@ -105,10 +105,10 @@ def _handing_over(
     launch = np.where(launcher >= 0, end[launcher], 0)
     free = np.where(previous >= 0, end[previous], 0)
     # A launch's latency shows when the stream was idle, and the gap between kernels when it was not.
-    latency = _usual((start - launch)[(launcher >= 0) & (free <= launch)]) * (not on_cpu)
-    gap = _usual((start - free)[(previous >= 0) & (launch + latency < free)]) * (not on_cpu)
+    latency = 0 if on_cpu else _usual((start - launch)[(launcher >= 0) & (free <= launch)])
+    gap = 0 if on_cpu else _usual((start - free)[(previous >= 0) & (launch + latency < free)])
     # A launch from inside another thread's blocking call has no cut of its own.
-    delay = (host.anchor.fill_null(0).to_numpy() - launch) * (launcher >= 0)
+    delay = np.where(launcher >= 0, host.anchor.fill_null(0).to_numpy() - launch, 0)
     source = np.where((launcher < 0) & (previous < 0), origin_task, launcher)
     return Edges.joined(
         Edges.of(source, rows, Link.LAUNCH, delay + latency), Edges.of(previous, rows, Link.STREAM, gap)

@@ -19,7 +19,7 @@ from pyprof.analysis.schedule.spans import Times
 
 Flags = NDArray[np.bool_]
 NEVER = -(2**62)
-_EDGES_AT_ONCE = 200_000
+_EDGES_AT_ONCE = 200_000  # bounds the memory that edges take as Python lists
 
 
 class Link(IntEnum):

@@ -8,7 +8,8 @@ from pyprof.analysis.rows import END, TIME, in_steps
 from pyprof.analysis.schedule.spans import Times
 
 WARM_UP_FACTOR = 2  # a leading step this many times the median of the later ones is warm-up
-EARLY_SHARE = 0.01
+EARLY_SHARE = 0.01  # of a step's work; its first few rows only prepare inputs
+FEWEST_TO_TELL_WARM_UP = 3  # of two unequal steps, either could be the usual one
 QUEUED_NS = 200_000  # work that starts this long after its launch stood behind other work
 
 
@@ -101,7 +102,7 @@ def _end_of_backlog(rows: pl.DataFrame) -> int | None:
 
 
 def _warm_up_steps(times: Times) -> int:
-    if len(times) < 3:
+    if len(times) < FEWEST_TO_TELL_WARM_UP:
         return 0
     usual = np.median(times[1:])
     return int(np.argmax(times <= WARM_UP_FACTOR * usual))

@@ -14,7 +14,7 @@ from pyprof.analysis.schedule.spans import Spans, Times
 from pyprof.model.tables import TEXT
 
 SIDE_BY_SIDE_SHARE = 0.1  # of the launches, those that follow another thread's
-SLOW_LAUNCH_NS = 100_000
+SLOW_LAUNCH_NS = 100_000  # an ordinary launch takes a few microseconds, so this one waited for something
 FULL_QUEUE = 64  # with this many launches pending, a slow one is taken to wait for room in the queue
 SHORTEST_WAIT_NS = 50_000  # of a CPU thread for a collective
 # The thread that a CPU collective wakes can take its core, and the collective's range then closes that much later.
@@ -194,7 +194,8 @@ def stretches_of(host: Host, spells: pl.DataFrame, moments: Times) -> pl.DataFra
             bounds = (
                 table[side].to_numpy() for table in (blocks, calls, own_spells) for side in ("start", "end")
             )
-            every = np.concatenate([cuts, anchor[own], *bounds, moments[: len(moments) * (lane == 0)]])
+            own_moments = moments if lane == 0 else moments[:0]
+            every = np.concatenate([cuts, anchor[own], *bounds, own_moments])
             cuts = pl.Series(every.clip(0)).sort().unique(maintain_order=True).to_numpy()
             cuts = cuts[(_holding(blocks, cuts) < 0) | np.isin(cuts, blocks["end"].to_numpy())]
         activity = pl.Series([None], dtype=TEXT).new_from_index(0, len(cuts))

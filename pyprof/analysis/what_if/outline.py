@@ -131,7 +131,7 @@ class Meetings:
         self, ports: Mapping[ProcessKey, Ports], sequences: matching.Sequences, begun_together: bool = False
     ) -> None:
         shared = {
-            (member.key, key): ((key, group), sequence, late * begun_together)
+            (member.key, key): ((key, group), sequence, late if begun_together else 0)
             for key, groups in sequences.items()
             for group, sequence in enumerate(groups)
             if sequence.is_matched
@@ -147,7 +147,8 @@ class Meetings:
                 name, sequence, late = shared.get((rank, key), ((rank, key), None, 0))
                 transfer = int(sequence.shortest[position]) if sequence else lasted
                 number = numbers.setdefault((name, position), len(numbers))
-                entries.append((number, lasted - transfer - late * (position == 0), transfer))
+                waited = lasted - transfer - (late if position == 0 else 0)
+                entries.append((number, waited, transfer))
             columns = np.array(entries, np.int64).reshape(-1, 3).T
             self._meeting[rank], self._waited[rank], self._transfer[rank] = columns
         self._count = len(numbers)

@@ -10,7 +10,7 @@ from pyprof.report.data.records import VERSION
 from pyprof.report.sections.critical import CriticalSection
 from pyprof.report.sections.groups import GroupSection
 from pyprof.report.sections.headline import Overview
-from pyprof.report.sections.prediction import changes_of, times_of
+from pyprof.report.sections.prediction import changes_of, compared_times
 from pyprof.report.sections.section import Record
 
 
@@ -24,12 +24,12 @@ def critical_record(summary: Summary, top: int | None = None) -> Record:
 
 
 def prediction_record(prediction: Prediction, top: int | None = None) -> Record:
-    predicted = prediction.predicted
+    predicted, (before, after) = prediction.predicted, compared_times(prediction)
     return {
         **about(predicted),
         "changes": changes_of(prediction),
-        **times_of(predicted),
-        "measured": times_of(prediction.measured),
+        **after,
+        "measured": before,
         "peak_bytes": prediction.peak_bytes,
         **_on_another_gpu(prediction),
         "groups": GroupSection(predicted, top).record()["groups"],

@@ -7,8 +7,8 @@ no copy of these values, and `tests/report/html/test_rules.py` holds its results
 from pyprof.analysis import units
 from pyprof.analysis.explore.sites import CUT
 from pyprof.analysis.keys import keying
-from pyprof.analysis.measures.groups import _counts_rows as counts_rows
-from pyprof.analysis.measures.modules import _DEEPEST_MODULE as DEEPEST_MODULE
+from pyprof.analysis.measures.groups import counts_rows
+from pyprof.analysis.measures.modules import DEEPEST_MODULE
 from pyprof.analysis.request import PHASES
 from pyprof.report.sections.blocks import Column
 from pyprof.report.sections.section import Record

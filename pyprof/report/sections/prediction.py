@@ -17,6 +17,9 @@ _PACED = (
     "The DataLoader's workers set the pace, so the waits for batches take up the difference. "
     "Add --fix input-bound for the time once they keep up."
 )
+_TRUE_STEP = (
+    "The step's times are without the recording's overhead. The summed work and the tables still include it."
+)
 
 
 def changes_of(prediction: Prediction | ScriptPrediction) -> list[str]:
@@ -33,6 +36,25 @@ def times_of(summary: Summary) -> Record:
     }
 
 
+def compared_times(prediction: Prediction) -> tuple[Record, Record]:
+    """The times before and after. What fixes alone save comes from the replay that the summary and the plan read."""
+    measured = prediction.measured
+    before, after = times_of(measured), times_of(prediction.predicted)
+    if not (saving := prediction.saving):
+        return before, after
+    steps, scope_ns = measured.scope_steps, measured.run.scope_ns
+    if steps:
+        after["step_ns"] = saving.after_ns / steps
+        if saving.before_ns != scope_ns:  # the true step was timed
+            before["step_ns"] = saving.before_ns / steps
+    if scope_ns and (measured.per_step or not steps):
+        span_ns = before["span_ns"]
+        before["span_ns"], after["span_ns"] = (
+            round(span_ns * ns / scope_ns) for ns in (saving.before_ns, saving.after_ns)
+        )
+    return before, after
+
+
 def prediction_blocks(predictions: list[Prediction], top: int | None) -> Iterator[Lines | Table]:
     measured, target = predictions[0].measured, predictions[0].scenario.on
     if (changes := "; ".join(changes_of(predictions[0]))) or not target:
@@ -44,7 +66,9 @@ def prediction_blocks(predictions: list[Prediction], top: int | None) -> Iterato
     yield _times(predictions)
     if any(each.measured[Survey].is_paced for each in predictions):
         yield Lines("", [_PACED])
-    if true := measured[Steps].unrecorded:
+    if (saving := predictions[0].saving) and saving.before_ns != measured.run.scope_ns:
+        yield Lines("", [_TRUE_STEP])
+    elif true := measured[Steps].unrecorded:
         yield Lines(
             "", [f"These include the recording's overhead; without it a step took {duration(true.mean_ns)}."]
         )
@@ -56,17 +80,16 @@ def _times(predictions: list[Prediction]) -> Table:
     """With one prediction, its change; with several, a column for each."""
     measured = predictions[0].measured
     labels = {"step_ns": "step", "span_ns": "first work to last", "time_ns": "summed work"}
-    per = ", per step" * measured.per_step + ", all ranks" * (
-        measured.run.ranks > 1 and not measured.per_step
-    )
-    rows, before, afters = [], times_of(measured), [times_of(each.predicted) for each in predictions]
-    alone = len(predictions) == 1
+    per = ", per step" if measured.per_step else ", all ranks" if measured.run.ranks > 1 else ""
+    befores, afters = zip(*map(compared_times, predictions), strict=True)
+    rows, alone = [], len(predictions) == 1
     for key, label in labels.items():
-        old, news = before[key], [after[key] for after in afters]
+        old, news = befores[0][key], [after[key] for after in afters]
         if old is not None and None not in news:
-            change = f"{'+' if news[0] > old else '-' * (news[0] < old)}{percent(abs(share_of(news[0] - old, old)))}"
-            rows.append(
-                Row([label + per * (key != "step_ns"), *map(duration, (old, *news)), *[change] * alone])
-            )
+            cells = [label if key == "step_ns" else label + per, *map(duration, (old, *news))]
+            if alone:
+                sign = "+" if news[0] > old else "-" if news[0] < old else ""
+                cells.append(sign + percent(abs(share_of(news[0] - old, old))))
+            rows.append(Row(cells))
     names = ["predicted", "change"] if alone else list(map(column_name, predictions))
     return Table([Column(name) for name in ("time", "measured", *names)], rows)

@@ -48,7 +48,7 @@ def test_the_plan_adds_up_where_the_savings_do_not():
     assert result[Advice].plan == [
         ("no-tensor-cores", 4 * 900 * US),
         ("input-bound", 4 * 400 * US),
-        ("host-sync", (100 + 4 * 300) * US),
+        ("host-sync", 4 * 300 * US),
     ]
     assert "From 1.50 ms a step, fixing no-tensor-cores leaves 900 us, then input-bound 400 us," in text_of(
         result
@@ -91,6 +91,12 @@ def test_an_assumed_overhead_gives_a_range():
     assert finding.replayed_ns == pytest.approx((600 * US, 6000 * US), rel=0.005)
     assert "saves 600 us to 6.00 ms" in text_of(summary(rows))
     assert "(5.1% to 66.7%)" in text_of(summary(rows))  # of 11,700 us, and of 9,000
+
+
+def test_a_backlog_before_the_only_step_does_not_dilute_the_saving():
+    rows = [kernel(0, 2000, "add", source="onednn"), kernel(2000, 900, launched=20, step=0, **SGEMM)]
+    result = summary(rows, [], [step(0, 10, 30)], per_step=True)
+    assert result[Advice].plan == [("no-tensor-cores", 300 * US)]
 
 
 def test_while_the_workers_set_the_pace_no_other_fix_gains():

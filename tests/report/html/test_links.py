@@ -63,10 +63,9 @@ def test_fixes_are_switched_on_and_off(report, corpus, cli):
     for place in range(1, boxes.count()):
         user.press(boxes.nth(place))
         expect(boxes.nth(place)).to_be_focused()
-    # The command replays the whole capture, and the plan an outline of it.
     alone = json.loads(cli("predict", path, "--fix", "input-bound", "--json").stdout)["step_ns"] / 1e6
     shown = float(user[".plan [role=status]"].inner_text().partition("take ")[2].split()[0])
-    assert abs(shown - alone) < 0.02 * alone
+    assert shown == round(alone)
     user.press(boxes.first)
     user.sees(".plan", "No fix is on")
 

@@ -3,6 +3,7 @@
 import random
 
 from pyprof.analysis.digest import summarise
+
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.request import Request
 from pyprof.analysis.units import amount, duration, number, percent
