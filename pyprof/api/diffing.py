@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from pyprof.analysis.diff import Diff, compare
-from pyprof.analysis.gate import Limits
-from pyprof.analysis.memory_diff import BY_KIND
+from pyprof.analysis.comparison.diff import Diff, compare
+from pyprof.analysis.comparison.gate import Limits
+from pyprof.analysis.comparison.memory_diff import BY_KIND
 from pyprof.analysis.request import Request
 from pyprof.api.loading import Profile, opened, selection_of
 from pyprof.model.errors import PyprofError

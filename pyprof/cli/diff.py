@@ -60,9 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pyprof.analysis.diff import compare
-    from pyprof.analysis.gate import Limits
-    from pyprof.analysis.memory_diff import BY_KIND
+    from pyprof.analysis.comparison.diff import compare
+    from pyprof.analysis.comparison.gate import Limits
+    from pyprof.analysis.comparison.memory_diff import BY_KIND
     from pyprof.report.data.records import diff_record
     from pyprof.report.text.diff import outcome, regression_texts, render_diff, unchecked_texts
     from pyprof.report.text.page import Page

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from pyprof.analysis.diff import compare
+from pyprof.analysis.comparison.diff import compare
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.measures.ranks import Ranks

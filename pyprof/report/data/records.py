@@ -4,11 +4,11 @@ import csv
 import io
 from dataclasses import asdict
 
-from pyprof.analysis.diff import Change, Diff, Side
-from pyprof.analysis.gate import Check, Limits, checks, counts
+from pyprof.analysis.comparison.diff import Change, Diff, Side
+from pyprof.analysis.comparison.gate import Check, Limits, checks, counts
+from pyprof.analysis.comparison.memory_diff import MemoryDiff
 from pyprof.analysis.measures.devices import Devices
 from pyprof.analysis.measures.groups import Groups
-from pyprof.analysis.memory_diff import MemoryDiff
 from pyprof.analysis.summary import Summary
 from pyprof.model.output import spreadsheet_safe
 from pyprof.report.sections import summary_sections

@@ -1,8 +1,8 @@
 """A diff as text."""
 
-from pyprof.analysis.diff import Change, Diff
-from pyprof.analysis.gate import Limits, checks, memory_limit
-from pyprof.analysis.memory_diff import MemoryDiff
+from pyprof.analysis.comparison.diff import Change, Diff
+from pyprof.analysis.comparison.gate import Limits, checks, memory_limit
+from pyprof.analysis.comparison.memory_diff import MemoryDiff
 from pyprof.analysis.units import counted, duration, number, percent
 from pyprof.report.sections.blocks import Column, Row, Table
 from pyprof.report.sections.groups import TOP, name_cells, name_columns

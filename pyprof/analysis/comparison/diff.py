@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
-from pyprof.analysis import doubts
+from pyprof.analysis.comparison import doubts
+from pyprof.analysis.comparison.memory_diff import MemoryDiff, compare_memory
+from pyprof.analysis.comparison.noise import Sample, noise
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.devices import Devices
 from pyprof.analysis.measures.groups import ByName, Groups
 from pyprof.analysis.measures.runs import Runs
 from pyprof.analysis.measures.steps import Steps, Timing
 from pyprof.analysis.measures.wall_time import WallTime
-from pyprof.analysis.memory_diff import MemoryDiff, compare_memory
-from pyprof.analysis.noise import Sample, noise
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.totals import Idle, Split, Totals, add_into
 from pyprof.model.errors import PyprofError

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from pyprof.analysis import doubts
+from pyprof.analysis.comparison import doubts
 from pyprof.analysis.measures.peaks import Memory, Peak
 from pyprof.analysis.request import MemoryRequest
 from pyprof.analysis.summary import Summary

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
-from pyprof.analysis import doubts
-from pyprof.analysis.diff import Diff, Side
+from pyprof.analysis.comparison import doubts
+from pyprof.analysis.comparison.diff import Diff, Side
 from pyprof.analysis.findings.blind_spots import NOTABLE_SHARE
 from pyprof.analysis.measures.completeness import Completeness
 from pyprof.analysis.measures.groups import Groups

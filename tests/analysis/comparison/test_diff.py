@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 import pyprof
-from pyprof.analysis.diff import compare
+from pyprof.analysis.comparison.diff import compare
+from pyprof.analysis.comparison.noise import Sample, noise, t_quantile
 from pyprof.analysis.measures.steps import Timing
-from pyprof.analysis.noise import Sample, noise, t_quantile
 from pyprof.analysis.request import Selection
 from pyprof.analysis.summary import Run
 from pyprof.model.errors import PyprofError

@@ -9,10 +9,10 @@ import math
 import pytest
 
 import pyprof
-from pyprof.analysis.gate import Limits, checks
+from pyprof.analysis.comparison.gate import Limits, checks
 from pyprof.model.errors import PyprofError, UsageError
+from tests.analysis.comparison.test_diff import diff, run
 from tests.analysis.made import host, kernel, on_cpu, step, summary, write_trace
-from tests.analysis.test_diff import diff, run
 from tests.cli.test_memory import alloc, line, memory_event, snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
