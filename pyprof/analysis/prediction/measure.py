@@ -46,9 +46,10 @@ class Survey(Measure[Surveyed]):
     def finish(self, summary: Summary) -> Surveyed:
         shifts = {}
         if self.outlines:
-            meetings = Meetings(
-                {rank: ports for rank, ports, _ in self.outlines}, summary[Collectives].sequences
-            )
+            # Fixes are replayed as the summary replays them, so that their tables fit their saving.
+            has_fixes = bool(summary.request.scenario and summary.request.scenario.fixes)
+            ports = {rank: ports for rank, ports, _ in self.outlines}
+            meetings = Meetings(ports, summary[Collectives].sequences, begun_together=has_fixes)
             shifts = meetings.shifts({rank: outline for rank, _, outline in self.outlines})
         return Surveyed(
             set(self.applied), {rank: ends for rank, (ends, _) in shifts.items()}, self.paced_ranks > 0

@@ -106,8 +106,11 @@ def _typical_steps(rank: Process, most_rows: int) -> tuple[int, int]:
     fitting = int((steps["len"].cum_sum() <= most_rows).sum())
     count = min(max(fitting, FEWEST_STEPS), steps.height)
     times = steps["time"].to_numpy()
-    means = np.convolve(times, np.ones(count) / count, "valid")
-    numbers = steps["step"].to_numpy()[np.abs(means - times.mean()).argmin() :][:count]
+    samples = np.lib.stride_tricks.sliding_window_view(times, count)
+    distance = np.abs(samples.mean(axis=1) - times.mean())
+    if count > 1:  # the sample must stay typical if its first step only fills the queue
+        distance += np.abs(samples[:, 1:].mean(axis=1) - times.mean())
+    numbers = steps["step"].to_numpy()[distance.argmin() :][:count]
     return int(numbers.min()), int(numbers.max())
 
 

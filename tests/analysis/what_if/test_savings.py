@@ -1,10 +1,16 @@
 """Savings that are replayed, worked by hand. Times are microseconds."""
 
+from functools import partial
+
 import pytest
 
 from pyprof.analysis.findings.measure import Advice, Findings, plan_times
+from pyprof.analysis.prediction.predicting import predict
+from pyprof.analysis.request import Request, Scenario
 from pyprof.analysis.what_if import savings
-from tests.analysis.made import US, collective, host, kernel, step, summary, text_of
+from pyprof.pipeline.digest import summarise
+from pyprof.report.data.prediction import prediction_record
+from tests.analysis.made import US, capture, collective, host, kernel, step, summary, text_of
 
 SGEMM = {"kernel": "ampere_sgemm_128x64_nn", "source": "onednn"}  # a recorder that is taken to cost nothing
 LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
@@ -14,7 +20,7 @@ def saved(result):
     return {finding.id: finding.saving_ns / US for finding in result[Findings] if finding.id != "host-sync"}
 
 
-def training(loading, launching, computing, steps=4, facts=None, loader=LOADER, **columns):
+def training_capture(loading, launching, computing, steps=4, facts=None, loader=LOADER, **columns):
     """Each step loads, runs Python, launches one slow product and waits for it."""
     length = loading + launching + computing
     rows, hosts = [], []
@@ -26,7 +32,11 @@ def training(loading, launching, computing, steps=4, facts=None, loader=LOADER, 
             host("sync", at, at + computing, "cudaDeviceSynchronize"),
         ]
     marks = [step(number, number * length, (number + 1) * length) for number in range(steps)]
-    return summary(rows, hosts, marks, facts=facts)
+    return capture(rows, hosts, marks, **(facts or {}))
+
+
+def training(*times, **options):
+    return summarise(training_capture(*times, **options), Request())
 
 
 def test_a_faster_kernel_saves_nothing_while_the_host_limits_the_step():
@@ -45,12 +55,13 @@ def test_a_faster_kernel_saves_until_the_host_limits_the_step():
 def test_the_plan_adds_up_where_the_savings_do_not():
     result = training(loading=500, launching=100, computing=900)
     assert saved(result) == {"no-tensor-cores": 4 * 600, "input-bound": 4 * 500}
+    # Without its syncs the host's 600 us a step run beside the product's 900 us, and later beside its 300 us.
     assert result[Advice].plan == [
-        ("no-tensor-cores", 4 * 900 * US),
-        ("input-bound", 4 * 400 * US),
-        ("host-sync", 4 * 300 * US),
+        ("host-sync", 4 * 900 * US),
+        ("no-tensor-cores", 4 * 600 * US),
+        ("input-bound", 4 * 300 * US),
     ]
-    assert "From 1.50 ms a step, fixing no-tensor-cores leaves 900 us, then input-bound 400 us," in text_of(
+    assert "From 1.50 ms a step, fixing host-sync leaves 900 us, then no-tensor-cores 600 us," in text_of(
         result
     )
 
@@ -116,6 +127,27 @@ def test_fusing_spares_no_pause_before_the_first_launch():
 def test_a_long_run_is_replayed_in_part_and_scaled(monkeypatch):
     monkeypatch.setattr(savings, "MOST_ROWS", 3)
     assert saved(training(500, 100, 900, steps=20)) == {"no-tensor-cores": 20 * 600, "input-bound": 20 * 500}
+
+
+def test_the_sample_of_a_long_run_is_of_typical_steps(monkeypatch):
+    """The first two steps load for 900 us, the next two for 100 us, and the rest for 500 us."""
+    monkeypatch.setattr(savings, "MOST_ROWS", 2)
+    rows, hosts, marks, start = [], [], [], 0
+    for number, loading in enumerate([900, 900, 100, 100, 500, 500, 500, 500]):
+        at = start + loading
+        rows.append(kernel(at, 1000, launched=at, step=number, source="onednn"))
+        hosts += [host("data", start, at, LOADER), host("sync", at, at + 1000, "cudaDeviceSynchronize")]
+        marks.append(step(number, start, at + 1000))
+        start = at + 1000
+    assert saved(summary(rows, hosts, marks)) == {"input-bound": 4000}
+
+
+def test_a_prediction_of_a_fix_is_of_the_true_step_too():
+    made = training_capture(0, 1100, 900, facts={"unrecorded_step_ns": [1000 * US] * 2})
+    prediction = predict(partial(summarise, made), Request(), Scenario(fixes=("no-tensor-cores",)))
+    record = prediction_record(prediction)
+    assert record["measured"]["step_ns"] == pytest.approx(1000 * US, rel=0.002)
+    assert record["step_ns"] == pytest.approx(400 * US, rel=0.005)
 
 
 def two_ranks(slow, with_syncs=True):
