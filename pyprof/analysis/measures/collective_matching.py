@@ -85,6 +85,11 @@ class Sequence:
         sizes = (self.kinds[index].group_size for index in np.unique(self.kind_of))
         return len(self.members) > 1 and all(len(self.members) <= size for size in sizes if size)
 
+    @property
+    def has_a_size(self) -> bool:
+        """Whether the trace says how many ranks its group holds."""
+        return any(self.kinds[index].group_size for index in np.unique(self.kind_of))
+
     def late_starts(self) -> list[int]:
         """Each member's wait in the first collective that is only there because it began to record earlier.
 

@@ -21,6 +21,7 @@ from pyprof.analysis.totals import Additive, add_into
 from pyprof.analysis.units import share_of
 
 _AMONG_ALL = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "gather", "scatter")
+_FEWEST_RANKS_IN_TWO_GROUPS = 4  # in a smaller job, ranks with the same collectives can only be one group
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,8 @@ class Waits(Additive):
 class Matched(NamedTuple):
     kinds: list[Collective]  # by time
     waits: dict[ProcessKey, Waits]
-    circles: dict[
-        ProcessKey, ProcessKey
-    ]  # ranks that wait for each other, even through others, have one value
+    # Ranks that wait for each other, even through others, have the same value here.
+    circles: dict[ProcessKey, ProcessKey]
     sequences: Sequences
 
     @property
@@ -107,6 +107,17 @@ class Collectives(Measure[Matched]):
                 yield "warning: traces don't name the partner of a send or receive, so waiting is unknown"
             else:
                 yield "warning: no two ranks have the same sequence of collectives, so waiting is unknown"
+        if self._has_guessed_groups():
+            yield (
+                "warning: the traces give neither the members nor the size of some process groups, so ranks that "
+                "have the same timing were taken for one group; if they are not, waiting and stragglers are wrong"
+            )
+
+    def _has_guessed_groups(self) -> bool:
+        if self.world_size and self.world_size < _FEWEST_RANKS_IN_TWO_GROUPS:
+            return False
+        unlisted = (groups for key, groups in self.sequences.items() if not key.lists_its_ranks)
+        return any(each.is_matched and not each.has_a_size for groups in unlisted for each in groups)
 
 
 def _waits(sequence: Sequence) -> Iterator[tuple[ProcessKey, Waits]]:
@@ -152,7 +163,8 @@ def _sums(
     transfer = sequence.shortest * len(own.members) if matched else own.total
     caused = own.total - transfer
     late_starts = dict(zip(sequence.members, sequence.late_starts(), strict=True))
-    caused[0] -= sum(map(late_starts.__getitem__, own.members)) * matched
+    if matched:
+        caused[0] -= sum(map(late_starts.__getitem__, own.members))
     for index in np.unique(sequence.kind_of).tolist():
         kind, chosen = sequence.kinds[index], sequence.kind_of == index
         if kind.group_size is None and ranks == world_size:

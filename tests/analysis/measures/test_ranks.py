@@ -186,6 +186,14 @@ def test_groups_that_cannot_be_told_apart_have_no_waiting():
     assert "can't be told apart" in result.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("extra", "is_guessed"),
+    [(lambda rank: (), True), (by_ranks, False), (lambda rank: (("Group size", 2),), False)],
+)
+def test_a_warning_says_when_groups_are_known_by_their_rhythm_alone(extra, is_guessed):
+    assert any("same timing" in note for note in pairs(extra=extra).notes) == is_guessed
+
+
 def test_batched_sends_have_no_known_partner():
     result = pairs("SendRecv", lengths=(1000, 1000), late=(0, 0, 500, 500))
     assert [rank.waiting_ns for rank in result[Ranks]] == [None] * 4
