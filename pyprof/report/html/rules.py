@@ -35,12 +35,12 @@ def rules() -> Record:
     outside_modules = dict.fromkeys(_name("path", None, phase) for phase in PHASES)
     return {
         "units": {
-            "times": units._TIME_UNITS,
-            "prefixes": units._PREFIXES,
-            "decimals": ((9.995, 2), (99.95, 1)),
-            "rounds_up": units._ROUNDS_UP,
-            "rounds_to_zero": 0.0005,
-            "whole_counts_from": 100,
+            "times": units.TIME_UNITS,
+            "prefixes": units.PREFIXES,
+            "decimals": units.DECIMALS,
+            "rounds_up": units.ROUNDS_UP,
+            "rounds_to_zero": units.ROUNDS_TO_ZERO,
+            "whole_counts_from": units.WHOLE_COUNTS_FROM,
         },
         "keys": _KEY_LABELS,
         "keys_that_count_rows": [key for key in _KEY_LABELS if counts_rows(key)],
