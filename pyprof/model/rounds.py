@@ -3,6 +3,9 @@
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+# Steps are of different kinds if the shortest of one takes this many times the longest of the other. Noise is less.
+BAND_GAP = 1.5
+
 
 class Ending(NamedTuple):
     before: bool  # the optimizer that stepped before this one turns out to have ended a step

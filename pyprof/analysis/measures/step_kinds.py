@@ -10,8 +10,8 @@ import polars as pl
 
 from pyprof.analysis.process import Process
 from pyprof.analysis.rows import IS_COMMUNICATION, TIME, shared_times
+from pyprof.model.rounds import BAND_GAP
 
-BAND_GAP = 1.5  # the shortest step of a band is this many times the longest of the band below
 MOST_BANDS = 4  # with more, the times are scattered, and no kinds of step
 NOTABLE_SHARE = 0.1  # of the difference between two bands
 CAUSES_KEPT = 3  # as many as fit one sentence

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pyprof.analysis.measures.step_kinds import BAND_GAP
 from pyprof.analysis.units import counted
 from pyprof.model.errors import InputError
+from pyprof.model.rounds import BAND_GAP
 from pyprof.model.script_facts import KindOfStep
 from pyprof.pretend.protocol import LONG_LOOP, Extent, Run
 from pyprof.pretend.tables.launches import all_launches

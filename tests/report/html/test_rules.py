@@ -2,11 +2,10 @@
 
 import random
 
-from pyprof.analysis.digest import summarise
-
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.request import Request
 from pyprof.analysis.units import amount, duration, number, percent
+from pyprof.pipeline.digest import summarise
 from pyprof.report.sections.blocks import Figure
 from pyprof.report.sections.totals import TotalsColumns
 from tests.analysis.made import US, capture, kernel
