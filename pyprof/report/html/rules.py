@@ -10,6 +10,7 @@ from pyprof.analysis.keys import keying
 from pyprof.analysis.measures.groups import counts_rows
 from pyprof.analysis.measures.modules import DEEPEST_MODULE
 from pyprof.analysis.request import PHASES
+from pyprof.analysis.totals import RATED_SHARE
 from pyprof.report.sections.blocks import Column
 from pyprof.report.sections.section import Record
 from pyprof.report.sections.totals import COLUMNS, PRICED_SHARE
@@ -46,7 +47,7 @@ def rules() -> Record:
         "keys_that_count_rows": [key for key in _KEY_LABELS if counts_rows(key)],
         "columns": {column.label: column for column in (*COLUMNS, *_PHASE_COLUMNS)},
         "priced_share": PRICED_SHARE,
-        "rated_share": 0.5,
+        "rated_share": RATED_SHARE,
         "deepest_module": DEEPEST_MODULE,
         "cut": CUT,
         "unknown_names": {key: _name(key) for key in _KEYS_THAT_CAN_BE_UNKNOWN},
