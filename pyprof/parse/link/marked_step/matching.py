@@ -29,7 +29,7 @@ class Alignment(NamedTuple):
 
 def align(marked: Reference, facts: list[Ints], step: Ints) -> Alignment:
     """Find a timed step's calls in the marked step. Both have START and END; a fact has a number per marked call."""
-    matches = marked.find(step, _SHORTEST_STRETCH)
+    matches = marked.find(step, min(_SHORTEST_STRETCH, len(step)))
     is_whole = any(
         len(offsets) and context.start <= 1 and context.stop >= len(step) - 1
         for _, offsets, context in matches

@@ -46,3 +46,7 @@ def test_edits_of_a_step_without_repeats_never_mislead():
         found, _ = donors(marked, step)
         assert all(place == -1 or marked[place] == each for place, each in zip(found, step, strict=True))
         assert found.count(-1) < len(step) / 4
+
+
+def test_a_step_of_one_call_is_found_at_an_end_of_the_marked_step():
+    assert donors("xyza", "a") == ([3], True)
