@@ -105,6 +105,8 @@ class WhatRan:
         like_parent = product & (name == take(name, track.parent))
         beside_real = take(self._has_child(like_parent & ~again), track.parent, False)
         faked |= like_parent & again & unmarked & beside_real
+        # Our marker names the `meta` device for fake tensors too. Such an op may be decomposed into others.
+        faked |= self._flags(lambda label: label.device == "meta" and _is_aten(label))
         return stopped | faked | track.is_inside(faked)
 
     @cached_property
