@@ -54,7 +54,7 @@ class Keying(NamedTuple):
 
 
 def keying(key: str, rank: str) -> Keying:
-    """`key` may be two, with a comma. `rank` is the name of the rows' process."""
+    """How to group rows by `key`, which may be two keys with a comma. `rank` names the rows' process."""
     first, _, second = key.partition(",")
     columns, name = _one_key(first, rank)
     if not second:

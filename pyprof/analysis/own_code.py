@@ -15,7 +15,7 @@ _LIBRARIES = (
 
 
 def with_own_lines(work: pl.DataFrame, libraries: tuple[str, ...]) -> pl.DataFrame:
-    """`libraries` are further folders that are not the user's. A row with no frame of theirs keeps its line."""
+    """Moves each row's line to the user's innermost frame, if any. `libraries` are folders that are not theirs."""
     folders = "".join(f"|(^|/){re.escape(name.strip('/'))}(/|:)" for name in libraries)
     foreign = re.compile(f"-packages/|^({_LIBRARIES})/{folders}")
 

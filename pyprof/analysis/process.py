@@ -63,7 +63,7 @@ class File:
         self.ranks = [process for process in self.shown if process.is_rank]
 
     def under(self, request: Request) -> "File":
-        """For a request that chooses the same devices, so that what depends on no request is not made again."""
+        """This file under another request for the same devices. What does not depend on the request is reused."""
         other = File(self.capture, request, self.device, self.name, self.catalogue)
         for ours, theirs in zip(self.processes, other.processes, strict=True):
             vars(theirs).update({name: vars(ours)[name] for name in _OF_ALL_ROWS if name in vars(ours)})
@@ -76,7 +76,7 @@ class File:
 
 
 class Process:
-    """`rows` is all its work, and `shown` what the request's filters leave of it."""
+    """One process of a file. `rows` is all its work, and `shown` is what the request's filters leave of it."""
 
     def __init__(self, file: File, pid: int | None, is_alone: bool) -> None:
         capture, request = file.capture, file.request
@@ -129,7 +129,7 @@ class Process:
 
     @property
     def scope_steps(self) -> int:
-        """Times the devices; 0 if the scope is the whole capture."""
+        """The counted steps times the devices, or 0 if the scope is the whole capture."""
         return self.counted.height * self.devices if self.by_step else 0
 
     @property
@@ -169,7 +169,7 @@ class Process:
 
     @cached_property
     def recorders(self) -> set[str]:
-        """The sources of its ops, by a sample."""
+        """The tools that recorded its ops, judged by a sample of the rows."""
         common = self.rows["ops"].drop_nulls().head(1000).unique()
         return {call.source for cell in common for call in decode_ops(cell)}
 
@@ -179,11 +179,11 @@ class Process:
 
     @cached_property
     def graph(self) -> Graph:
-        """Needs timestamps. Its rows have `row`, their place in `rows`."""
+        """The dependency graph, which needs timestamps. The `row` of each of its rows is that row's place in `rows`."""
         return self.graph_of(pl.lit(True))
 
     def graph_of(self, chosen: pl.Expr) -> Graph:
-        """Of some consecutive rows, and what the host did up to the end of their last step."""
+        """The graph of some consecutive rows, and of what the host did up to the end of their last step."""
         rows = self.rows.select(*GRAPH_COLUMNS).with_row_index("row").filter(chosen)
         steps = self.own(self.capture.steps).filter(pl.col("step").is_in(rows["step"].unique().implode()))
         moments = pl.concat([steps["start"], steps["end"]]).drop_nulls().to_numpy()
@@ -192,7 +192,7 @@ class Process:
 
     @cached_property
     def host_calls(self) -> pl.DataFrame:
-        """What a background thread waits for, such as a prefetcher, does not hold up the launches."""
+        """The blocking calls of the threads that launch work. A background thread's waits hold up no launch."""
         threads = pl.col("tid").filter(pl.col("phase").ne_missing("data")).unique().drop_nulls()
         host = self.own(self.capture.host)
         if len(launching := self.rows.select(threads).to_series()):
@@ -201,7 +201,7 @@ class Process:
 
 
 def _rank_number(rows: pl.DataFrame, named: int | None) -> int | None:
-    """As recorded; else from a file name such as `rank3.sqlite`."""
+    """The rank that the trace recorded, or else the one in a file name such as `rank3.sqlite`."""
     recorded = rows["rank"].drop_nulls()
     return int(recorded[0]) if recorded.len() else named
 

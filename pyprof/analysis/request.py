@@ -132,7 +132,7 @@ class Request:
 
     @property
     def only_memory(self) -> bool:
-        """Then the work need not be priced or measured."""
+        """Whether only memory was asked for, so that the work need not be priced or measured."""
         return self.memory is not None and not self.keys
 
     def __post_init__(self) -> None:
@@ -141,7 +141,7 @@ class Request:
 
 
 def checked_key(key: str, among: tuple[str, ...] = KEYS) -> str:
-    """One key, or two with a comma."""
+    """Returns `key` if it is one known key or two with a comma, and raises a UsageError if not."""
     parts = key.split(",")
     if not set(parts) <= set(among) or len(parts) > min(2, len(set(parts))):
         raise UsageError(f"cannot group by {key!r}; choose one or two of {', '.join(among)}")

@@ -40,7 +40,7 @@ def in_steps(ranges: tuple[tuple[int, int], ...]) -> pl.Expr:
 
 
 def selected(rows: pl.DataFrame, selection: Selection) -> list[pl.Expr]:
-    """What a row must meet. The choice of devices is made earlier, for the whole file."""
+    """The conditions that a row must meet. Devices are chosen earlier, for the whole file."""
     conditions = [in_steps(selection.steps)] if selection.steps else []
     if selection.phases:
         conditions.append(pl.col("phase").fill_null("other").is_in(selection.phases))

@@ -20,7 +20,7 @@ BYTES_PER_FILE = 1 << 28  # then a new one is begun, so that a worker that never
 
 
 class _Shelf:
-    """It lasts as long as anything that is on it."""
+    """A temporary file, which stays open for as long as anything that is stored in it is in use."""
 
     def __init__(self) -> None:
         self._file, self._lock, self.size = SpooledTemporaryFile(BYTES_IN_MEMORY), Lock(), 0  # noqa: SIM115
@@ -56,7 +56,7 @@ def _shelf_with_room() -> _Shelf:
 
 
 class Shelved(Mapping[Key, Value]):
-    """Each look-up gives a new copy of the value. Sent to another process, it moves to that one's shelf."""
+    """A mapping whose values wait in a temporary file. Each look-up gives a new copy, and pickling moves them."""
 
     def __init__(self, values: Mapping[Key, Value]) -> None:
         packed = [zlib.compress(pickle.dumps(value), 1) for value in values.values()]

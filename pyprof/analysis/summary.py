@@ -117,7 +117,7 @@ class Run(Measure["Run"]):
 
 
 class Summary:
-    """`summary[Rates]` is that measure, finished."""
+    """The finished measures of a run. For example, `summary[Rates]` gives the result of `Rates`."""
 
     def __init__(self, request: Request, measures: Mapping[type, Measure[Any]]) -> None:
         self.request, self._measures = request, measures

@@ -11,7 +11,7 @@ RATED_SHARE = 0.5  # a rate is given only if more than this share of the time is
 
 @dataclass
 class Additive:
-    """`a + b` adds field by field."""
+    """A dataclass for which `a + b` adds field by field."""
 
     def __add__(self: Summed, other: Summed) -> Summed:
         return type(self)(*[getattr(self, name) + getattr(other, name) for name in self.__dataclass_fields__])
@@ -114,12 +114,12 @@ class Totals(Additive):
 
     @property
     def forward_ns(self) -> int:
-        """All that is not backward."""
+        """All the time that is not in the backward pass."""
         return self.time_ns - self.backward_ns
 
     @property
     def flops(self) -> int | None:
-        """A lower bound if some rows are unpriced, and then None rather than 0."""
+        """The FLOPs of the priced rows. If some rows are unpriced this is a lower bound, and None in place of 0."""
         return self.known_flops or self._zero
 
     @property
@@ -149,5 +149,5 @@ class Totals(Additive):
 
     @property
     def eff(self) -> float | None:
-        """Ideal over measured time. Above 1 is kept."""
+        """The ideal time divided by the measured time. A value above 1 is not clipped."""
         return self.ideal_ns / self.rated_ns if self.bound else None

@@ -26,7 +26,7 @@ def duration(ns: float | None) -> str:
 
 
 def amount(value: float | None, unit: str = "") -> str:
-    """With a decimal prefix: `1.20 GB`."""
+    """Formats a value with a decimal prefix, such as `1.20 GB`."""
     if value is None:
         return "-"
     for scale, prefix in PREFIXES:
@@ -36,7 +36,7 @@ def amount(value: float | None, unit: str = "") -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never rounds a part to nothing or to the whole."""
+    """Formats a share, and never rounds a part to 0% or to 100%."""
     if share is None or not math.isfinite(share):
         return "-"
     if 0 < share < ROUNDS_TO_ZERO:
@@ -51,7 +51,7 @@ def share_of(part: float, whole: float) -> float:
 
 
 def counted(count: float, noun: str) -> str:
-    """`1 step`, `1,200 steps`, `3 copies`."""
+    """Formats a count with its noun, such as `1 step`, `1,200 steps` or `3 copies`."""
     plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
     return f"{number(count)} {noun if count == 1 else plural}"
 

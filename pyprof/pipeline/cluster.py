@@ -29,7 +29,7 @@ POLL_SECONDS = 2  # how often to check that the cluster still has workers
 
 
 def on_cluster(tasks: list[Task], address: str) -> Iterator[Reduced]:
-    """Dask reruns what a dead worker held, until one file has killed several."""
+    """Runs the tasks on a Dask cluster. Dask reruns what a dead worker held, until one file has killed several."""
     with _connected(address) as client:
         from distributed import KilledWorker
 
@@ -72,7 +72,7 @@ def _connected(address: str) -> Iterator["Client"]:
 
 
 def _connect(address: str) -> "Client":
-    """`address` can also be the file that `dask scheduler --scheduler-file` wrote."""
+    """Connects to a scheduler. `address` can also be the file that `dask scheduler --scheduler-file` wrote."""
     from distributed import Client, Security, rpc
 
     async def greet(found: str) -> None:
@@ -113,7 +113,7 @@ def _result(client: "Client", future: "Future", address: str) -> Any:
 
 
 def _absolute(task: Task) -> Task:
-    """Workers have another working directory, and don't see what was unpacked here."""
+    """Makes a task's paths absolute. Workers have another working directory, and don't see what was unpacked here."""
     device = task.pricing.device
     pricing = replace(
         task.pricing,

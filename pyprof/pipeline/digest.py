@@ -27,7 +27,7 @@ MEASURES: list[Any] = sorted(Measure.__subclasses__(), key=lambda kind: (kind is
 
 
 class Digest:
-    """Its size follows the distinct ops and steps, plus one short row for each rank."""
+    """Every measure's sums. Its size follows the distinct ops and steps, plus one short row for each rank."""
 
     def __init__(self, failure: str | None = None) -> None:
         self.run = Run(failures=[failure] if failure else [])
@@ -52,7 +52,7 @@ class Digest:
                 measure.merge(part)
 
     def absorb(self, later: "Digest") -> None:
-        """Ties go to the earlier, so absorb in the order that the files were given."""
+        """Adds another digest. Ties go to the earlier one, so absorb them in the order that the files were given."""
         for kind, measure in self.measures.items():
             measure.merge(later.measures[kind])
 

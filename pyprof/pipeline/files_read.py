@@ -11,7 +11,7 @@ from pyprof.prof.options import PricingOptions
 
 
 def files_read(traces: Sequence[str], pricing: PricingOptions, targets: Sequence[str] = ()) -> Iterator[str]:
-    """`targets` are the values of `--on`. It is lazy, as folders need a search only if the output exists."""
+    """Every file that a command reads, with those of `--on` in `targets`. Folders are searched only on demand."""
     for path in filter(None, (*traces, *pricing.captures)):
         yield _on_disk(path)
         if not (is_stream(path) or os.path.isfile(path)):

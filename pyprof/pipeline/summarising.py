@@ -31,7 +31,7 @@ def summarise_files(
     scheduler: str | None = None,
     kept: dict[str, Capture] | None = None,
 ) -> Summary:
-    """A file that cannot be read is listed in the run's `failures`, unless none can."""
+    """Summarises the files as one job. An unreadable file is listed in `failures`; if all are, that is an error."""
     # Records come after the traces that they may repeat, and Parquet first, as it has the copies.
     files = sorted(inputs.files, key=lambda file: (file.format in RECORDS) + (file.format in RECORDS[1:]))
     names = file_names([file.name for file in files])
@@ -87,7 +87,7 @@ def _for(file: Input, request: Request) -> Request:
 
 
 def _repeated_by(file: Input, earlier: list[str | None]) -> str | None:
-    """`earlier` has, for each of its processes, the file that had it before."""
+    """The file that this one repeats, if any. `earlier` names the file that first had each of its processes."""
     if file.format not in RECORDS or not earlier or None in earlier:
         return None
     original = min(filter(None, earlier))
@@ -97,7 +97,7 @@ def _repeated_by(file: Input, earlier: list[str | None]) -> str | None:
 def _reduced(
     tasks: list[Task], jobs: int | None, scheduler: str | None, kept: dict[str, Capture] | None
 ) -> Iterator[Reduced]:
-    """In the order of the tasks."""
+    """Runs the tasks here, in local processes or on a cluster, and yields their results in order."""
     streams = [task.file for task in tasks if is_stream(task.path)]
     if scheduler is None:
         stored = {(split_name(task.path) or (task.path,))[0] for task in tasks}

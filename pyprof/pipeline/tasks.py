@@ -33,7 +33,7 @@ class Reduced(NamedTuple):
 
 
 def reduce_file(task: Task, kept: dict[str, Capture] | None = None) -> Reduced:
-    """`kept` holds the priced capture for a later task, as a pipe can be read only once."""
+    """Reads, prices and measures one file. `kept` saves the capture for a later task, as a pipe is read only once."""
     kept = {} if kept is None else kept
     if task.file not in kept:
         try:

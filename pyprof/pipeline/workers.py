@@ -33,7 +33,7 @@ def _pool(jobs: int) -> ProcessPoolExecutor:
 
 
 def in_processes(work: Callable[[Any], Any], tasks: list[Any], jobs: int) -> Iterator[Any]:
-    """In order; None for a task that kills its worker, also when it runs alone."""
+    """Yields the results in order. A task that kills its worker, even when it runs alone, yields None."""
     waiting = deque(tasks)
     while waiting:
         running: deque[Future[Any]] = deque()

@@ -36,7 +36,7 @@ _SAME_OPS = (
 
 @dataclass(frozen=True)
 class Figures:
-    """Of one group, for one step."""
+    """The figures of one group in one step."""
 
     time_ns: float
     calls: float
@@ -116,14 +116,14 @@ class Diff:
 
     @property
     def is_beyond_noise(self) -> bool:
-        """By the compared times alone."""
+        """Whether the compared times, taken alone, differ by more than their noise."""
         return self.runs_are_apart or not _is_noise(
             self.old.timing.mean_ns, self.new.timing.mean_ns, self.noise_ns
         )
 
     @property
     def runs_are_apart(self) -> bool:
-        """Every run of one side beats every run of the other. One stray run widens the noise, but can't undo that."""
+        """Whether every run of one side beats every run of the other, which one stray run cannot undo."""
         old, new = self.old.timing.times_ns, self.new.timing.times_ns
         orders = math.comb(self.old.runs + self.new.runs, self.old.runs)
         return (
@@ -136,7 +136,7 @@ class Diff:
         return self.is_over(percent) and (self.is_beyond_noise or (self.fastest_change or 0) > percent / 100)
 
     def is_over(self, percent: float) -> bool:
-        """Whether by chance or not."""
+        """Whether the change exceeds the limit, even if that may be by chance."""
         return self.delta_ns > percent / 100 * self.old.timing.mean_ns
 
 
@@ -147,7 +147,7 @@ def _is_noise(old_ns: float, new_ns: float, noise_ns: float | None) -> bool:
 
 
 def compare(summarise: Callable[[int, bool], Summary]) -> Diff:
-    """`summarise(side, per_step)` gives side 0, the old, or side 1, with `Request.noise`."""
+    """Compares two runs. `summarise(side, per_step)` must set `Request.noise`; side 0 is the old run, 1 the new."""
     old, new = summarise(0, True), summarise(1, True)
     memory = compare_memory(old, new)
     if old.has_work != new.has_work and not memory:
@@ -294,7 +294,7 @@ def _sample(summary: Summary, totals: Totals) -> Sample:
 
 
 def _work_measure(old: Figures, new: Figures, totals: Totals) -> str:
-    """FLOPs or bytes, whichever limited the old run; calls where those are unknown."""
+    """Chooses FLOPs or bytes, whichever limited the old run, or the number of calls if both are unknown."""
     multiplies = totals.example.category in ("gemm", "conv", "attention", "rnn")
     if old.flops and new.flops and (totals.bound == "compute" or (multiplies and not totals.bound)):
         return "flops"

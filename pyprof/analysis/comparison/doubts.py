@@ -27,14 +27,14 @@ def _named(old: Summary, new: Summary) -> tuple[tuple[str, Summary], ...]:
 
 
 def about_recordings(old: Summary, new: Summary) -> Iterator[str]:
-    """What makes every figure unsound."""
+    """Reasons why no figure of the two recordings can be compared."""
     for _, side in _named(old, new):
         yield from side.run.failures
         yield from side[Completeness].losses
 
 
 def about_work(old: Summary, new: Summary) -> Iterator[str]:
-    """What makes times, counts and findings unsound."""
+    """Reasons why their times, counts and findings cannot be compared."""
     for name, side in _named(old, new):
         state = side[Completeness]
         yield from state.without_work
@@ -48,7 +48,7 @@ def about_work(old: Summary, new: Summary) -> Iterator[str]:
 
 
 def about_filters(old: Summary, new: Summary) -> Iterator[str]:
-    """Values that choose nothing leave unwatched what they were meant for."""
+    """Names each filter value that matches nothing, since the work that it was meant for goes unchecked."""
     values = filter_values(old.request.selection)
     was, now = old[Completeness].matched, new[Completeness].matched
     gone = [value for value in values if was[value] and not now[value]]
@@ -64,7 +64,7 @@ def about_filters(old: Summary, new: Summary) -> Iterator[str]:
 
 
 def about_steps(old: Summary, new: Summary) -> Iterator[str]:
-    """Where a step, or the work in it, is not the same thing on both sides."""
+    """Reasons why a step, or the work in it, is not the same thing in both runs."""
     if old.on_cpu != new.on_cpu:
         yield f"the {'old' if old.on_cpu else 'new'} run has no GPU work, and the other has"
     is_unsure = old[Completeness].unsure_of_steps or new[Completeness].unsure_of_steps
@@ -76,7 +76,7 @@ def about_steps(old: Summary, new: Summary) -> Iterator[str]:
 
 
 def about_memory(old: Summary, new: Summary) -> Iterator[str]:
-    """Where the peaks are not of the same thing. Both sides have allocations."""
+    """Reasons why the two peaks of memory are not comparable. Both runs must have allocations."""
     for name, side in _named(old, new):
         memory = side[Memory]
         for file in side[Completeness].without_allocations:
@@ -101,7 +101,7 @@ def about_peak(side: Summary) -> Iterator[str]:
 
 
 def new_unpriced(before: Summary, after: Summary) -> NewUnpriced | None:
-    """Unpriced work that `before` lacks, or has less of. What both have hides the same on both sides."""
+    """Unpriced work that is new since `before`, or has grown. What both runs have cannot hide a change."""
     was, now = before[Completeness].unpriced, after[Completeness].unpriced
     if not now:
         return None
@@ -131,7 +131,7 @@ def _mix(side: Summary) -> Counter[str | None]:
 
 
 def about_ranks(old: Summary, new: Summary) -> Iterator[str]:
-    """The same part of a job on both sides is a fair sample, and so are two whole jobs of any sizes."""
+    """Reasons why the ranks are not comparable. The same part of a job is, and so are two whole jobs."""
     sizes, are_whole, numbers = [], [], []
     for name, side in _named(old, new):
         state = side[Completeness]

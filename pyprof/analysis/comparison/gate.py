@@ -22,7 +22,7 @@ _ROUNDING = 1e-9  # keeps a change of exactly the limit from failing through flo
 
 @dataclass(frozen=True)
 class Limits:
-    """How much each may grow, in percent. None is no limit."""
+    """How much each figure may grow, in percent. None means that there is no limit."""
 
     time: float | None = None
     memory: float | None = None
@@ -46,7 +46,7 @@ class Check:
 
 
 def checks(diff: Diff, limits: Limits) -> list[Check]:
-    """One for each limit. They are independent, so that one which can't be checked hides no other's regression."""
+    """Checks each limit by itself, so that one which can't be checked hides no other's regression."""
     made = []
     if (limit := memory_limit(diff, limits)) is not None:
         made.append(_memory(diff, limit))
@@ -65,12 +65,12 @@ def checks(diff: Diff, limits: Limits) -> list[Check]:
 
 
 def memory_limit(diff: Diff, limits: Limits) -> float | None:
-    """Snapshots have nothing else to compare, so there the limit on time is one on memory."""
+    """The limit on memory. Snapshots have no times, so for them the limit on time applies to memory."""
     return limits.time if limits.memory is None and _are_snapshots(diff) else limits.memory
 
 
 def counts(side: Side) -> dict[str, float | None]:
-    """For one step of one rank. These have no noise."""
+    """The counts for one step of one rank. Unlike times, they have no noise."""
     total, kinds = side.summary[Groups].total, side.summary.run.kinds
     is_priced = total.priced_ns >= LEAST_PRICED_SHARE * total.time_ns
     costs = {"flops": total.known_flops, "bytes": total.known_bytes}

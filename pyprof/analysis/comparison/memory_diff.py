@@ -31,7 +31,7 @@ class MemoryDiff(NamedTuple):
 
 
 def compare_memory(old: Summary, new: Summary) -> MemoryDiff | None:
-    """None unless both have allocations, on GPUs or both on the host."""
+    """Compares the peaks. It gives None unless both runs have allocations on a GPU, or both on the host."""
     before, after = old[Memory], new[Memory]
     if not (before and after) or (before.peaks[0].device is None) != (after.peaks[0].device is None):
         return None

@@ -14,7 +14,7 @@ class Sample(NamedTuple):
 
 
 def t_quantile(freedom: float) -> float:
-    """Student's t for a two-sided 95% interval, to 1%: the Cornish-Fisher series, which fails below 3."""
+    """Student's t for a two-sided 95% interval, accurate to 1%. The Cornish-Fisher series needs a freedom of 3."""
     if freedom < 3:
         low = max(1, int(freedom))
         return _EXACT_T[low] * (_EXACT_T[low + 1] / _EXACT_T[low]) ** max(freedom - low, 0)

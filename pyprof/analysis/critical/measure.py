@@ -73,7 +73,7 @@ class Path(NamedTuple):
 
 @dataclass
 class Critical(Measure[Path | None]):
-    """None unless it was asked for, and without timestamps."""
+    """The critical path. It is None unless it was asked for and the trace has timestamps."""
 
     ranks: list[tuple[ProcessKey, _RankPath]] = field(default_factory=list)
 

@@ -118,7 +118,7 @@ def described(rank: Process, tasks: pl.Series) -> pl.DataFrame:
 
 
 def _at(table: pl.DataFrame, places: Times) -> pl.DataFrame:
-    """Nulls where a place is negative."""
+    """Picks rows by their places, and gives nulls for a negative place."""
     return (
         table.gather(pl.Series(places).cast(pl.UInt32, strict=False))
         if table.height

@@ -81,7 +81,7 @@ class Sequence:
 
     @property
     def is_matched(self) -> bool:
-        """More ranks than a group holds are several groups that could not be told apart."""
+        """Whether it joins the ranks of one group. More ranks than a group holds mean that groups were mixed up."""
         sizes = (self.kinds[index].group_size for index in np.unique(self.kind_of))
         return len(self.members) > 1 and all(len(self.members) <= size for size in sizes if size)
 
@@ -133,20 +133,20 @@ def find_sequences(rank: Process) -> Sequences:
 
 
 def collective_places(rank: Process) -> dict[int, tuple[SequenceKey, int]]:
-    """For each row that is in a sequence: which, and at what position."""
+    """Maps each collective's row to its sequence and its position in that sequence."""
     return {
         row: (key, place) for key, part, _ in _in_sequences(rank) for place, row in enumerate(part["row"])
     }
 
 
 def sized_name(name: str, size: int | None) -> str:
-    """The same for all calls that are listed together, whose sizes are within a factor of two."""
+    """The name under which a collective is listed. Calls within a factor of two in size share one."""
     least = 1 << size.bit_length() >> 1 if size else 0
     return f"{name}, {amount(least, 'B')} to {amount(2 * least, 'B')}" if least else name
 
 
 def collective_names(rank: Process) -> dict[int, str]:
-    """For each row that is in a sequence: its `sized_name`."""
+    """Maps each collective's row to its `sized_name`."""
     talks, kinds = _collectives(rank)
     names = [sized_name(kind.name, kind.bytes) for kind in kinds]
     return {row: names[kind] for row, kind in talks.select("row", "kind").iter_rows()}
@@ -160,7 +160,7 @@ def _in_sequences(rank: Process) -> Iterator[tuple[SequenceKey, pl.DataFrame, tu
 
 
 def _collectives(rank: Process) -> tuple[pl.DataFrame, tuple[Kind, ...]]:
-    """Those in the scope, in the order of issue, each with its process group and its index into the kinds."""
+    """The scope's collectives in the order of issue, each with its process group and an index into the kinds."""
     columns = ("ops", "kernel", "bytes")
     talks = (
         rank.rows.lazy()
@@ -206,7 +206,7 @@ def _whole_number(value: Value) -> int | None:
 
 
 def _own_time_until(rank: Process, moment: int | None) -> int | None:
-    """From the start of the rank's recording, less what it spent in collectives and nothing else."""
+    """The time from the start of the rank's recording to `moment`, less the time spent only in collectives."""
     if moment is None or not rank.activities:
         return None
     tables = (rank.rows, rank.own(rank.capture.steps), rank.own(rank.capture.host))

@@ -41,7 +41,7 @@ class Collective:
 
 @dataclass
 class Waits(Additive):
-    """Of one rank, in the collectives that were matched with other ranks'. Overlap is counted once."""
+    """One rank's waiting in the collectives that were matched with other ranks'. Overlap is counted once."""
 
     waiting_ns: int
     late_start_ns: int  # of that, what is only due to recordings that began at different times
@@ -158,7 +158,7 @@ class _Sums(Additive):
 def _sums(
     sequence: Sequence, own: Sequence, world_size: int | None
 ) -> Iterator[tuple[tuple[Kind, bool], _Sums]]:
-    """Of the members of `own`, which is `sequence` or a part of it."""
+    """Sums the calls of the members of `own`, which is `sequence` or a part of it."""
     ranks, matched = len(sequence.members), sequence.is_matched
     transfer = sequence.shortest * len(own.members) if matched else own.total
     caused = own.total - transfer

@@ -70,7 +70,7 @@ class Completeness(Measure["Completeness"]):
 
 
 def filter_values(selection: Selection) -> list[Selection]:
-    """Each value of each filter, alone."""
+    """Splits a selection into one selection for each value of each filter."""
     names = ("steps", "phases", "modules", "ops", "devices")
     return [replace(Selection(), **{name: (value,)}) for name in names for value in getattr(selection, name)]
 

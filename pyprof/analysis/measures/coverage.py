@@ -64,7 +64,7 @@ class Explained(NamedTuple):
 
 @dataclass
 class Coverage(Measure[Explained]):
-    """Time, by each thing that coverage reports."""
+    """How much of the time is priced, on what basis, and why the rest is not."""
 
     basis: Counter[str] = field(default_factory=Counter)
     reason: Counter[str] = field(default_factory=Counter)

@@ -29,7 +29,7 @@ class Devices(Measure[Usage]):
 
     @staticmethod
     def reduce(file: File) -> Iterator["Devices"]:
-        """A whole file at once, since its processes can share a GPU."""
+        """Measures a whole file at once, since its processes can share a GPU."""
         rows = pl.concat(
             each.shown.select("start", "duration", "device", "pid", "rank", "gpu") for each in file.processes
         )

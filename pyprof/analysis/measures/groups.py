@@ -79,7 +79,7 @@ class Groups(Measure[Grouped]):
 
 
 def _group_rows(process: Process, call: pl.Series, key: str, noise: bool) -> ByName:
-    """A row without a `call` is one of its own."""
+    """Sums the rows by group. A row that has no `call` counts as a call of its own."""
     rows, (columns, name) = process.shown, keying(key, process.name)
     keys, keyed = list(columns), rows.lazy().with_columns(**columns)
     sums = SUMS | (host_sums(rows, call) if key == "shape" else {})
@@ -111,7 +111,7 @@ def _group_rows(process: Process, call: pl.Series, key: str, noise: bool) -> ByN
 
 
 def counts_rows(key: str) -> bool:
-    """Under these keys each row is a call."""
+    """Whether each row counts as one call when rows are grouped by this key."""
     return bool({"kernel", "category"} & set(key.split(",")))
 
 
@@ -120,7 +120,7 @@ def _first_of_each(ids: pl.Series) -> pl.Series:
 
 
 def host_sums(rows: pl.DataFrame, call: pl.Series) -> dict[str, pl.Expr]:
-    """Each call's host time, once."""
+    """Expressions that sum the host's time, counting each call once however many rows it has."""
     innermost = rows["calls"].list.last()
     first, own = _first_of_each(innermost), innermost.eq_missing(call)
     # A call that launches work itself already includes the calls inside it.
@@ -132,7 +132,7 @@ def host_sums(rows: pl.DataFrame, call: pl.Series) -> dict[str, pl.Expr]:
 
 
 def _ordered(groups: ByName, key: str) -> list[Group]:
-    """By time; steps and ranks by number."""
+    """Sorts groups by their time, but steps and ranks by their number."""
     listed = [Group(name, shape, totals) for (name, shape), totals in groups.items()]
     if key in ("step", "rank"):
         return sorted(listed, key=lambda group: (not group.name.isdigit(), len(group.name), group.name))

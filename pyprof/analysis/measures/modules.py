@@ -11,7 +11,7 @@ DEEPEST_MODULE = 64  # renderers recurse, so deeper levels stay in one name
 
 @dataclass
 class Module:
-    """`totals` includes the children, which are ordered by time."""
+    """One module in the tree. `totals` includes its children, which are ordered by time."""
 
     name: str
     path: str

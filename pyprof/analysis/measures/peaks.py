@@ -23,13 +23,13 @@ class Peak(NamedTuple):
 
     @property
     def height(self) -> tuple[bool, int]:
-        """A GPU's memory is the scarcer, so the host comes after every GPU."""
+        """The key that orders peaks. A GPU's memory is scarcer, so any GPU's peak ranks above the host's."""
         return self.device is not None, self.peak_bytes
 
 
 @dataclass
 class Memory(Measure["Memory | None"]):
-    """None without allocations. When finished, the highest of `peaks` is the first."""
+    """The peaks of memory, with the highest first once it is finished. It is None without allocations."""
 
     peaks: list[Peak] = field(default_factory=list)
     failures: list[tuple[Peak, "Failure"]] = field(default_factory=list)

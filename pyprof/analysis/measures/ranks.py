@@ -13,7 +13,7 @@ from pyprof.analysis.totals import Split
 
 @dataclass(frozen=True, slots=True)
 class Rank:
-    """Its times are of the scope."""
+    """One rank's figures. Its times cover the scope: the counted steps, or else the whole capture."""
 
     key: ProcessKey
     name: str  # `rank 3`; else its process or file

@@ -19,7 +19,7 @@ _FASTEST_CPU_TFLOPS = pl.when(pl.col("dtype").is_in(["float32", "float64"])).the
 
 @dataclass(frozen=True)
 class Rate:
-    """On one device, with the peak of the arithmetic that did most of the FLOPs."""
+    """One device's rate of FLOPs, beside the peak of the arithmetic that did most of them."""
 
     busy_flops: float
     wall_flops: float | None

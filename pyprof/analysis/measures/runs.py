@@ -30,7 +30,7 @@ class _Process(NamedTuple):
 
 @dataclass
 class Runs(Measure[list[Times]]):
-    """Finishes as nothing, unless there are several runs."""
+    """The figures of repeated runs of one program. The result is empty unless there are several."""
 
     processes: list[_Process] = field(default_factory=list)
 

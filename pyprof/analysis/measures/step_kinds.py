@@ -26,7 +26,7 @@ class Cause(NamedTuple):
 
 
 def bands(times: Mapping[int, int]) -> list[list[int]]:
-    """The step numbers of each kind, fastest first. Nothing if the steps are of one kind, or of no kind at all."""
+    """The step numbers of each kind of step, fastest first. It is empty unless the times form distinct bands."""
     ordered = sorted(times, key=times.__getitem__)
     found = [ordered[:1]]
     for faster, slower in pairwise(ordered):

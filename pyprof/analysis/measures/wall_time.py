@@ -15,7 +15,7 @@ HOST_WORK_KEPT = 20  # for each rank; more than a summary names, and few enough 
 
 @dataclass
 class WallTime(Measure["WallTime | None"]):
-    """None without timestamps, and under a phase or module filter."""
+    """How the wall time divides. It is None without timestamps, and under a phase or module filter."""
 
     split: Split = field(default_factory=Split)
     idle: Idle = field(default_factory=Idle)

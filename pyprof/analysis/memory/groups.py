@@ -22,7 +22,7 @@ class Group:
 
 
 def _unless_known(what: str, node: str | None, phase: str | None) -> str:
-    """On the autograd thread there is no Python frame, but there is a node."""
+    """A name for a block whose `what` is unknown. The autograd thread has no Python frame, but it has a node."""
     return (
         f"(no {what}) {node}" if node else f"({phase})" if phase in ("optimizer", "data") else f"(no {what})"
     )
@@ -48,14 +48,14 @@ IS_UNPLACED = (pl.col("born") == 0) & pl.col("phase").is_null()  # a snapshot ca
 
 
 def untracked_at(ledger: Ledger, moment: int) -> tuple[int, int]:
-    """What no block accounts for: that from before the recording, and that whose events are missing."""
+    """The bytes that no block accounts for: those from before the recording, and those whose events are lost."""
     now = int(ledger.untracked[moment])
     before = max(min(int(ledger.untracked[0]), now), 0)
     return before, now - before
 
 
 def groups_at(usage: Usage, moment: int, key: str) -> list[Group]:
-    """The largest first."""
+    """Groups the blocks that are alive at a moment, with the largest group first."""
     columns, name_of = _KEYS[key]
     size = pl.col("bytes")
     sums = (

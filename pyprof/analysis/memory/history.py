@@ -30,7 +30,7 @@ class Sample(NamedTuple):
 
 
 def highest_moments(usage: Usage, count: int) -> tuple[Ints, list[float]]:
-    """The highest moment of each stretch of time that has events, so that no peak is lost; and its position."""
+    """The highest moment in each stretch of time, and its position. Sampling these loses no peak."""
     ledger = usage.ledger
     times = ledger.events["start"].to_numpy()
     times = np.append(0, times - times[0])
@@ -46,7 +46,7 @@ def highest_moments(usage: Usage, count: int) -> tuple[Ints, list[float]]:
 
 
 def sums_at(moments: Ints, blocks: pl.DataFrame, numbers: Ints, weights: Ints | int) -> Ints:
-    """A row per moment and a column per number: the sum over the blocks that are alive."""
+    """Sums over the blocks that are alive, with a row for each moment and a column for each number."""
     changes = np.zeros((len(moments) + 1, int(numbers.max(initial=0)) + 1), np.int64)
     np.add.at(changes, (np.searchsorted(moments, blocks["born"].to_numpy()), numbers), weights)
     np.subtract.at(changes, (np.searchsorted(moments, blocks["died"].to_numpy()), numbers), weights)

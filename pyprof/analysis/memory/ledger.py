@@ -15,7 +15,7 @@ _ACTION = pl.col("action")
 
 
 class Ledger:
-    """`events` are rows of ALLOCATIONS, in order.
+    """One device's blocks of memory and their lifetimes. `events` are rows of ALLOCATIONS, in order.
 
     Each of `blocks` is alive from the moment `born` until before `died`. `row` is the event that describes it.
     """
@@ -56,7 +56,7 @@ class Ledger:
         )
 
     def sum_of(self, blocks: pl.DataFrame) -> Ints:
-        """Their bytes at each moment."""
+        """The bytes that those blocks hold at each moment."""
         changes = np.zeros(self.end + 2, np.int64)
         born, died, size = (blocks[name].to_numpy() for name in ("born", "died", "bytes"))
         np.add.at(changes, born, size)

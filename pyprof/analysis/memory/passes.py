@@ -51,13 +51,13 @@ class Passes:
         return np.searchsorted(self._updating, ends, "right") - np.searchsorted(self._updating, starts)
 
     def step_at(self, moment: int) -> int | None:
-        """Its number, where the trace has steps."""
+        """The number of the step at a moment, or None if the trace has no steps."""
         time = int(self._times[max(moment - 1, 0)])
         around = self._steps.filter(pl.col("start") <= time, pl.col("end") >= time)
         return around["step"][0] if len(around) else None
 
     def _ends_without_markers(self) -> Ints:
-        """Where a forward pass follows a backward one; failing that, where the outermost loop comes round."""
+        """Ends a step where a forward pass follows a backward one, or else where the outer loop repeats."""
         if len(self.backward_ends):
             return np.unique(self.next_forward(self.backward_ends).clip(max=self._ledger.end))
         blocks = self._ledger.placed

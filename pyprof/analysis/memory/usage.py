@@ -14,7 +14,7 @@ from pyprof.model.tables import Capture
 
 
 class Moment(NamedTuple):
-    """With the place of the event that led to it."""
+    """A point in the history of allocations, with the place in the code of the event that led to it."""
 
     time_ns: int | None  # since the device's first event
     step: int | None
@@ -46,7 +46,7 @@ class Usage:
 
     @property
     def lacks_its_past(self) -> bool:
-        """No history, or nothing of what came before the recording."""
+        """Whether the history is missing, or says nothing of what was allocated before the recording."""
         ledger = self.ledger
         if self.capture.format == "snapshot":
             return not ledger.events["action"].is_in(["alloc", "free"]).any()

@@ -46,7 +46,7 @@ def change_of(rank: Process, scenario: Scenario) -> Changed:
 
 
 def _faster(rank: Process, faster: Faster) -> Change | None:
-    """A name means work. Only where no work has it does it mean the host's time of that name."""
+    """The change for one `--faster`. Its name selects work, or the host's time if no work has that name."""
     key, name, share = faster.key, faster.name, 1 / faster.factor
     fits = _matcher(key, name)
     names, numbers = names_of(rank.rows, key, rank.name)

@@ -34,7 +34,7 @@ class Prediction(NamedTuple):
 
     @property
     def error(self) -> KnownError | None:
-        """What was measured for predictions like this one, if it is for another GPU."""
+        """The error that was measured for predictions like this one, if it is for another GPU."""
         if self.scenario.on is None:
             return None
         carried = self.measured[Carrying]
@@ -59,7 +59,7 @@ def check_timed(summary: Summary) -> None:
 def predict_on(
     summarise: Callable[[Request], Summary], request: Request, scenario: Scenario, choices: Iterable[str]
 ) -> list[Prediction]:
-    """One for each GPU that the values of `--on` name; without any, one for the run's own."""
+    """Makes a prediction for each GPU that `--on` names, or for the run's own GPU if it names none."""
     scenarios = [replace(scenario, on=target) for target in target_devices(choices)]
     return [predict(summarise, request, each) for each in scenarios or [scenario]]
 

@@ -17,7 +17,7 @@ _TIMED_TABLES = ("steps", "host", "syncs", "spells")
 
 
 def retimed(file: File, scenario: Scenario) -> Capture:
-    """`scenario` has its shifts. The allocations are left out, as their order may no longer hold."""
+    """The capture as replayed. `scenario` must have its shifts. Allocations are dropped, as their order may change."""
     parts = [_retimed(process, scenario) for process in file.processes]
     tables = {name: pl.concat(part[name] for part in parts) for name in ("work", *_TIMED_TABLES)}
     return replace(

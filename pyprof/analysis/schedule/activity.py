@@ -14,7 +14,7 @@ STRAY_SHARE = 0.01  # a device with this share of the busiest one's work is not 
 
 @dataclass(frozen=True)
 class Activity:
-    """One device. All of a process's CPU rows count as one."""
+    """When one device was busy, and with what. All of a process's CPU rows count as one device."""
 
     device: int | None
     rows: pl.DataFrame  # start, end, launch_end; ordered by start
@@ -47,7 +47,7 @@ def _by_device(rows: pl.DataFrame) -> list[pl.DataFrame]:
 
 
 def busy_and_span(rows: pl.DataFrame) -> tuple[int, int]:
-    """Each summed over devices. Processes that share a GPU overlap; those on the CPU are apart.
+    """The busy time and the span, each summed over devices. Processes that share a GPU count their overlap once.
 
     So are the ranks of a merged trace, each of which numbers its devices from 0.
     """

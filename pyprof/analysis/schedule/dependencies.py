@@ -44,7 +44,7 @@ NAMED_SKEW_NS, INFERRED_SKEW_NS = 1_000_000, 2_000
 def build_graph(
     rows: pl.DataFrame, calls: pl.DataFrame, syncs: pl.DataFrame, spells: pl.DataFrame, moments: Times
 ) -> Graph:
-    """`rows` have start times. `moments` are those at which the main thread's time will be asked for."""
+    """Builds the graph of rows that have start times. `moments` are host times that a replay must be able to move."""
     firsts = [rows["start"], rows["launch_start"], pl.Series(moments)]
     origin = int(pl.concat([each.alias("first") for each in firsts]).to_frame().min().item())
     last = max(rows.select(END.max()).item(), moments.max(initial=origin))

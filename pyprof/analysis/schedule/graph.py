@@ -41,7 +41,7 @@ class Edges(NamedTuple):
     def of(
         source: ArrayLike, target: ArrayLike, link: Link, lag: ArrayLike = 0, inferred: bool | Flags = False
     ) -> "Edges":
-        """Pairs with a negative task are left out."""
+        """Edges from each source to its target. A pair with a negative task is left out."""
         sources, targets, lags = np.broadcast_arrays(
             *(np.asarray(each, np.int64) for each in (source, target, lag))
         )
@@ -94,7 +94,7 @@ class Graph:
     def settled(
         origin: int, rows: pl.DataFrame, stretches: pl.DataFrame, end: Times, duration: Times, edges: Edges
     ) -> "Graph":
-        """From ordered edges with their usual lags."""
+        """Builds the graph from ordered edges with their usual lags, and fits the lags to the recorded times."""
         allowed = end[edges.source] + edges.lag
         binding = np.full(len(end), -1)
         last = np.flatnonzero(allowed == edges.ready(end)[edges.target])
@@ -146,7 +146,7 @@ class Graph:
         )
 
     def moved(self, moments: pl.Series, ends: Times) -> pl.Series:
-        """Recorded moments of the main thread, in a replay. Without a host, they move with the work."""
+        """When recorded moments of the main thread fall in a replay. Without a host, they move with the work."""
         tasks = self.rows.height + np.arange(len(self._main_lane))
         if not self.has_host:
             tasks = np.argsort(self.end[: self.rows.height], kind="stable")

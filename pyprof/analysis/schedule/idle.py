@@ -32,7 +32,10 @@ class Gaps:
 def find_gaps(
     activities: list[Activity], steps: Spans | None, host: pl.DataFrame, spells: pl.DataFrame
 ) -> Gaps:
-    """Within the steps, or else each device's own extent. `host` holds the threads that launch work."""
+    """Explains the idle time within the steps, or else each device's extent.
+
+    `host` has the launching threads' calls.
+    """
     each = [_blame_idle(activity, steps or activity.extent, host, spells) for activity in activities]
     return Gaps(
         sum((gaps.split for gaps in each), Split()),
@@ -79,7 +82,7 @@ def _blame_idle(
     spells: pl.DataFrame,
     after: Callable[[str, Spans], None] = lambda cause, remaining: None,
 ) -> Gaps:
-    """Data comes first, then syncs, allocation and launches. `after` is told what each cause leaves."""
+    """Blames idle time on loading data, then syncs, allocation and launches. `after` is told what each leaves."""
     idle_time = window - activity.busy
     # While launched work has yet to start, nothing that the host does is holding the device up.
     launched = activity.rows.drop_nulls("launch_end")
@@ -156,7 +159,7 @@ def _blame_syncs(gaps: Spans, busy: Spans, start: Times, end: Times) -> tuple[Ti
 
 
 def _launch_causes(gaps: Spans, rows: pl.DataFrame) -> dict[str, NDArray[np.bool_]]:
-    """A gap is the host's if it began before the next row's launch returned."""
+    """Tells each gap's cause. A gap is the host's if it began before the next row's launch returned."""
     following = np.searchsorted(rows["start"].to_numpy(), gaps.end, "left")
     unrecorded = np.r_[rows["launch_end"].is_null().to_numpy(), False][following]
     launched = np.r_[rows["launch_end"].fill_null(0).to_numpy(), np.iinfo(np.int64).max][following]
@@ -171,7 +174,7 @@ def _launch_causes(gaps: Spans, rows: pl.DataFrame) -> dict[str, NDArray[np.bool
 
 
 def _blame_launches(gaps: Spans, rows: pl.DataFrame) -> tuple[Idle, int, Spans]:
-    """Also gives the number of short gaps, and the long ones."""
+    """The idle time that launches explain, the number of short gaps, and the spans of the long ones."""
     causes, length = _launch_causes(gaps, rows), gaps.end - gaps.start
     idle, long = (
         Idle(**{cause: int(length[chosen].sum()) for cause, chosen in causes.items()}),

@@ -26,7 +26,7 @@ BLOCKS = {"lane": pl.Int64, "start": pl.Int64, "end": pl.Int64, "row": pl.Int64,
 
 
 class Host(NamedTuple):
-    """Times count from the graph's origin."""
+    """What the host's threads did. Times count from the graph's origin."""
 
     lane: Times  # of each row's launch
     anchor: pl.Series  # when each row was handed over; null if that wasn't recorded
@@ -156,7 +156,7 @@ def _in_a_full_queue(launches: pl.DataFrame) -> pl.DataFrame:
 
 
 def _idle_through_collectives(launches: pl.DataFrame) -> pl.DataFrame:
-    """Where no blocking call was recorded: a host that launches nothing in a collective, and goes on right after it."""
+    """Infers an unrecorded wait where the host launches nothing during a collective, and goes on right after it."""
     known = launches.drop_nulls("start").sort("start").with_columns(resumes=pl.col("start").shift(-1))
     lasts = pl.col("work_end") - pl.col("work_start")
     promptly = (pl.col("resumes") - pl.col("work_end")).is_between(
@@ -180,7 +180,7 @@ def _apart(parts: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def stretches_of(host: Host, spells: pl.DataFrame, moments: Times) -> pl.DataFrame:
-    """Each lane from the origin on. `moments` are further cuts of the main lane, which also has the spells."""
+    """Cuts each thread's time into stretches. The main thread is also cut at `moments` and at its spells."""
     launched = host.anchor.is_not_null().to_numpy()
     anchor = host.anchor.fill_null(0).to_numpy()
     parts = []
