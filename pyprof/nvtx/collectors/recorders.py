@@ -158,8 +158,11 @@ class Recorder:
     def _leave_step(self) -> None:
         is_timed = self._open_step is not None and not listeners.ops
         self._close_step()
-        if is_timed and self._module_calls and (paths := self._module_calls.replaced_paths()):
-            write_note(Note("replaced", (self.steps_done,), paths))
+        if is_timed and self._module_calls:
+            if paths := self._module_calls.replaced_paths():
+                write_note(Note("replaced", (self.steps_done,), paths))
+            if lines := self._module_calls.bypassed_lines():
+                write_note(Note("bypassed", (self.steps_done,), lines))
         self._open_step, self._close_step = None, close_nothing
 
     def _count_step(self) -> None:

@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 import pyprof
 from pyprof.model.errors import PyprofError
+from pyprof.model.marker import decode_marker
 from pyprof.nvtx.collectors import safe_points, step_clock, torch_profiler
 from pyprof.nvtx.collectors.recorders import Recorder
 from pyprof.nvtx.collectors.torch_profiler import TorchCollector
@@ -198,6 +199,34 @@ def test_a_module_with_the_same_ops_does_not_get_anothers_path():
     paths = [path for (path,) in rows_of(recording.trace, "addmm", "path")]
     assert paths == ["layers.0", None, "layers.3", "layers.0", "layers.2", "layers.3"]
     assert "step 2 did not match" in complaints(recording.trace)
+
+
+class Branches(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.shared = nn.Linear(4, 4), nn.Sequential(nn.Linear(4, 4))
+        self.lines = {}
+
+    def forward(self, x, goes_left):
+        self.lines["first"] = next_line()
+        x = self.first(x)
+        if goes_left:
+            self.lines["left"] = next_line()
+            return self.shared(x).sum()
+        self.lines["right"] = next_line()
+        return self.shared(x).sum()
+
+
+@pytest.mark.parametrize("memory", [False, True])
+def test_a_step_that_calls_the_same_module_from_another_line_names_the_line_that_it_bypassed(memory):
+    torch.compiler.reset()
+    model = Branches()
+    with pyprof.profile(skip=2, steps=2, memory=memory) as recording:
+        for number in range(4):
+            model(torch.ones(2, 4), goes_left=number % 2).backward()
+            recording.step()
+    texts = [text for text in range_texts(recording.trace) if "'bypassed'" in text]
+    assert [decode_marker(text).note for text in texts] == [("bypassed", (2,), (model.lines["left"],))]
 
 
 def test_when_one_of_like_layers_is_dropped_none_gets_a_wrong_path():
