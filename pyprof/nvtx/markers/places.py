@@ -20,6 +20,7 @@ from pyprof.nvtx.private import MODULE_CALL, NEXT_BATCH, RUN_BACKWARD
 
 _MOST_FRAMES = 32
 _MOST_ALIKE = 64  # stacks of different functions that stand at the same offsets
+_ANSWER = "pyprof's module"  # A key among a frame's locals, which no variable can have as its name.
 _OUR_FOLDER = os.path.dirname(pyprof.__file__) + os.sep
 _NOT_USER_CODE = frozenset({"torch", "triton", *sys.stdlib_module_names})
 _OPTIMIZER_CODE = ("torch.optim.", "torch.amp.grad_scaler", "torch.nn.utils.clip_grad")
@@ -93,11 +94,7 @@ class Places:
             for _ in range(stack.module_depth):
                 holder = holder.f_back
             module = holder.f_locals["self"] if holder.f_code is MODULE_CALL else _self_of(holder)
-            known = self.modules.get(module)
-            if known is None:
-                known = self.modules.learn(
-                    list(_modules_in(_frames(holder, len(codes) - stack.module_depth)))
-                )
+            known = self.modules.get(module) or self._learn(holder, len(codes) - stack.module_depth)
         name = known.name if known else None
         place = stack.places.get(name)
         if place is None:
@@ -105,6 +102,24 @@ class Places:
         if known and not known.stack:
             _note_first_use(known, stack.lines)
         return place
+
+    def _learn(self, call: FrameType, frame_count: int) -> KnownModule | None:
+        """Name the unknown module that `call` runs. One that is no part of a model takes its caller's name.
+
+        That answer is kept in torch's frame of the call, so it lasts exactly as long as it holds: the next call
+        may come from another layer, or find the module attached to the model.
+        """
+        kept = call.f_locals if call.f_code is MODULE_CALL else {}
+        learnt_by, known = kept.get(_ANSWER, (None, None))
+        if learnt_by is not self.modules:
+            callers = []
+            for module in _modules_in(_frames(call, frame_count)):
+                callers.append(module)
+                if self.modules.get(module):
+                    break
+            known = self.modules.learn(callers[::-1])
+            kept[_ANSWER] = self.modules, known
+        return known
 
 
 def _start_of_backward(frame: FrameType | None) -> FrameType | None:
@@ -152,9 +167,9 @@ def _is_module(candidate: Any) -> bool:
 
 
 def _modules_in(frames: list[FrameType]) -> Iterator[Module]:
-    """Outermost first. Any method counts, since `generate` or `training_step` may be the way in."""
+    """Innermost first. Any method counts, since `generate` or `training_step` may be the way in."""
     last = None
-    for frame in reversed(frames):
+    for frame in frames:
         if frame.f_code.co_name != "__init__" and _is_module(owner := _self_of(frame)) and owner is not last:
             last = owner
             yield owner

@@ -1,6 +1,7 @@
 """Naming many modules. The work is counted, not timed."""
 
 import pytest
+import torch
 from torch import nn
 
 from pyprof.nvtx import private
@@ -46,3 +47,31 @@ def test_a_module_that_replaces_an_early_one_is_found():
     paths.learn([model])
     model[3][0] = nn.Tanh()
     assert paths.learn([model, model[3][0]]).name == ("3.0", "Tanh")
+
+
+class Rotary(nn.Module):
+    def forward(self, x):
+        return x.neg().sin().cos()
+
+
+class Borrower(nn.Module):
+    def __init__(self, shared):
+        super().__init__()
+        self.hidden = [shared]
+
+    def forward(self, x):
+        return self.hidden[0](x)
+
+
+def test_a_module_outside_the_model_is_looked_for_once_a_call_and_takes_each_callers_path(
+    marked, monkeypatch
+):
+    shared, learn, searches = Rotary(), ModulePaths.learn, []
+    model, x = nn.Sequential(Borrower(shared), Borrower(shared)), torch.ones(1)
+    monkeypatch.setattr(ModulePaths, "learn", lambda *args: searches.append(1) or learn(*args))
+    for is_attached in (False, True):
+        model(x)
+        if not is_attached:
+            assert len(searches) == 2
+            model[0].rotary = shared
+    assert [each.marker.path for each in marked.ops("aten::cos")] == ["0", "1", "0.rotary", "0.rotary"]
