@@ -8,7 +8,7 @@ OLDEST_TORCH := 2.6.0
 PYTHON_FOR_2.6.0 := 3.10
 PYTHON_FOR_2.8.0 := 3.11
 PYTHON_FOR_2.14.1 := 3.13
-CAPTURE_TESTS ?= tests/nvtx tests/pretend/gpu/test_ops.py tests/api tests/cli/test_run.py tests/cli/process/test_endings.py tests/cli/self_test
+CAPTURE_TESTS ?= tests/nvtx tests/pretend/gpu tests/api tests/recording tests/launch/test_endings.py tests/machine
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-torches test-torch-pinned lint benchmarks

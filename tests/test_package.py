@@ -23,8 +23,34 @@ MAY_IMPORT = {
     "fixes": {"model", "prof", "analysis"},
     "pipeline": {"model", "launch", "pretend", "parse", "prof", "analysis", "fixes"},
     "report": {"model", "prof", "analysis"},
-    "api": {"model", "pretend", "nvtx", "parse", "prof", "analysis", "pipeline", "report"},
-    "cli": {"model", "pretend", "launch", "nvtx", "parse", "prof", "analysis", "pipeline", "report", "api"},
+    "recording": {"model", "launch", "nvtx", "parse"},
+    "machine": {"model", "nvtx", "parse", "prof", "api"},
+    "api": {
+        "model",
+        "launch",
+        "recording",
+        "pretend",
+        "nvtx",
+        "parse",
+        "prof",
+        "analysis",
+        "pipeline",
+        "report",
+    },
+    "cli": {
+        "model",
+        "recording",
+        "machine",
+        "pretend",
+        "launch",
+        "nvtx",
+        "parse",
+        "prof",
+        "analysis",
+        "pipeline",
+        "report",
+        "api",
+    },
 }
 PACKAGE = ROOT / "pyprof"
 
@@ -88,7 +114,9 @@ def test_the_tests_folders_mirror_the_package():
 
 
 def test_only_capture_imports_torch():
-    files = [path for path in (ROOT / "pyprof").rglob("*.py") if not {"nvtx", "gpu"} & set(path.parts)]
+    files = [
+        path for path in (ROOT / "pyprof").rglob("*.py") if not {"nvtx", "gpu", "machine"} & set(path.parts)
+    ]
     assert [path for path in files if any(name.split(".")[0] == "torch" for name in imports(path))] == []
 
 

@@ -11,7 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pyprof.api.rank_files import Claim, for_this_rank, rank_and_size
 from pyprof.model.errors import PyprofError, UsageError
 from pyprof.nvtx.collectors.allocations import MemoryCollector
 from pyprof.nvtx.collectors.call_timer import time_calls
@@ -19,6 +18,7 @@ from pyprof.nvtx.collectors.ranks import rank_and_job
 from pyprof.nvtx.collectors.recorders import Recorder, Stage
 from pyprof.nvtx.collectors.torch_profiler import TorchCollector
 from pyprof.nvtx.private import never_compiled
+from pyprof.recording.rank_files import Claim, for_this_rank, rank_and_size
 
 if TYPE_CHECKING:
     from pyprof.api.loading import Profile

@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.calibrate:
-        from pyprof.cli.calibrate import calibrate
+        from pyprof.machine.calibrate import calibrate
 
         calibrate(args.output or "device.yaml")
         return 0
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     if args.output and is_stdout(args.output):
         raise UsageError("the self-test reads its archive back, so it can't go to stdout; name a file")
     if args.self_test is not None:
-        from pyprof.cli.self_test.command import check, record_and_check
+        from pyprof.machine.self_test.command import check, record_and_check
 
         return record_and_check(args.output or _ARCHIVE) if args.self_test is True else check(args.self_test)
 
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
         _show(package, _version(package))
     _show("Demangling", _demangling())
     try:
-        machine = json.loads(_python("-m", "pyprof.nvtx.probe").splitlines()[-1])
+        machine = json.loads(_python("-m", "pyprof.machine.probe").splitlines()[-1])
     except PyprofError as error:
         _show("Capture", f"does not work: {error}")
         print("\nReading traces needs no torch: pyprof summary FILE")

@@ -1,16 +1,11 @@
 """What commands say on stderr."""
 
-import sys
 from typing import TYPE_CHECKING
 
-from pyprof.model.output import printable
+from pyprof.model.messages import tell
 
 if TYPE_CHECKING:
     from pyprof.model.tables import Capture
-
-
-def tell(message: str) -> None:
-    print(f"pyprof: {printable(message)}", file=sys.stderr)
 
 
 def tell_about(capture: "Capture") -> None:

@@ -13,12 +13,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from pyprof.api.rank_files import for_this_rank, rank_and_size
 from pyprof.cli import memory_command, summary
 from pyprof.cli.messages import tell
-from pyprof.cli.process.relay import Relay
+from pyprof.launch.relay import Relay
 from pyprof.model.errors import InputError, PyprofError, UsageError
 from pyprof.model.placing import place, scratch_for
+from pyprof.recording.rank_files import for_this_rank, rank_and_size
 
 _DEFAULT_ENDINGS = {"torch": ".trace.json.gz", "nsys": ".sqlite", "nvprof": ".sql"}
 _RECORD_ENDINGS = (".dict", ".jsonl", ".parquet")
@@ -204,7 +204,7 @@ def _version_of(file: Path) -> tuple[int, int] | None:
 def _launch(relay: Relay, tool: list[str], plan: dict[str, Any], log: Path) -> int:
     options = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     options += ["-u"] if getattr(sys.__stdout__, "write_through", False) else []
-    python = [sys.executable, *options, "-m", "pyprof.cli.launch"]
+    python = [sys.executable, *options, "-m", "pyprof.recording.task"]
     plan = {**plan, **relay.plan}
     sys.stdout.flush()
     if not tool or os.name != "posix":

@@ -9,8 +9,8 @@ import torch
 
 import pyprof
 from pyprof.api import profiling
-from pyprof.api.rank_files import Claim
 from pyprof.model.errors import PyprofError
+from pyprof.recording.rank_files import Claim
 
 SCRIPT = Path(__file__).with_name("spawned_ranks.py")
 IN_A_GROUP = {

@@ -1,12 +1,19 @@
+import fcntl
 import os
+import select
+import signal
+import subprocess
 import sys
 import tempfile
+import termios
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from pyprof.launch.protection.running import run_protected
+from tests.conftest import ROOT
 
 
 class Outcome(NamedTuple):
@@ -46,3 +53,60 @@ def snapshot():
         return content, status.st_mode, status.st_uid, status.st_nlink, status.st_mtime_ns, status.st_ctime_ns
 
     return lambda root: {path: describe(path) for path in [Path(root), *Path(root).rglob("*")]}
+
+
+class Job(subprocess.Popen):
+    """A command in a session of its own, so that no signal reaches anything else."""
+
+    keyboard = None
+
+    def line(self):
+        assert select.select([self.stdout], [], [], 60)[0], "the script has said nothing"
+        return self.stdout.readline().decode().strip()
+
+    def finish(self):
+        stdout, stderr = self.communicate(timeout=60)
+        return subprocess.CompletedProcess(self.args, self.returncode, stdout.decode(), stderr.decode())
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch, request):
+    """Starts `pyprof run` on a source text. `around` is Python that starts `sys.argv[1:]` as a shell would."""
+    monkeypatch.chdir(tmp_path)
+
+    def start(source, collector="torch", *, terminal=False, ignoring=(), around=None):
+        if collector == "nsys":
+            request.getfixturevalue("nsys")
+        (tmp_path / "net.py").write_text(source)
+        keyboard, stdin = os.openpty() if terminal else (None, subprocess.PIPE)
+
+        def prepare():
+            for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
+                signal.signal(number, signal.SIG_IGN if number in ignoring else signal.SIG_DFL)
+            if terminal:
+                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+        command = [sys.executable, "-m", "pyprof", "run", "--collector", collector, "-o", "trace", "net.py"]
+        job = Job(
+            [sys.executable, "-c", around, *command] if around else command,
+            bufsize=0,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": str(ROOT)},
+            start_new_session=True,
+            preexec_fn=prepare,
+        )
+        job.keyboard = keyboard
+
+        @request.addfinalizer
+        def end():
+            with job, suppress(ProcessLookupError):
+                job.kill()
+            if terminal:
+                os.close(stdin)
+                os.close(keyboard)
+
+        return job
+
+    return start

@@ -2,11 +2,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from pyprof.cli.calibrate import calibrate
+from pyprof.machine import measuring
+from pyprof.machine.calibrate import calibrate
 from pyprof.model.copies import with_copy_columns
 from pyprof.model.errors import PyprofError, Warnings
 from pyprof.model.tables import PRICES, WORK, Gpu, conform
-from pyprof.nvtx import calibrate as measuring
 from pyprof.prof.hardware.device_file import read_devices
 from pyprof.prof.hardware.roofline import add_roofline
 

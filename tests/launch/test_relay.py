@@ -117,7 +117,7 @@ def test_killing_pyprof_kills_the_script(start, collector):
 IMPATIENT = """
 import sys
 from pyprof.cli import main
-from pyprof.cli.process import relay
+from pyprof.launch import relay
 relay.STUCK_SECONDS = 0.2
 sys.exit(main.main(sys.argv[4:]))
 """

@@ -12,8 +12,8 @@ import msgspec
 import polars as pl
 
 from pyprof.api.loading import load
+from pyprof.machine.self_test.claims import FORMAT, INDEX, Claim, Index, Outcome
 from pyprof.model.errors import InputError, PyprofError
-from pyprof.model.self_test import FORMAT, INDEX, Claim, Index, Outcome
 
 _MOST_BYTES = 64 << 20  # of one member; a real one has less than a hundredth of that
 _SUMMED = {"flops": "FLOPs", "bytes": "bytes"}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-from pyprof.model.self_test import SIDE
+from pyprof.machine.self_test.claims import SIDE
 from pyprof.nvtx.private_dispatch import has_gpu_context
 
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from pyprof.model.self_test import SIDE, STEPS
+from pyprof.machine.self_test.claims import SIDE, STEPS
 
 if __name__ == "__main__":
     x, graph = torch.ones(SIDE, SIDE, device="cuda"), torch.cuda.CUDAGraph()

@@ -12,8 +12,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from pyprof.cli.messages import tell
-from pyprof.cli.process.notes import NoteReader, Rescue
+from pyprof.launch.notes import NoteReader, Rescue
+from pyprof.model.messages import tell
 
 # Those that cannot be caught, or that are about what this process itself has done.
 _OUR_OWN = (

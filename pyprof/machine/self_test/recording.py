@@ -14,16 +14,16 @@ from pathlib import Path
 from typing import Any
 
 import pyprof
-from pyprof.cli.messages import tell
-from pyprof.cli.self_test import trials
-from pyprof.cli.self_test.scripts import SCRIPTS, Script, why_not_collected
+from pyprof.machine.self_test import trials
+from pyprof.machine.self_test.claims import FORMAT, INDEX, SKIPPED, STEPS, Index, Outcome
+from pyprof.machine.self_test.script_checks import SCRIPTS, Script, why_not_collected
 from pyprof.model.errors import PyprofError
+from pyprof.model.messages import tell
 from pyprof.model.output import whole_file
-from pyprof.model.self_test import FORMAT, INDEX, SKIPPED, STEPS, Index, Outcome
 
 PACKAGE = Path(pyprof.__file__).parent
-PROGRAMS = PACKAGE / "nvtx" / "self_test.py"
-SCRIPT_FOLDER = PACKAGE / "nvtx" / "self_test_scripts"
+PROGRAMS = Path(__file__).with_name("programs.py")
+SCRIPT_FOLDER = Path(__file__).with_name("scripts")
 LOG = "log.txt"
 _HANG_SECONDS = 300
 _ERROR = re.compile(r"[\w.]+Error\b")

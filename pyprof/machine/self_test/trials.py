@@ -1,7 +1,7 @@
 """The process in which the self-test's programs run. Each leaves its outcome in the folder as it goes.
 
-python -m pyprof.cli.self_test.trials FOLDER               each program that has no outcome yet
-python -m pyprof.cli.self_test.trials FOLDER NAME TRACE    the first program, under `pyprof run`
+python -m pyprof.machine.self_test.trials FOLDER               each program that has no outcome yet
+python -m pyprof.machine.self_test.trials FOLDER NAME TRACE    the first program, under `pyprof run`
 """
 
 import faulthandler
@@ -15,7 +15,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from pyprof.model.self_test import SKIPPED, STEPS, CannotRunHere, Claim, Outcome, Step
+from pyprof.machine.self_test.claims import SKIPPED, STEPS, CannotRunHere, Claim, Outcome, Step
 
 PROGRAMS = "programs.py"
 OUTCOMES = "outcomes.json"
@@ -86,7 +86,7 @@ def main(folder: Path, *under_run: str) -> int:
         program = next(iter(programs.values()))
         return not _try(folder, name, trace, partial(program, _UnderRun(folder / trace)))
 
-    from pyprof.nvtx.probe import probe
+    from pyprof.machine.probe import probe
 
     (folder / MACHINE).write_text(json.dumps(probe()))
     for name, program in programs.items():

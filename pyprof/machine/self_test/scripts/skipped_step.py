@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from pyprof.model.self_test import SIDE, SKIPPED, STEPS
+from pyprof.machine.self_test.claims import SIDE, SKIPPED, STEPS
 
 if __name__ == "__main__":
     device = "cuda" if torch.cuda.is_available() else "cpu"

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import nn
 
-from pyprof.model.self_test import STEPS, CannotRunHere, Claim, Step, Trial
+from pyprof.machine.self_test.claims import STEPS, CannotRunHere, Claim, Step, Trial
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if ON_GPU else "cpu")

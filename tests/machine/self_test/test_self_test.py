@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 
-from pyprof.cli.self_test import recording, trials
+from pyprof.machine.self_test import recording, trials
 from tests.conftest import ROOT
 
 WITHOUT_LIBRARIES = """
@@ -17,7 +17,7 @@ PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name
 """
 FAULTY = """
 import os, signal, torch
-from pyprof.model.self_test import Claim
+from pyprof.machine.self_test.claims import Claim
 
 def product(flops):
     def program(trial):

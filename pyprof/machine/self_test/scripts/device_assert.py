@@ -4,7 +4,7 @@ import sys
 
 import torch
 
-from pyprof.model.self_test import SIDE
+from pyprof.machine.self_test.claims import SIDE
 
 if __name__ == "__main__":
     x = torch.ones(SIDE, SIDE, device="cuda")

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from pyprof.cli.process.notes import NoteWriter, Rescue
+from pyprof.launch.notes import NoteWriter, Rescue
 
 _GUARDED_NAMES = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
 _GUARDED = {number for number in signal.Signals if number.name in _GUARDED_NAMES}

@@ -1,7 +1,7 @@
 """`pyprof doctor --calibrate`: this machine's measured rates, as a file for `--device`."""
 
-from pyprof.cli.messages import tell
 from pyprof.model.errors import PyprofError
+from pyprof.model.messages import tell
 from pyprof.model.output import is_stdout, whole_file
 from pyprof.parse.overwriting import check_replaceable
 from pyprof.prof.hardware.calibration import WORST_MISFIT, calibrated
@@ -13,7 +13,7 @@ def calibrate(output: str) -> None:
     with whole_file(output) as scratch:
         tell("measuring products, memory streaming and common ops; keep the machine otherwise idle")
         try:
-            from pyprof.nvtx.calibrate import measure_machine
+            from pyprof.machine.measuring import measure_machine
 
             devices, errors = zip(*(calibrated(*each) for each in measure_machine()), strict=True)
         except (ImportError, RuntimeError) as error:  # no torch, or no memory left on a GPU

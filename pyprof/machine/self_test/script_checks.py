@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from pyprof.model.self_test import SIDE, SKIPPED, STEPS, Claim
+from pyprof.machine.self_test.claims import SIDE, SKIPPED, STEPS, Claim
 
 PRODUCT = 2 * SIDE**3
 

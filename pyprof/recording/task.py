@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pyprof.api.rank_files import rank_and_size
-from pyprof.cli.process.endings import Endings, PosixEndings
-from pyprof.cli.process.notes import NoteWriter
+from pyprof.launch.endings import Endings, PosixEndings
+from pyprof.launch.notes import NoteWriter
 from pyprof.launch.script import run_as_main
 from pyprof.model.errors import PyprofError
 from pyprof.model.importing import when_imported
+from pyprof.recording.rank_files import rank_and_size
 
 if TYPE_CHECKING:
     from pyprof.nvtx.collectors.base import Collector

@@ -4,9 +4,9 @@ import shlex
 from collections import Counter
 from collections.abc import Callable
 
-from pyprof.cli.self_test.recording import record
+from pyprof.machine.self_test.claims import Index, Outcome
+from pyprof.machine.self_test.recording import record
 from pyprof.model.output import printable
-from pyprof.model.self_test import Index, Outcome
 
 _MOST_CHARACTERS = 300  # The log has the rest.
 
@@ -24,7 +24,7 @@ def record_and_check(archive: str) -> int:
 
 
 def check(archive: str) -> int:
-    from pyprof.cli.self_test.checking import faults_of, read_index
+    from pyprof.machine.self_test.checking import faults_of, read_index
 
     index = read_index(archive)
     return _show(index, lambda outcome: faults_of(archive, outcome, index.has_gpu))
