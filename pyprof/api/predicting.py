@@ -1,48 +1,44 @@
 """`pyprof.predict`: a script's time and memory on a GPU, from its shapes."""
 
 import os
+import tempfile
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from functools import cached_property
+from pathlib import Path
 
-import polars as pl
-
-from pyprof.analysis.prediction.script import ScriptPrediction
+from pyprof.analysis.prediction.predicting import Prediction
 from pyprof.analysis.request import Faster, Request, Scenario
-from pyprof.api.loading import PathLike, checked_top, several
-from pyprof.api.what_if import groups_table
+from pyprof.api.loading import PathLike, Profile, checked_top, opened, several
+from pyprof.api.what_if import PredictionView
 from pyprof.model.output import printable
-from pyprof.pipeline.script_prediction import predict_script
+from pyprof.model.tables import Capture
+from pyprof.pipeline.pretending import predictions_of, pretend, save
 from pyprof.pretend.protocol import SECONDS, Extent
 from pyprof.pretend.running import Script
 from pyprof.prof.options import PricingOptions
-from pyprof.report.data.script_prediction import script_record
-from pyprof.report.sections.groups import GroupSection
-from pyprof.report.text.page import Page
-from pyprof.report.text.script_prediction import render_script
 
 
-class ScriptView:
-    """What `pyprof predict` prints for a script. `groups` is a table; `to_dict()` is its JSON."""
+class ScriptView(PredictionView):
+    """What `pyprof predict` prints for a script."""
 
-    def __init__(self, predictions: list[ScriptPrediction], top: int | None) -> None:
-        self._predictions, self._top = predictions, top
+    def __init__(
+        self, predictions: list[Prediction], top: int | None, capture: Capture, pricing: PricingOptions
+    ) -> None:
+        super().__init__(predictions, top)
+        self._capture, self._pricing = capture, pricing
 
-    @property
-    def groups(self) -> pl.DataFrame:
-        tables = (
-            groups_table(GroupSection(each.predicted, self._top)).with_columns(
-                device=pl.lit(each.device.name)
-            )
-            for each in self._predictions
-        )
-        return pl.concat(tables, how="vertical_relaxed")
+    def save(self, path: PathLike) -> None:
+        """Write the script's tables on the first GPU, which every command reads as it reads a trace."""
+        save(self._capture, os.fspath(path))
 
-    def to_dict(self) -> dict[str, Any]:
-        return script_record(self._predictions, self._top)
-
-    def __repr__(self) -> str:
-        return render_script(self._predictions, Page(), self._top)
+    @cached_property
+    def result(self) -> Profile:
+        """What `pyprof.load` gives for those tables."""
+        with tempfile.TemporaryDirectory(prefix="pyprof-") as folder:
+            file = Path(folder, "predicted.parquet")
+            self.save(file)
+            return opened(file, self._pricing)
 
 
 def predict(
@@ -61,14 +57,11 @@ def predict(
     unprotected: bool = False,
 ) -> ScriptView:
     """Run a script with shapes only, in another process. The options are those of `pyprof predict`."""
-    top = checked_top(top)
-    predictions = predict_script(
-        Script(os.fspath(script), tuple(map(str, arguments)), Extent(skip, steps, seconds), unprotected),
-        map(os.fspath, several(on)),
-        Request((by,), per_step=per_step),
-        Scenario(tuple(map(Faster.parse, several(faster))), several(fix)),
-        PricingOptions(formulas=tuple(map(os.fspath, several(formulas)))),
-    )
-    for warning in dict.fromkeys(text for each in predictions for text in each.warnings):
+    top, request = checked_top(top), Request((by,), per_step=per_step)
+    scenario = Scenario(tuple(map(Faster.parse, several(faster))), several(fix))
+    pricing = PricingOptions(formulas=tuple(map(os.fspath, several(formulas))))
+    job = Script(os.fspath(script), tuple(map(str, arguments)), Extent(skip, steps, seconds), unprotected)
+    captures = pretend(job, map(os.fspath, several(on)), pricing)
+    for warning in dict.fromkeys(text for capture in captures for text in capture.warnings):
         warnings.warn(printable(warning), stacklevel=2)
-    return ScriptView(predictions, top)
+    return ScriptView(predictions_of(captures, request, scenario), top, captures[0], pricing)

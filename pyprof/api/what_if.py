@@ -45,8 +45,8 @@ class PredictionView:
     def groups(self) -> pl.DataFrame:
         tables = []
         for each in self._predictions:
-            groups, target = groups_table(GroupSection(each.predicted, self._top)), each.scenario.on
-            tables.append(groups.with_columns(device=pl.lit(target.name)) if target else groups)
+            groups, target = groups_table(GroupSection(each.predicted, self._top)), each.device
+            tables.append(groups.with_columns(device=pl.lit(target)) if target else groups)
         return pl.concat(tables, how="vertical_relaxed")
 
     def to_dict(self) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 import argparse
 import json
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from pyprof.analysis.request import Scenario
-from pyprof.cli.messages import tell
+from pyprof.analysis.request import Request, Scenario
 from pyprof.cli.options import (
     add_change_arguments,
     add_grouping_arguments,
@@ -18,6 +18,9 @@ from pyprof.cli.options import (
 )
 from pyprof.model.errors import UsageError
 from pyprof.pretend.protocol import SECONDS, Extent
+
+if TYPE_CHECKING:
+    from pyprof.analysis.prediction.predicting import Prediction
 
 
 def _is_script(word: str) -> bool:
@@ -45,6 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_grouping_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print everything as JSON")
     script = parser.add_argument_group("for a script")
+    script.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        help="keep its tables in this .parquet file, which every command reads as it reads a trace",
+    )
     script.add_argument("--skip", type=int, metavar="N", help="steps to leave out of the times first")
     script.add_argument(
         "--steps", type=int, metavar="M", help="steps to give the times of (default: some of the usual kind)"
@@ -64,21 +73,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    scenario = scenario_of(args)
-    if _is_script(args.files[0]):
-        return _run_script(args, scenario)
-    if args.unprotected or (args.skip, args.steps, args.seconds) != (None, None, None):
-        raise UsageError(
-            "--skip, --steps, --seconds and --unprotected are for a script; --step chooses a trace's"
-        )
-
-    from pyprof.analysis.prediction.predicting import predict_on
     from pyprof.report.data.prediction import predictions_record
     from pyprof.report.text.page import Page
     from pyprof.report.text.prediction import render_predictions
 
-    request = request_of(args, (args.by,), args.per_step)
-    predictions = predict_on(summariser(args.files, args, asked_again=True), request, scenario, args.on)
+    predict = _from_script if _is_script(args.files[0]) else _from_traces
+    predictions = predict(args, request_of(args, (args.by,), args.per_step), scenario_of(args))
     code = tell_problems(predictions[0].measured)
     if args.json:
         print(json.dumps(predictions_record(predictions, args.top), indent=1))
@@ -87,21 +87,32 @@ def run(args: argparse.Namespace) -> int:
     return code
 
 
-def _run_script(args: argparse.Namespace, scenario: Scenario) -> int:
-    from pyprof.pipeline.script_prediction import predict_script
-    from pyprof.pretend.running import Script
-    from pyprof.report.data.script_prediction import script_record
-    from pyprof.report.text.page import Page
-    from pyprof.report.text.script_prediction import render_script
+def _from_traces(args: argparse.Namespace, request: Request, scenario: Scenario) -> list["Prediction"]:
+    from pyprof.analysis.prediction.predicting import predict_on
 
+    if args.unprotected or any(
+        each is not None for each in (args.output, args.skip, args.steps, args.seconds)
+    ):
+        raise UsageError(
+            "-o, --skip, --steps, --seconds and --unprotected are for a script; --step chooses a trace's steps"
+        )
+    return predict_on(summariser(args.files, args, asked_again=True), request, scenario, args.on)
+
+
+def _from_script(args: argparse.Namespace, request: Request, scenario: Scenario) -> list["Prediction"]:
+    from pyprof.parse.records.writing import check_output
+    from pyprof.pipeline.files_read import files_read
+    from pyprof.pipeline.pretending import predictions_of, pretend, save
+    from pyprof.pretend.running import Script
+
+    if args.output:
+        check_output(args.output)
+        if len(args.on) > 1:
+            raise UsageError("-o keeps the tables of one GPU, so give one --on")
     extent = Extent(args.skip, args.steps, SECONDS if args.seconds is None else args.seconds)
     script = Script(args.files[0], tuple(args.files[1:]), extent, args.unprotected)
-    request = request_of(args, (args.by,), args.per_step)
-    predictions = predict_script(script, args.on, request, scenario, pricing_options(args))
-    for warning in dict.fromkeys(text for each in predictions for text in each.warnings):
-        tell(f"warning: {warning}")
-    if args.json:
-        print(json.dumps(script_record(predictions, args.top), indent=1))
-    else:
-        print(render_script(predictions, Page.for_stdout(), args.top))
-    return 0
+    pricing = pricing_options(args)
+    captures = pretend(script, args.on, pricing)
+    if args.output:
+        save(captures[0], args.output, [*script.arguments, *files_read([], pricing, args.on)])
+    return predictions_of(captures, request, scenario)

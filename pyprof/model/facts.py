@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from pyprof.model.script_facts import ScriptFacts
+
 Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 # A trace that lacks more than this share of its launched kernels is damaged. Whole real traces lack up to 0.5%,
 # which were launched as the profiler stopped.
@@ -23,6 +25,7 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     world_size: int | None = None
     unfinished: tuple[str, ...] = ()  # oneDNN primitives that never ended
     benchmark: Timings | None = None
+    script: ScriptFacts | None = None  # nothing was measured: a script ran on the pretend GPU
     copies_left_out: int = 0  # copies and memsets that a record file lacks, so that idle time is overstated
     lost_launches: int = 0  # kernels that were launched and not recorded
     crashed: bool = False  # the recorded program ended with an exception

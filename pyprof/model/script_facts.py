@@ -1,6 +1,6 @@
 """What is known of a script that ran on the pretend GPU, beyond the tables that a trace has too."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ class MadeUp(Struct, frozen=True):
     reading: Reading
 
 
-class KindOfStep(NamedTuple):
+class KindOfStep(Struct, frozen=True):
     name: str
     steps: int
     first_step: int | None  # None for what runs outside the steps
@@ -23,7 +23,7 @@ class KindOfStep(NamedTuple):
     most_ns: int
 
 
-class Growth(NamedTuple):
+class Growth(Struct, frozen=True):
     """Of memory, steady up to the moment at which the script was stopped."""
 
     bytes_per_step: int | None  # None where it grows outside any step
@@ -32,7 +32,7 @@ class Growth(NamedTuple):
     final_bytes: int | None  # at the end of that loop
 
 
-class Coverage(NamedTuple):
+class Coverage(Struct, frozen=True):
     """How much of the script ran."""
 
     steps: int
@@ -44,3 +44,19 @@ class Coverage(NamedTuple):
     @property
     def is_whole(self) -> bool:
         return self.stopped_after_seconds is None and self.failure is None
+
+
+class ScriptFacts(Struct, frozen=True):
+    """Records store these. The model's error is kept with them, as a later release may have another model."""
+
+    device: str
+    memory_bytes: int | None
+    constants: str  # what the model's constants were fitted to, as `--json` names it
+    constants_origin: str  # the same in words
+    error: dict[str, Any]  # the model's known error
+    scope: str  # which steps the rows are of
+    kinds: tuple[KindOfStep, ...]
+    coverage: Coverage
+    notes: tuple[str, ...]
+    made_up: tuple[MadeUp, ...]
+    unwritten: tuple[str, ...]  # files that the script meant to change

@@ -135,7 +135,7 @@ def test_a_script_that_waits_for_ever_is_stopped(predict):
 
 
 def test_steps_that_never_ran_cannot_be_chosen(predict):
-    with pytest.raises(InputError, match="ran 3 steps, and skip is 7"):
+    with pytest.raises(InputError, match="ran 3 step.s., and skip is 7"):
         predict("for _ in range(3): net(batch(8))", skip=7)
     with pytest.raises(UsageError, match="steps 1 or more"):
         predict("", steps=0)

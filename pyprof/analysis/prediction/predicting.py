@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pyprof.analysis.findings.measure import Advice, Findings
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.measures.peaks import Memory
+from pyprof.analysis.measures.pretended_script import Pretended, PretendedScript
 from pyprof.analysis.prediction.measure import Carrying, Survey
 from pyprof.analysis.request import Request, Scenario
 from pyprof.analysis.summary import Summary
@@ -21,8 +22,19 @@ NAMES_OFFERED, LONGEST_NAME = 5, 60
 
 class Prediction(NamedTuple):
     scenario: Scenario
-    measured: Summary
+    measured: Summary  # the run before any change; for a script, even that is predicted
     predicted: Summary  # of the capture with its replayed times; it has the groups and the critical path
+
+    @property
+    def script(self) -> Pretended | None:
+        return self.measured[PretendedScript]
+
+    @property
+    def device(self) -> str | None:
+        """The GPU that it is for, unless that is the recorded one."""
+        if self.script:
+            return self.script.facts.device
+        return self.scenario.on and self.scenario.on.name
 
     @property
     def saving(self) -> Saving | None:
@@ -68,6 +80,10 @@ def predict(summarise: Callable[[Request], Summary], request: Request, scenario:
     keys = tuple(dict.fromkeys([*request.keys, *(each.key for each in scenario.faster)]))
     measured = surveyed = summarise(replace(request, keys=keys, scenario=scenario))
     check_timed(measured)
+    if scenario.on and measured[PretendedScript]:
+        raise PyprofError(
+            f"{measured.run.files[0]}: is a prediction itself; for another GPU, predict its script"
+        )
     applied, findings = measured[Survey].applied, measured[Findings]
     catching_up = [each for each in findings if each.id in scenario.fixes and each.late_ranks]
     if catching_up:  # which ranks are late is known only now that all were read

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pyprof.analysis.units import counted
 from pyprof.model.errors import InputError
 from pyprof.model.rounds import BAND_GAP
 from pyprof.model.script_facts import KindOfStep
@@ -95,7 +94,7 @@ def choose(run: Run, timeline: pl.DataFrame, steps: Steps, extent: Extent, file:
     times = _times(timeline, steps.bounds)
     chosen = extent.chosen_steps
     if chosen is not None and chosen.start >= steps.total:
-        raise InputError(file, f"ran {counted(steps.total, 'step')}, and skip is {chosen.start}")
+        raise InputError(file, f"ran {steps.total:,} step(s), and skip is {chosen.start}")
     if steps.source == "whole":
         is_whole = run.out_of_time_after is None and run.error is None
         words = "the whole script" if is_whole else "all that ran before the script was stopped"

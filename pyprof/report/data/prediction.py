@@ -8,9 +8,11 @@ from pyprof.analysis.summary import Summary
 from pyprof.prof.hardware.constants import constants_for
 from pyprof.report.data.records import VERSION
 from pyprof.report.sections.critical import CriticalSection
+from pyprof.report.sections.findings import FindingSection
 from pyprof.report.sections.groups import GroupSection
 from pyprof.report.sections.headline import Overview
 from pyprof.report.sections.prediction import changes_of, compared_times
+from pyprof.report.sections.pretended_script import PretendedScriptSection
 from pyprof.report.sections.section import Record
 
 
@@ -34,6 +36,7 @@ def prediction_record(prediction: Prediction, top: int | None = None) -> Record:
         **_on_another_gpu(prediction),
         "groups": GroupSection(predicted, top).record()["groups"],
         "critical": CriticalSection(predicted, top).record(),
+        **_of_a_script(prediction),
     }
 
 
@@ -41,6 +44,13 @@ def predictions_record(predictions: list[Prediction], top: int | None = None) ->
     """The first one's keys; and where there are several, `devices` with all of them."""
     records = [prediction_record(each, top) for each in predictions]
     return records[0] | ({"devices": records} if len(records) > 1 else {})
+
+
+def _of_a_script(prediction: Prediction) -> Record:
+    if not prediction.script:
+        return {}
+    about_it = PretendedScriptSection(prediction.measured).record()
+    return {"measured": None, **about_it, **FindingSection(prediction.predicted).record()}
 
 
 def _on_another_gpu(prediction: Prediction) -> Record:

@@ -14,6 +14,7 @@ from pyprof.report.sections import (
     memory_chart,
     peak_memory,
     predicted_times,
+    pretended_script,
     ranks,
     step_table,
     steps,
@@ -23,6 +24,7 @@ from pyprof.report.sections.section import Section
 
 SECTIONS: list[type[Section]] = [
     headline.Overview,
+    pretended_script.PretendedScriptSection,
     steps.StepSection,
     wall_time.WallTimeSection,
     headline.RateSection,

@@ -7,27 +7,18 @@ from pyprof.analysis.measures.groups import Groups, costliest
 from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.prediction.measure import Carrying
 from pyprof.analysis.prediction.predicting import Prediction
-from pyprof.analysis.prediction.script import SURELY_FITS
-from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import amount, duration, percent
-from pyprof.model.device import Device
 from pyprof.prof.hardware.accuracy import constants_origin
 from pyprof.report.sections.blocks import Column, Figure, Lines, Row, Table
 from pyprof.report.sections.groups import TOP, name_cells, name_columns
+from pyprof.report.sections.pretended_script import fit_in_memory
 
-WORTH_A_WORD, MUCH_UNPRICED = 0.001, 0.2
+WORTH_A_WORD = 0.001  # of the work; a smaller share would be printed as nothing
+MUCH_UNPRICED = 0.2  # of the work; beyond this, the error that was measured on priced work says little
 
 
 def column_name(prediction: Prediction) -> str:
-    return f"~{prediction.scenario.on.name}" if prediction.scenario.on else "predicted"
-
-
-def fit_in_memory(peak_bytes: int, device: Device) -> str:
-    if not device.memory_bytes:
-        return f"the {device.name}'s memory is not known"
-    share = peak_bytes / device.memory_bytes
-    verdict = "fits" if share <= SURELY_FITS else "may just fit" if share <= 1 else "does not fit"
-    return f"{verdict} the {device.name}'s {device.memory_gb:g} GiB"
+    return f"~{prediction.device}" if prediction.device else "predicted"
 
 
 def basis_lines(predictions: list[Prediction]) -> Iterator[Lines]:
@@ -46,9 +37,8 @@ def basis_lines(predictions: list[Prediction]) -> Iterator[Lines]:
         errors.setdefault(f"Summed work was off by {each.error}. Nothing else was checked.", []).append(
             target.name
         )
-    yield Lines(
-        "Error", [f"{', '.join(names)}: " * (len(errors) > 1) + text for text, names in errors.items()]
-    )
+    named = [f"{', '.join(names)}: {text}" for text, names in errors.items()]
+    yield Lines("Error", named if len(errors) > 1 else list(errors))
     rules = {
         "scaled": "is unpriced, and goes as "
         + ("the priced work does" if carried[0].is_model_alone else "its category's attainable rate does"),
@@ -75,26 +65,23 @@ def memory_lines(predictions: list[Prediction]) -> Iterator[Lines]:
             "the run had too little memory" if memory.failures else "the recording shows only a part of it"
         )
         verdicts = "; ".join(
-            fit_in_memory(peak, each)
+            fit_in_memory(peak, each.name, each.memory_bytes)
             if peak > (each.memory_bytes or 0)
             else f"we can't tell for the {each.name}"
             for each in targets
         )
         yield Lines("Memory", [f"The peak is {amount(peak, 'B')} or more, as {cause}: {verdicts}."])
     else:
-        verdicts = "; ".join(fit_in_memory(peak, each) for each in targets)
+        verdicts = "; ".join(fit_in_memory(peak, each.name, each.memory_bytes) for each in targets)
         yield Lines("Memory", [f"What was recorded peaks at {amount(peak, 'B')}: {verdicts}."])
 
 
 def compared_groups(predictions: list[Prediction], top: int | None) -> Table:
-    """In the order of the first GPU's times."""
-    summaries = [predictions[0].measured, *(each.predicted for each in predictions)]
-    return groups_side_by_side(summaries, ["measured", *map(column_name, predictions)], summaries[1], top)
-
-
-def groups_side_by_side(
-    summaries: list[Summary], headings: list[str], leader: Summary, top: int | None
-) -> Table:
+    """The time of each group on each GPU, in the order of the first GPU's times."""
+    summaries, headings = [each.predicted for each in predictions], list(map(column_name, predictions))
+    leader = summaries[0]
+    if not predictions[0].script:
+        summaries, headings = [predictions[0].measured, *summaries], ["measured", *headings]
     key = leader.request.keys[0]
     divisor = 1 if key == "step" else summaries[0].divisor
     times = [{group.label: group.totals.time_ns for group in each[Groups].by[key]} for each in summaries]
@@ -105,11 +92,12 @@ def groups_side_by_side(
         sums = (sum(own.get(label, 0) for label in labels) / divisor for own in times)
         return Row([*cells, *(Figure(ns, duration(ns)) for ns in sums)])
 
-    everything, blank = {label for own in times for label in own}, [""] * (key == "shape")
+    everything, blank = {label for own in times for label in own}, [""] if key == "shape" else []
     rest = everything - {group.label for group in shown}
-    names = name_columns(key + ", per step" * (divisor > 1), key)
+    names = name_columns(f"{key}, per step" if divisor > 1 else key, key)
+    others = [row([f"({len(rest):,} more)", *blank], rest)] if rest else []
     return Table(
         [*names, *map(Column, headings)],
         [row(name_cells(group.name, group.shape, key), {group.label}) for group in shown],
-        [*[row([f"({len(rest):,} more)", *blank], rest)] * bool(rest), row(["total", *blank], everything)],
+        [*others, row(["total", *blank], everything)],
     )

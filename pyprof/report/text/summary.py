@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pyprof.analysis.measures.pretended_script import PretendedScript
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import counted
 from pyprof.report.sections import summary_sections
@@ -18,7 +19,8 @@ FEWEST_GROUPS = 3  # the table is not cut below this, even if the text then need
 
 def title(summary: Summary) -> str:
     first, *others = summary.run.files
-    return first + (f" and {counted(len(others), 'other file')}" if others else "")
+    name = f"{first} and {counted(len(others), 'other file')}" if others else first
+    return f"{name} (every figure is predicted, from shapes alone)" if summary[PretendedScript] else name
 
 
 def render(summary: Summary, page: Page, top: int | None = None, all_findings: bool = False) -> str:

@@ -1,22 +1,19 @@
-"""From a script to a prediction for each GPU."""
+"""From a run with shapes only to the capture that a trace of it would give."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
+import msgspec
 import polars as pl
 
-from pyprof.analysis.prediction.predicting import predict
-from pyprof.analysis.prediction.script import ScriptPrediction
-from pyprof.analysis.request import Request, Scenario
-from pyprof.analysis.units import percent, share_of
 from pyprof.model.device import Device
-from pyprof.model.errors import PyprofError, UsageError
+from pyprof.model.errors import PyprofError, Warnings
+from pyprof.model.facts import Facts
+from pyprof.model.script_facts import ScriptFacts
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import Capture
-from pyprof.pipeline.digest import summarise
 from pyprof.pretend.protocol import Run
-from pyprof.pretend.running import Script, card_of, run_with_shapes
+from pyprof.pretend.running import Script
 from pyprof.pretend.tables.allocations import allocations_table, counted_allocations
 from pyprof.pretend.tables.growth import coverage_of
 from pyprof.pretend.tables.launches import all_launches, counted_launches
@@ -29,38 +26,23 @@ from pyprof.pretend.tables.timeline import (
     timeline_of,
     with_durations,
 )
-from pyprof.prof import user_formulas
-from pyprof.prof.hardware.accuracy import error_of_model
-from pyprof.prof.hardware.devices import target_devices
+from pyprof.prof.hardware.accuracy import constants_origin, error_of_model
+from pyprof.prof.hardware.constants import constants_for
 from pyprof.prof.hardware.transfer import lacking_types
 from pyprof.prof.options import PricingOptions
 from pyprof.prof.ownership import PRODUCT_CATEGORIES
 
 # A script that fails after so many steps, as an evaluation may on made-up values, is predicted up to there.
 _STEPS_DESPITE_A_FAILURE = 3
+_DOUBTS = {
+    "branch": "a branch here depends on a made-up value, so a real run may go the other way",
+    "count": "a whole number read here is made up, so any shape or loop that depends on it is wrong",
+}
 
 
-def predict_script(
-    script: Script, choices: Iterable[str], request: Request, scenario: Scenario, pricing: PricingOptions
-) -> list[ScriptPrediction]:
-    """`choices` are the values of `--on`. The script runs again only if it may act otherwise on the next GPU."""
-    targets = target_devices(choices)
-    if not targets:
-        raise UsageError(f'{script.path}: a script needs a GPU to be predicted for, such as --on "H100 SXM"')
-    user_formulas.load(pricing.formulas)  # a bad file is refused before the script runs
-    runs: dict[bool, Run] = {}
-    predictions = []
-    for target in targets:
-        is_recent = card_of(target).capability >= (8, 0)
-        if is_recent not in runs or runs[is_recent].asks_about_gpu:
-            runs[is_recent] = run_with_shapes(script, target)
-        predictions.append(_prediction(runs[is_recent], script, target, request, scenario, pricing))
-    return predictions
+def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) -> Capture:
+    """The rows come priced, since their times follow from their prices."""
 
-
-def _prediction(
-    run: Run, script: Script, target: Device, request: Request, scenario: Scenario, pricing: PricingOptions
-) -> ScriptPrediction:
     def timed(launches: pl.DataFrame) -> Capture:
         return with_durations(priced_launches(run, launches, script.path, target, pricing), target)
 
@@ -74,17 +56,36 @@ def _prediction(
     first, end = steps.bounds[choice.shown.start], steps.bounds[choice.shown.stop]
     capture = timed(launches.filter(pl.col("place").is_between(first, end, "left")))
     capture = on_a_timeline(capture, timeline, steps, choice.shown)
-    capture = replace(capture, allocations=allocations_table(run, allocations, timeline, first, end))
-    unchanged = predicted = summarise(capture, request)
-    if scenario.faster or scenario.fixes:
-        predicted = predict(partial(summarise, capture), request, scenario).predicted
     is_narrow = ~pl.col("dtype").is_in(["float32", "float64"])
-    mostly_narrow = capture.work.select((pl.col("flops") * (is_narrow - 0.5)).sum()).item() > 0
-    error, notes = error_of_model(target, mostly_narrow), list(_notes(run, capture.work, target))
-    return ScriptPrediction(
-        *(target, scenario, unchanged, predicted, error, choice.words, choice.kinds),
-        *(coverage_of(run, allocations, steps), notes, run.made_up, run.unwritten),
+    is_mostly_narrow = capture.work.select((pl.col("flops") * (is_narrow - 0.5)).sum()).item() > 0
+    facts = ScriptFacts(
+        target.name,
+        target.memory_bytes,
+        constants_for(target).level,
+        constants_origin(target),
+        msgspec.to_builtins(error_of_model(target, is_mostly_narrow)),
+        choice.words,
+        tuple(choice.kinds),
+        coverage_of(run, allocations, steps),
+        tuple(_notes(run, capture.work, target)),
+        tuple(run.made_up),
+        tuple(run.unwritten),
     )
+    return replace(
+        capture,
+        allocations=allocations_table(run, allocations, timeline, first, end),
+        facts=Facts(script=facts),
+        warnings=Warnings(_doubts(run)),
+    )
+
+
+def _doubts(run: Run) -> Iterator[str]:
+    """What may have sent the script down another path than a real run takes, or kept it from its end."""
+    for each in run.made_up:
+        if each.reading in _DOUBTS:
+            yield f"{each.line}: {_DOUBTS[each.reading]}"
+    if run.error:
+        yield f"only the steps before this are predicted: {run.error}"
 
 
 def _notes(run: Run, work: pl.DataFrame, target: Device) -> Iterator[str]:
@@ -96,9 +97,9 @@ def _notes(run: Run, work: pl.DataFrame, target: Device) -> Iterator[str]:
         yield f"Modules such as {path} multiply on the CPU. That work and its memory are left out."
     unpriced = work.filter(pl.col("basis") == "none")
     if len(unpriced):
-        share = percent(share_of(int(unpriced["duration"].sum()), int(work["duration"].sum())))
+        share = int(unpriced["duration"].sum()) / int(work["duration"].sum())
         names = ", ".join(unpriced["op"].unique(maintain_order=True).drop_nulls().head(5))
-        yield f"{share} of the work has no formula ({names}), and is timed only by the size of its operands."
+        yield f"{share:.1%} of the work has no formula ({names}), and is timed only by the size of its operands."
     products = work.filter(pl.col("category").is_in(PRODUCT_CATEGORIES))["dtype"].unique().drop_nulls()
     yield from lacking_types(products.to_list(), target)
     yield from run.notes
