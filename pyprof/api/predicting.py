@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pyprof.analysis.prediction.predicting import Prediction
 from pyprof.analysis.request import Faster, Request, Scenario
-from pyprof.api.loading import PathLike, Profile, checked_top, opened, several
+from pyprof.api.loading import PathLike, Profile, checked_top, load, several
 from pyprof.api.what_if import PredictionView
 from pyprof.model.output import printable
 from pyprof.model.tables import Capture
@@ -35,10 +35,11 @@ class ScriptView(PredictionView):
     @cached_property
     def result(self) -> Profile:
         """What `pyprof.load` gives for those tables."""
-        with tempfile.TemporaryDirectory(prefix="pyprof-") as folder:
+        with tempfile.TemporaryDirectory(prefix="pyprof-") as folder, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # `predict` has given them
             file = Path(folder, "predicted.parquet")
             self.save(file)
-            return opened(file, self._pricing)
+            return load(file, formulas=self._pricing.formulas)
 
 
 def predict(

@@ -10,6 +10,7 @@ from pyprof.analysis import measures
 from pyprof.analysis.file_names import FileName
 from pyprof.analysis.findings.measure import Advice
 from pyprof.analysis.measures.peaks import Memory
+from pyprof.analysis.measures.pretended_script import PretendedScript
 from pyprof.analysis.prediction.retiming import retimed
 from pyprof.analysis.process import File
 from pyprof.analysis.request import Request
@@ -40,7 +41,7 @@ class Digest:
             file = File(retimed(file, request.scenario), request, device, name, CATALOGUE)
         digest._add(file, Run)  # first, as it works out what most of the others share
         if request.only_memory:
-            digest._add(file, Memory)
+            digest._add(file, Memory, PretendedScript)
         else:
             others = [kind for kind in MEASURES if kind not in (Run, Advice)]
             side_by_side(lambda: digest._add(file, *others), lambda: digest._add(file, Advice))

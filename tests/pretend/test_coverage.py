@@ -55,7 +55,8 @@ with torch.no_grad():
 def test_each_kind_of_step_has_its_time_and_the_peak_is_of_them_all(predict):
     record, text = predict(UNEVEN)
     kinds = [
-        (kind["name"].rpartition("/")[2], kind["steps"], kind["first_step"]) for kind in record["step_kinds"]
+        (kind["name"].rpartition("/")[2], kind["steps"], kind["first_step"])
+        for kind in record["kinds_of_step"]
     ]
     assert kinds == [
         ("training step", 10, 1),
@@ -65,7 +66,7 @@ def test_each_kind_of_step_has_its_time_and_the_peak_is_of_them_all(predict):
         ("before the training", 1, None),
         ("after the training", 1, None),
     ]
-    assert record["step_ns"] == pytest.approx(record["step_kinds"][0]["step_ns"], rel=0.02)
+    assert record["step_ns"] == pytest.approx(record["kinds_of_step"][0]["step_ns"], rel=0.02)
     assert products(record) == 3 * 2 * (2 * 256 * WIDTH**2)
     # The weight and Adam's two moments, and the last pass's input and output.
     assert record["peak_bytes"] == 3 * WEIGHT + 2 * 1_000_000 * ROW
@@ -135,7 +136,7 @@ def test_a_script_that_waits_for_ever_is_stopped(predict):
 
 
 def test_steps_that_never_ran_cannot_be_chosen(predict):
-    with pytest.raises(InputError, match="ran 3 step.s., and skip is 7"):
+    with pytest.raises(InputError, match=r"ran 3 step\(s\), and skip is 7"):
         predict("for _ in range(3): net(batch(8))", skip=7)
     with pytest.raises(UsageError, match="steps 1 or more"):
         predict("", steps=0)

@@ -92,6 +92,7 @@ def test_a_script_that_names_no_gpu_from_python(tmp_path):
     with pytest.warns(UserWarning, match="once.py:3: a branch here depends on a made-up value"):
         prediction = pyprof.predict(script, 256, on="T4", by="path", faster="path=0:2")
     assert prediction.groups.filter(name="0").select("flops", "device").rows() == [(2 * 8 * 256 * 512, "T4")]
+    assert prediction.result.rows.filter(op="mm")["flops"].to_list() == [2 * 8 * 256 * 512]
     text = " ".join(repr(prediction).split())
     assert "every figure is predicted" in text and "fits the T4's 16 GiB" in text and "once.py:3" in text
 
@@ -134,3 +135,44 @@ def test_what_cannot_be_predicted(tmp_path, capfd, text, options, code, message)
 def test_a_file_of_formulas_is_not_the_script():
     words = ["predict", "--formulas", "mine.py", "train.py", "--json"]
     assert with_options_ended(words) == [*words[:3], "--", *words[3:]]
+
+
+ATTENTION = """
+import torch
+net = torch.nn.Linear(512, 512, bias=False).cuda()
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+tokens = torch.randn(16, 2048, 512, device="cuda")
+for step in range(9):
+    x = net(tokens)
+    loss = ((x @ x.mT).softmax(-1) @ x).sum()
+    loss.backward()
+    optimizer.step(), optimizer.zero_grad()
+    {last}
+"""
+
+
+@pytest.mark.parametrize(("last", "chosen"), [("", []), ("print(loss.item())", ["--skip", 3, "--steps", 4])])
+def test_a_scripts_tables_are_a_trace_to_every_command(tmp_path, cli, last, chosen):
+    script, tables = tmp_path / "train.py", tmp_path / "step.parquet"
+    script.write_text(ATTENTION.format(last=last))
+    text = cli("predict", "--on", "H100 SXM", "-o", tables, *chosen, script).stdout
+    assert "no-tensor-cores: saves about" in text and "train.py:8" in text
+
+    def record(*words):
+        return json.loads(cli(*words, tables, "--json").stdout)
+
+    summary, steps = record("summary"), 4 if chosen else 1
+    products = next(group for group in summary["groups"] if group["name"] == "bmm")
+    assert products["flops"] == steps * 6 * (2 * 16 * 2048 * 2048 * 512)
+    assert summary["fits"] and record("memory")["peak_bytes"] == summary["peak_bytes"]
+    assert record("critical")["span_ns"] == summary["span_ns"]
+    # The GPU is never idle, so a step gains just what its products do.
+    usual_ns = summary["kinds_of_step"][0]["step_ns"]
+    assert record("predict")["step_ns"] == pytest.approx(usual_ns, rel=1e-3)
+    faster = record("predict", "--faster", "op=bmm:2")
+    assert faster["step_ns"] == pytest.approx(usual_ns - products["time_ns"] / steps / 2, rel=1e-3)
+    assert faster["measured"] is None
+    assert cli("report", tables, "-o", tmp_path / "page.html").returncode == 0
+    assert "Predicted" in (tmp_path / "page.html").read_text()
+    assert "none was measured" in cli("prof", tables).stderr
+    assert "is a prediction itself" in cli("predict", "--on", "L4", tables).stderr

@@ -12,6 +12,7 @@ from pyprof.analysis.process import File
 from pyprof.analysis.rows import IS_COPY, TIME
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.units import share_of
+from pyprof.prof.ops.call import ASSUMPTION_PREFIX
 
 BASES = ("exact", "inferred", "matched", "none")
 UNPRICED_OPS_KEPT = 20  # for each rank; more than a summary names, and few enough to send between workers
@@ -69,6 +70,7 @@ class Coverage(Measure[Explained]):
     basis: Counter[str] = field(default_factory=Counter)
     reason: Counter[str] = field(default_factory=Counter)
     unpriced_op: Counter[str] = field(default_factory=Counter)
+    assumptions: Counter[str] = field(default_factory=Counter)  # how many calls rest on each
     with_path_ns: int = 0
     with_line_ns: int = 0
     with_def_line_ns: int = 0
@@ -78,7 +80,8 @@ class Coverage(Measure[Explained]):
 
     @staticmethod
     def reduce(file: File) -> Iterator["Coverage"]:
-        yield Coverage(with_device_files=file.device is not None)
+        assumed = {text: n for text, n in file.capture.warnings.items() if text.startswith(ASSUMPTION_PREFIX)}
+        yield Coverage(assumptions=Counter(assumed), with_device_files=file.device is not None)
         for process in file.shown:
             marked = "marker" in process.recorders or bool(file.capture.facts.unrecorded_step_ns)
             yield replace(_of_rows(process.shown), marked_processes=marked)
@@ -98,6 +101,8 @@ class Coverage(Measure[Explained]):
         )
 
     def _advice(self, summary: Summary) -> Iterator[str]:
+        for assumption in sorted(self.assumptions):
+            yield f"{assumption[0].upper()}{assumption[1:]}."
         if summary.formats != ["onednn"] and self.with_op_ns and not self.marked_processes:
             if not self.with_line_ns:
                 stacks = (

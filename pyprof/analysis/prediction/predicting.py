@@ -34,7 +34,7 @@ class Prediction(NamedTuple):
         """The GPU that it is for, unless that is the recorded one."""
         if self.script:
             return self.script.facts.device
-        return self.scenario.on and self.scenario.on.name
+        return self.scenario.on.name if self.scenario.on else None
 
     @property
     def saving(self) -> Saving | None:

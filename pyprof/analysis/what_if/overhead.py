@@ -46,6 +46,8 @@ class Overhead(NamedTuple):
 
 def overhead_of(rank: Process) -> Overhead:
     facts, true_share = rank.capture.facts, None
+    if facts.script:  # nothing was recorded
+        return Overhead(1.0, None, 1.0)
     unrecorded = facts.benchmark.times_ns if facts.benchmark else facts.unrecorded_step_ns
     if sum(unrecorded) and rank.step_ns and (facts.benchmark or not doubt_about_true_step(rank)):
         true_share = min(statistics.median(unrecorded) / rank.step_ns, 1.0) or None

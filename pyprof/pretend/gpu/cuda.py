@@ -181,7 +181,7 @@ def pretend_cuda(patches: Patches, card: Card) -> None:
     patches.replace(torch, "Generator", Generator)
     patches.replace(torch, "compile", _uncompiled)
     patches.wrap(*private.LOADER_ITERATOR_SLOT, _in_this_process)
-    module, name = private.FOREACH_DEVICES
-    patches.replace(sys.modules[module], name, _answer(["cuda", "cpu"]))
+    module_name, name = private.FOREACH_DEVICES
+    patches.replace(sys.modules[module_name], name, _answer(["cuda", "cpu"]))
     # Its one op hides the products, and its nested tensors need values.
     torch.backends.mha.set_fastpath_enabled(False)

@@ -21,10 +21,12 @@ def counted_allocations(run: Run) -> pl.DataFrame:
     return events.with_columns(bytes=rounded, allocated=rounded.cum_sum())
 
 
-def allocations_table(
-    run: Run, events: pl.DataFrame, timeline: pl.DataFrame, first: int, end: int
-) -> pl.DataFrame:
-    """The blocks that are alive at the peak, or between the launches `first` and `end`."""
+def allocations_table(run: Run, events: pl.DataFrame, rows: pl.DataFrame, began: int) -> pl.DataFrame:
+    """The blocks that are alive at the peak, or during the shown launches, `rows`, which start at `began`.
+
+    Events before and after those launches are put just outside them, in their order.
+    """
+    first, end = rows["place"][0], rows["place"][-1] + 1
     if events.is_empty():
         return conform({}, ALLOCATIONS)
     moments = events["launches_before"].to_numpy()
@@ -39,11 +41,14 @@ def allocations_table(
     def name_of(op: int) -> str | None:
         return None if op == UNKNOWN else decode_ops(run.ops[op])[0].op
 
-    # Where the host is after each launch, and its wait.
-    host = np.append(0, timeline.select(pl.when("waits").then("end").otherwise("launched")).to_series())
+    host = np.append(began, rows["resumed"])
+    start = host[np.searchsorted(rows["place"], events["launches_before"])]
+    outside = (events["launches_before"] > end).cast(pl.Int64) - (events["launches_before"] < first).cast(
+        pl.Int64
+    )
     table = events.select(
         action=pl.when(pl.col("bytes") > 0).then(pl.lit("alloc")).otherwise(pl.lit("free")),
-        start=host[np.searchsorted(timeline["place"], events["launches_before"])],
+        start=outside + start,
         address="block",
         bytes=pl.col("bytes").abs(),
         allocated=pl.col("bytes").cum_sum(),

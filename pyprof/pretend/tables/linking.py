@@ -7,7 +7,7 @@ import msgspec
 import polars as pl
 
 from pyprof.model.device import Device
-from pyprof.model.errors import PyprofError, Warnings
+from pyprof.model.errors import InputError, PyprofError, Warnings
 from pyprof.model.facts import Facts
 from pyprof.model.script_facts import ScriptFacts
 from pyprof.model.signature import decode_ops
@@ -23,6 +23,7 @@ from pyprof.pretend.tables.timeline import (
     LAUNCH_NS,
     LINK_GB_PER_S,
     on_a_timeline,
+    shown_timeline,
     timeline_of,
     with_durations,
 )
@@ -54,8 +55,11 @@ def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) ->
     steps, allocations = steps_of(run, launches), counted_allocations(run)
     choice = choose(run, timeline, steps, script.extent, script.path)
     first, end = steps.bounds[choice.shown.start], steps.bounds[choice.shown.stop]
-    capture = timed(launches.filter(pl.col("place").is_between(first, end, "left")))
-    capture = on_a_timeline(capture, timeline, steps, choice.shown)
+    rows = shown_timeline(timeline, first, end)
+    if rows.is_empty():
+        raise InputError(script.path, f"launched nothing on the GPU in {choice.words}")
+    began = timeline.filter(pl.col("place") < first)["end"].to_numpy().max(initial=0)
+    capture = on_a_timeline(timed(rows), rows, steps, choice.shown, began)
     is_narrow = ~pl.col("dtype").is_in(["float32", "float64"])
     is_mostly_narrow = capture.work.select((pl.col("flops") * (is_narrow - 0.5)).sum()).item() > 0
     facts = ScriptFacts(
@@ -73,7 +77,7 @@ def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) ->
     )
     return replace(
         capture,
-        allocations=allocations_table(run, allocations, timeline, first, end),
+        allocations=allocations_table(run, allocations, rows, began),
         facts=Facts(script=facts),
         warnings=Warnings(_doubts(run)),
     )

@@ -81,11 +81,11 @@ def product_category(op: str) -> str | None:
 def _kernel_name(cell: str, allows_tf32: bool, device: Device) -> str:
     """Pricing reads from a kernel's name which units do its products."""
     (call,) = decode_ops(cell)
-    if not (category := product_category(call.op)):
+    if not product_category(call.op):
         return call.op.removeprefix("aten::")
     dtype = next((each.dtype for each in call.args or () if isinstance(each, Tensor)), None)
     if dtype == "float32" and allows_tf32 and "tf32" in device.matrix:
         unit = "tf32"
     else:
         unit = "tensorop" if dtype in device.matrix or (dtype or "").startswith("float8") else "simt"
-    return f"{category} as {unit} gemm"
+    return f"{call.op.removeprefix('aten::')} ({unit} gemm)"

@@ -101,7 +101,9 @@ def choose(run: Run, timeline: pl.DataFrame, steps: Steps, extent: Extent, file:
         return Choice(range(1), [], f"{words}, less its set-up")
     groups, names = _kinds(run, timeline, steps, times)
     kinds = [_kind(name, group, times) for name, group in zip(names, groups, strict=True)]
-    kinds += _outside_steps(run, timeline, steps)
+    kinds += (
+        each for each in _outside_steps(run, timeline, steps) if each.step_ns > _ALIKE * kinds[0].step_ns
+    )
     ran = f"of {steps.total:,} that ran"
     if chosen is not None:
         shown = range(
@@ -185,9 +187,8 @@ def _outside_steps(run: Run, timeline: pl.DataFrame, steps: Steps) -> Iterator[K
     before, _, after = map(
         int, _times(timeline, [0, steps.bounds[0], steps.bounds[-1], timeline["place"][-1] + 1])
     )
-    if before:
-        yield KindOfStep("before the training", 1, None, before, before, before)
-    if after > 0 and run.out_of_time_after is None and run.error is None:
+    yield KindOfStep("before the training", 1, None, before, before, before)
+    if run.out_of_time_after is None and run.error is None:
         yield KindOfStep("after the training", 1, None, after, after, after)
 
 

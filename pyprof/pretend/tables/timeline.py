@@ -55,18 +55,34 @@ def timeline_of(run: Run, launches: pl.DataFrame, durations: pl.DataFrame) -> pl
     return rows.with_columns(pl.col("launched", "end") + earlier).with_columns(start=pl.col("end") - duration)
 
 
-def on_a_timeline(capture: Capture, timeline: pl.DataFrame, steps: Steps, shown: range) -> Capture:
-    """`capture` has the rows of the shown steps."""
-    bounds = np.searchsorted(timeline["place"], steps.bounds[shown.start : shown.stop + 1])
-    rows = timeline[int(bounds[0]) : int(bounds[-1])]
+def shown_timeline(timeline: pl.DataFrame, first: int, end: int) -> pl.DataFrame:
+    """The launches from `first` to before `end`, without the lead that the host had built up by then.
+
+    The steps before them are not in the capture, so their backlog would look like idle time. The launches
+    are made later instead, though never so late that the GPU would wait for one.
+    """
+    rows = timeline.filter(pl.col("place").is_between(first, end, "left"))
+    lead = pl.col("start").first() - pl.col("launched").first()
+    is_before_a_wait = pl.col("stretch") == pl.col("stretch").first()
+    delayed = pl.min_horizontal(pl.col("launched") + lead, "start")
+    rows = rows.with_columns(launched=pl.when(is_before_a_wait).then(delayed).otherwise("launched"))
+    return rows.with_columns(resumed=pl.when("waits").then("end").otherwise("launched"))
+
+
+def on_a_timeline(capture: Capture, rows: pl.DataFrame, steps: Steps, shown: range, began: int) -> Capture:
+    """`capture` and `rows` are of the shown steps, and the GPU finished the step before them at `began`.
+
+    As in a trace, a step's range is the host's.
+    """
+    bounds = np.searchsorted(rows["place"], steps.bounds[shown.start : shown.stop + 1])
+    host = np.append(began, rows["resumed"])
     work = capture.work.with_columns(
         start=rows["start"],
-        launch_start=rows["launched"] - LAUNCH_NS // 2,
+        launch_start=np.maximum(rows["launched"].to_numpy() - LAUNCH_NS // 2, host[:-1]),
         launch_end=rows["launched"],
         step=pl.Series(np.repeat(shown, np.diff(bounds))).cast(WORK["step"]),
     )
-    done = np.append(0, timeline["end"])[bounds]
-    table = pl.DataFrame({"step": shown, "start": done[:-1], "end": done[1:]})
+    table = pl.DataFrame({"step": shown, "start": host[bounds[:-1]], "end": host[bounds[1:]]})
     source = "model" if steps.source == "whole" else steps.source
     table = table.with_columns(pid=PID, partial=False, source=pl.lit(source))
     syncs = rows.filter("waits").select("end", start="launched")

@@ -64,7 +64,7 @@ class PretendedScriptSection(Section):
             "seen_peak_bytes": script.seen_peak_bytes,
             "fits": script.fits,
             "covered": {"whole": script.facts.coverage.is_whole, **facts["coverage"]},
-            "step_kinds": list(facts["kinds"]),
+            "kinds_of_step": list(facts["kinds"]),
             **{key: facts[key] for key in ("device", "memory_bytes", "constants", "error", "scope")},
             **{key: list(facts[key]) for key in ("notes", "made_up", "unwritten")},
         }
