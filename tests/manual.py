@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tests.conftest import ROOT
 
-PAGES = [*sorted((ROOT / "docs").glob("*.md")), ROOT / "FAQs.md", ROOT / "README.md"]
+PAGES = [*sorted((ROOT / "docs").glob("*.md")), ROOT / "FAQs.md", ROOT / "CHANGELOG.md", ROOT / "README.md"]
 _FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _LOOP = re.compile(r"^for (\w+) in (\S+).*?; do\n(.*?)^done\n", re.MULTILINE | re.DOTALL)
 
