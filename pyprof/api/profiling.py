@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pyprof.launch.plan import StepChoice
 from pyprof.model.errors import PyprofError, UsageError
 from pyprof.nvtx.collectors.allocations import MemoryCollector
 from pyprof.nvtx.collectors.call_timer import time_calls
@@ -23,7 +24,7 @@ from pyprof.recording.rank_files import Claim, for_this_rank, rank_and_size
 if TYPE_CHECKING:
     from pyprof.api.loading import Profile
 
-_PROFILED_CALLS = 5
+_PROFILED_CALLS = 5  # enough to average over, while the trace stays small
 
 
 def profile(
@@ -41,17 +42,16 @@ def profile(
     `memory` records allocations too, with each tensor's kind, for `result.memory()`.
     `device` gives the result its peaks, as in `load`.
     """
-    if skip < 0 or (steps is not None and steps < 1):
-        raise UsageError("skip must be 0 or more, and steps 1 or more")
+    choice = StepChoice(skip, steps)
     if output == "-":
         raise UsageError("the trace must be read back, so it can't go to stdout; name a file")
-    return Recording(output, skip, steps, memory, device)
+    return Recording(output, choice, memory, device)
 
 
 def time_and_profile(
     fn: Callable[[], object], warmup: int, iters: int, output: Path | None = None
 ) -> tuple[list[int], str, "Recording"]:
-    """The half of `benchmark` that runs `fn`: each call's nanoseconds, the clock's name, and the recording."""
+    """Run `fn` for `benchmark`, and give each call's nanoseconds, the clock's name, and the recording."""
     times, clock = time_calls(fn, warmup, iters)
     calls = min(iters, _PROFILED_CALLS)
     with profile(output, skip=1, steps=calls) as recording:
@@ -67,12 +67,11 @@ class Recording:
     def __init__(
         self,
         output: str | os.PathLike[str] | None,
-        skip: int,
-        steps: int | None,
+        choice: StepChoice,
         memory: bool,
         device: str | os.PathLike[str] | None,
     ) -> None:
-        if device is not None:  # a bad one is refused before the run
+        if device is not None:  # A bad device is refused now, before the run.
             from pyprof.prof.hardware.devices import find_device
 
             find_device(None, os.fspath(device))
@@ -93,10 +92,10 @@ class Recording:
             from pyprof.parse.overwriting import check_replaceable
 
             check_replaceable(replaced, "recording")
-        self._skip, self._device = skip, device
+        self._skip, self._device = choice.skip or 0, device
         collector = MemoryCollector if memory else TorchCollector
         self._collector = collector(written, rank_and_size())
-        self._recorder = Recorder(self._collector, skip, steps)
+        self._recorder = Recorder(self._collector, self._skip, choice.steps)
         self._asked_for = written
         self._was_entered = False
 

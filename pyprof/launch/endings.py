@@ -1,7 +1,8 @@
-"""Saving the trace however the script ends, with the ending otherwise as it is alone.
+"""Lets a task save its results however the script ends, without changing how the script ends.
 
-A signal that would kill the script still does, with no `finally` block or `atexit` function run. The script
-never sees the handler that saves first: `signal` shows it the handlers that it set, and the defaults.
+A signal that would kill the script still kills it, and no `finally` block or `atexit` function runs. Our
+handler only saves first. The script never sees that handler: the `signal` module shows it the handlers that it
+set itself, and the defaults.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -10,13 +11,15 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 from pyprof.launch.notes import NoteWriter, Rescue
+from pyprof.launch.plan import Plan
 
+# These signals end a process by default, and users and schedulers commonly send them.
 _GUARDED_NAMES = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
 _GUARDED = {number for number in signal.Signals if number.name in _GUARDED_NAMES}
 _set_handler, _get_handler, _set_wakeup = _signal.signal, _signal.getsignal, _signal.set_wakeup_fd
@@ -24,7 +27,7 @@ _exit, _start_thread = os._exit, _thread.start_new_thread
 
 
 class Endings:
-    """As they are without POSIX: only a normal exit saves."""
+    """The interface, and all that a system without POSIX allows: only a normal exit saves."""
 
     def __init__(self) -> None:
         self.save: Callable[[], None] = lambda: None
@@ -39,16 +42,16 @@ class Endings:
 
 
 class PosixEndings(Endings):
-    def __init__(self, notes: NoteWriter, ignored: Iterable[int], through_tool: bool) -> None:
+    """Also saves before a fatal signal, `os._exit` or `os.exec*` ends the process."""
+
+    def __init__(self, plan: Plan) -> None:
         super().__init__()
-        self._notes, self._through_tool = notes, through_tool
+        self._notes, self._is_under_tool = NoteWriter(plan.folder), plan.is_under_tool
         self._pid = os.getpid()
-        self._handlers: dict[int, Any] = {}  # the script's, where `_caught` stands in for them
-        self._held: list[int] | None = None
+        self._handlers: dict[int, Any] = {}  # the script's handlers, which `_caught` replaces
+        self._held: list[int] | None = None  # the signals that arrived inside `held`
         self._is_ending = False
-        self._masks: dict[int, Any] = {}  # of each thread that is forking
-        for number in ignored:
-            _set_handler(number, _signal.SIG_IGN)
+        self._masks: dict[int, Any] = {}  # the signal mask of each thread that is forking
         for number in _GUARDED:
             if (handler := _get_handler(number)) is not None:
                 self._set_handler(number, handler)
@@ -61,7 +64,7 @@ class PosixEndings(Endings):
         os.register_at_fork(
             before=self._block, after_in_parent=self._unblock, after_in_child=self._leave_child
         )
-        notes.started()
+        self._notes.started()
 
     @property
     def _is_ours(self) -> bool:
@@ -106,7 +109,7 @@ class PosixEndings(Endings):
 
     @contextmanager
     def held(self, is_last: bool = False) -> Iterator[None]:
-        """Signals wait for the end of the block. After the script's last line, they are too late."""
+        """Delay signals until the block ends. With `is_last` the script is over, and they are dropped."""
         if self._held is not None or not self._is_ours:
             yield
             return
@@ -138,7 +141,7 @@ class PosixEndings(Endings):
 
     def rescue_with(self, save: Callable[[], None]) -> None:
         def rescue() -> None:
-            if number := self._notes.wait_for_bell():
+            if number := self._notes.wait_for_rescue_request():
                 self._is_ending = True
                 self._notes.rescuing(Rescue.BEGUN)
                 self.save = save
@@ -158,7 +161,7 @@ class PosixEndings(Endings):
         self._is_ending, self.has_failed = True, bool(code)
         self._notes.saving(True)
         self.save()
-        if self._through_tool:  # nsys and nvprof write out what they hold only when C's `exit` runs.
+        if self._is_under_tool:  # nsys and nvprof write out what they hold only when C's `exit` runs.
             import ctypes
 
             ctypes.PyDLL(None).exit(code)
@@ -179,7 +182,7 @@ class PosixEndings(Endings):
 
         return save_and_execute
 
-    # Forks. Python drops a signal that a child gets before it has our handlers off, so those are made to wait.
+    # Forks. Python drops a signal that reaches a new child before our handlers are removed, so we block them.
 
     def _block(self) -> None:
         if self._is_ours:
@@ -199,13 +202,13 @@ class PosixEndings(Endings):
 
 
 def _replace_in_os(name: str, function: Callable[..., Any]) -> None:
-    """Under that name, so that it can still be pickled for a worker."""
+    """The function takes the original's name, so that it can still be pickled for a worker."""
     function.__module__, function.__name__, function.__qualname__ = "os", name, name
     setattr(os, name, function)
 
 
 def _after_running_op(frame: FrameType | None, action: Callable[[], None]) -> None:
-    """Python runs handlers between any two lines, and inside an op its marker is still open."""
+    """Act now or, if the signal came inside an op, when that op has returned and its marker is closed."""
     op = None
     while frame:
         op = frame if frame.f_code.co_name == "__torch_dispatch__" else op

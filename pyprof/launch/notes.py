@@ -1,17 +1,24 @@
-"""What the script's process tells `pyprof run`, through a small file that either may use at any moment."""
+"""What the script's process tells the launcher about signals and saving, through a small file.
+
+Either process may use the file at any moment, even inside a signal handler, so it has a fixed layout. Byte N
+of its header says whether signal N is guarded: it would end the script, and we catch it only to save first.
+After the header, Python appends the number of each signal as it arrives, even while native code is running.
+A zero follows whenever one of the script's own handlers runs.
+"""
 
 import os
 from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
-# Byte N says whether signal N is guarded. Python appends each signal that arrives, even inside C code,
-# and a zero follows when a handler of the script's runs.
+_NOTES_FILE = "notes"
+_RESCUE_PIPE = "rescue"  # a named pipe on which the launcher asks for a rescue
+# The offsets of the other fields. No signal has the number 0, or one as high as the rest.
 _IS_SAVING, _RESCUE, _PID, _ARRIVALS = 0, 119, 120, 128
 
 
 class Rescue(IntEnum):
-    """Saving from a thread of ours, when the script's own does not come back from a call."""
+    """How far a thread of ours has come with saving, while the script's main thread is stuck in a call."""
 
     NOT_BEGUN = 0
     BEGUN = 1
@@ -19,9 +26,9 @@ class Rescue(IntEnum):
 
 
 class NoteWriter:
-    def __init__(self, file: str) -> None:
-        self._bell = f"{file}.bell"
-        self.descriptor = os.open(file, os.O_WRONLY | os.O_NONBLOCK)
+    def __init__(self, folder: Path) -> None:
+        self._rescue_pipe = folder / _RESCUE_PIPE
+        self.descriptor = os.open(folder / _NOTES_FILE, os.O_WRONLY | os.O_NONBLOCK)
         os.lseek(self.descriptor, _ARRIVALS, os.SEEK_SET)
 
     def started(self) -> None:
@@ -33,10 +40,10 @@ class NoteWriter:
     def saving(self, is_saving: bool) -> None:
         self._write(_IS_SAVING, bytes([is_saving]))
 
-    def wait_for_bell(self) -> int:
-        """The fatal signal that `pyprof run` rings with. Until then, this holds no descriptor."""
-        with suppress(OSError), open(self._bell, "rb", buffering=0) as bell:
-            return int.from_bytes(bell.read(1), "little")
+    def wait_for_rescue_request(self) -> int:
+        """Block until the launcher asks, and give the fatal signal. The script sees no descriptor meanwhile."""
+        with suppress(OSError), open(self._rescue_pipe, "rb", buffering=0) as pipe:
+            return int.from_bytes(pipe.read(1), "little")
         return 0
 
     def rescuing(self, stage: Rescue) -> None:
@@ -52,21 +59,21 @@ class NoteWriter:
 
 
 class NoteReader:
-    def __init__(self, file: Path) -> None:
-        self._file, self._read_to = file, _ARRIVALS
-        file.write_bytes(bytes(_ARRIVALS))
+    def __init__(self, folder: Path) -> None:
+        self._file, self._read_to = folder / _NOTES_FILE, _ARRIVALS
+        self._file.write_bytes(bytes(_ARRIVALS))
         self._unhandled = b""
         self.pid = 0  # until the script has started
         self.is_saving = False
         self.rescue = Rescue.NOT_BEGUN
         self.fatal_signal = 0  # one that has arrived, and would have ended the script alone
-        self._bell = f"{file}.bell"
-        with suppress(OSError, AttributeError):  # Not every system, or file system, has named pipes.
-            os.mkfifo(self._bell)
+        self._rescue_pipe = folder / _RESCUE_PIPE
+        with suppress(OSError):  # Not every file system has named pipes.
+            os.mkfifo(self._rescue_pipe)
 
-    def ring_bell(self) -> None:
-        with suppress(OSError), open(os.open(self._bell, os.O_WRONLY | os.O_NONBLOCK), "wb") as bell:
-            bell.write(bytes([self.fatal_signal]))
+    def ask_for_rescue(self) -> None:
+        with suppress(OSError), open(os.open(self._rescue_pipe, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
+            pipe.write(bytes([self.fatal_signal]))
 
     def update(self) -> None:
         # A long run can outlast the temporary folder.

@@ -1,4 +1,4 @@
-"""Running a script or a module as `__main__`, in the surroundings that `python` would give it."""
+"""Runs a script or a module as `__main__`, in the surroundings that `python` would give it."""
 
 import builtins
 import os
@@ -9,14 +9,18 @@ from importlib.machinery import SourceFileLoader, SourcelessFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 
+from pyprof.launch.plan import Program
+
 _OUR_FOLDER = os.path.dirname(__file__)
 
 
-def run_as_main(target: str, arguments: list[str], is_module: bool) -> None:
+def run_as_main(program: Program) -> None:
+    """Run the program. An uncaught exception is printed as Python would print it, and becomes a `SystemExit`."""
+    target, arguments, is_module = program.target, program.arguments, program.is_module
     interpreter = sys.orig_argv[: -len(sys.argv) - 1]
     sys.orig_argv = [*interpreter, *(["-m"] if is_module else []), target, *arguments]
     sys.argv = ["-m" if is_module else target, *arguments]
-    # `runpy.run_path` and `run_module` take `__main__` away while threads and `atexit` functions still use it.
+    # `runpy.run_path` would remove `__main__` on return, while threads and `atexit` functions still use it.
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
     try:

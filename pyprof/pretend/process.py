@@ -1,52 +1,59 @@
-"""The process that `pyprof predict` starts for a script: it runs it with shapes only, and leaves what it saw."""
+"""What `pyprof predict` does inside a script's process: it pretends a GPU, and stores what the script did."""
 
 import os
 import sys
 from contextlib import suppress
-from pathlib import Path
 from types import TracebackType
 from typing import NoReturn
 
 import msgspec
 
+from pyprof.launch.plan import Plan, Task
 from pyprof.launch.protection.failures import explain
-from pyprof.launch.script import run_as_main
-from pyprof.model.importing import when_imported
-from pyprof.pretend.protocol import RESULT_FILE, Plan, Run
+from pyprof.pretend.protocol import RESULT_FILE, Card, Extent, Run
 
 
-def main() -> None:
-    plan, run, pid = msgspec.json.decode(sys.argv[1], type=Plan), Run(), os.getpid()
+class PretendTask(Task):
+    def __init__(self, card: Card, extent: Extent) -> None:
+        self._card, self._extent = card, extent
 
-    def stop() -> NoReturn:
-        """At once: what a script does on its way out is to save things."""
-        if os.getpid() == pid:
-            Path(plan.scratch, RESULT_FILE).write_bytes(msgspec.json.encode(run))
+    def prepare(self, plan: Plan) -> None:
+        self._plan, self._run, self._pid = plan, Run(), os.getpid()
+        sys.excepthook = self._show_error
+
+    def torch_imported(self) -> None:
+        from pyprof.pretend.gpu import session
+
+        session.begin(self._card, self._extent, self._run, self._stop)
+
+    def script_ended(self, ending: SystemExit | None) -> None:
+        if ending and ending.code:
+            if isinstance(ending.code, str):
+                print(ending.code, file=sys.stderr)
+            self._run.error = self._explain(getattr(sys, "last_value", ending)) or self._plain_failure()
+        self._stop()
+
+    def _explain(self, error: BaseException) -> str | None:
+        return explain(error, str(self._plan.folder))
+
+    def _plain_failure(self) -> str:
+        message = f"{self._plan.program.target}: the script failed"
+        if made_up := self._run.made_up:
+            return f"{message}, perhaps because a value read at {made_up[-1].line} was made up"
+        return message
+
+    def _show_error(
+        self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+    ) -> None:
+        """Print the traceback, unless the protection caused the error and we have a better explanation."""
+        if not self._explain(error):
+            sys.__excepthook__(kind, error, traceback)
+
+    def _stop(self) -> NoReturn:
+        """Store the result and exit at once, since all that a script does on its way out is to save things."""
+        if os.getpid() == self._pid:
+            (self._plan.folder / RESULT_FILE).write_bytes(msgspec.json.encode(self._run))
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError, ValueError, AttributeError):
                 stream.flush()
         os._exit(0)
-
-    def begin(_: object) -> None:
-        from pyprof.pretend.gpu import session
-
-        session.begin(plan, run, stop)
-
-    def show(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        if not explain(error, plan.scratch):
-            sys.__excepthook__(kind, error, traceback)
-
-    when_imported("torch", begin)
-    sys.excepthook = show
-    try:
-        run_as_main(plan.script, list(plan.arguments), is_module=False)
-    except SystemExit as ending:
-        if isinstance(ending.code, str):
-            print(ending.code, file=sys.stderr)
-        if ending.code and (explanation := explain(getattr(sys, "last_value", ending), plan.scratch)):
-            run.error = explanation
-        elif ending.code:
-            run.error = f"{plan.script}: the script failed"
-            if run.made_up:
-                run.error += f", perhaps because a value read at {run.made_up[-1].line} was made up"
-    stop()

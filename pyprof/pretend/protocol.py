@@ -1,10 +1,11 @@
 """What passes between `pyprof predict` and the process that runs a script with shapes only."""
 
 import math
-import sys
+from dataclasses import dataclass
 
 from msgspec import Struct, field
 
+from pyprof.launch.plan import StepChoice
 from pyprof.model.errors import UsageError
 from pyprof.model.script_facts import MadeUp
 
@@ -28,34 +29,16 @@ class Card(Struct, frozen=True):
     bytes_per_second: int
 
 
-class Extent(Struct, frozen=True):
-    """How far to run a script, and which of its steps to time."""
+@dataclass(frozen=True)
+class Extent(StepChoice):
+    """Which of a script's steps to time, and for how many seconds to run it in search of its peak of memory."""
 
-    skip: int | None = None
-    steps: int | None = None
     seconds: float = SECONDS
 
     def __post_init__(self) -> None:
-        if (self.skip or 0) < 0 or (self.steps is not None and self.steps < 1):
-            raise UsageError("skip must be 0 or more, and steps 1 or more")
+        super().__post_init__()
         if not 0 <= self.seconds < math.inf:
             raise UsageError("seconds must be a number, 0 or more")
-
-    @property
-    def chosen_steps(self) -> range | None:
-        """As in `pyprof run`. Without `steps` they go on for as long as the script does."""
-        if self.skip is None and self.steps is None:
-            return None
-        first = 1 if self.skip is None else self.skip
-        return range(first, first + self.steps if self.steps else sys.maxsize)
-
-
-class Plan(Struct, frozen=True):
-    script: str
-    arguments: tuple[str, ...]
-    card: Card
-    scratch: str  # a folder that takes the result, and whatever the script writes
-    extent: Extent
 
 
 class Site(Struct, frozen=True, array_like=True):

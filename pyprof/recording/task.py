@@ -1,30 +1,29 @@
-"""The process that `pyprof run` starts: it runs the script as Python would, with a recorder around it."""
+"""What `pyprof run` does inside the script's process: it counts the steps, and records the chosen ones."""
 
 import atexit
-import json
 import os
 import sys
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pyprof.launch.endings import Endings, PosixEndings
-from pyprof.launch.notes import NoteWriter
-from pyprof.launch.script import run_as_main
+from pyprof.launch.plan import Plan, StepChoice, Task
 from pyprof.model.errors import PyprofError
-from pyprof.model.importing import when_imported
 from pyprof.recording.rank_files import rank_and_size
 
 if TYPE_CHECKING:
     from pyprof.nvtx.collectors.base import Collector
 
-_LEAST_SKIP_OF_TRAINING = (
-    2  # Its first step is over by the time that it shows itself, and one more is marked.
-)
+# This file in the launcher's folder holds the trace's path, which differs if another process had the name.
+TRACE_PATH_FILE = "trace-path"
+# Training is recognised only when its first step is over, and one more step is needed for the markers.
+_LEAST_SKIP_OF_TRAINING = 2
 
 
 def _say(message: str) -> None:
-    # The terminal may be gone, and a signal may have come in the middle of a `print`.
+    # `print` will not do: the terminal may be gone, or a signal may have interrupted another `print`.
     with suppress(OSError):
         os.write(2, f"pyprof: {message}\n".encode(errors="backslashreplace"))
 
@@ -32,17 +31,18 @@ def _say(message: str) -> None:
 class _Recording:
     """Begins when the script imports torch, so that the variables which it sets first have their effect."""
 
-    def __init__(self, plan: dict[str, Any], signals: Endings) -> None:
+    def __init__(self, task: "RecordingTask", folder: Path, signals: Endings) -> None:
         from pyprof.nvtx import gpus
         from pyprof.nvtx.collectors import child_processes
         from pyprof.nvtx.patches.step_finder import StepFinder
 
-        self._plan, self._signals, self._pid = plan, signals, os.getpid()
-        self._is_windowed = plan["skip"] is not None
-        self._skip, self._steps = plan["skip"] or 0, plan["steps"]
+        self._task, self._folder, self._signals, self._pid = task, folder, signals, os.getpid()
+        chosen = task.choice.chosen_steps
+        self._is_windowed = chosen is not None
+        self._skip, self._steps = chosen.start if chosen else 0, task.choice.steps
         self._has_recorded_evaluation = False
         if not gpus.is_gpu_build():
-            # Its chatter can be silenced only along with its errors, and those are all about GPUs.
+            # Kineto's progress lines can be silenced only along with its errors, which are all about GPUs.
             os.environ.setdefault("KINETO_LOG_LEVEL", "6")
         atexit.register(self.finish)
         StepFinder(self._step, writes_notes=not self._is_windowed, on_training=self._count_again).watch()
@@ -53,10 +53,10 @@ class _Recording:
     def _new_collector(self) -> "Collector":
         from pyprof.nvtx.collectors import allocations, nvtx_tools, torch_profiler
 
-        if self._plan["collector"] != "torch":
-            return nvtx_tools.NvtxCollector(self._plan["collector"], self._is_windowed)
-        kind = allocations.MemoryCollector if self._plan.get("memory") else torch_profiler.TorchCollector
-        collector = kind(Path(self._plan["output"]), rank_and_size())
+        if self._task.collector != "torch":
+            return nvtx_tools.NvtxCollector(self._task.collector, self._is_windowed)
+        kind = allocations.MemoryCollector if self._task.with_memory else torch_profiler.TorchCollector
+        collector = kind(self._task.trace, rank_and_size())
         collector.file.on_published, collector.before_saving = self._tell_where, self._children.tell
         return collector
 
@@ -74,11 +74,11 @@ class _Recording:
         self._recorder.begin()
 
     def _tell_where(self, trace: Path) -> None:
-        with suppress(OSError, KeyError):  # A long run can outlast the temporary folder.
-            Path(self._plan["where"]).write_bytes(os.fsencode(trace))
+        with suppress(OSError):  # A long run can outlast the temporary folder.
+            (self._folder / TRACE_PATH_FILE).write_bytes(os.fsencode(trace))
 
     def _count_again(self) -> None:
-        """The steps so far were passes of the model before its training."""
+        """Start counting again, because the steps so far turned out to be an evaluation before the training."""
         if not self._is_windowed or os.getpid() != self._pid:
             return
         is_tool_collecting = self._recorder.has_started and not self._collector.is_torch_profiler
@@ -116,7 +116,7 @@ class _Recording:
                 self._save()
 
     def finish_without_gpu(self) -> None:
-        """The script is stuck, as it may be on a GPU that waits for another rank."""
+        """Save without waiting for the GPU, which may be stuck waiting for another rank."""
         self._collector.is_gpu_stuck = True
         self.finish()
 
@@ -137,42 +137,27 @@ class _Recording:
             _say("warning: so the trace is of the passes before the training")
 
 
-def _begin(plan: dict[str, Any], endings: Endings) -> None:
-    from pyprof.nvtx.private import never_compiled
+@dataclass
+class RecordingTask(Task):
+    collector: str
+    trace: Path  # where torch.profiler's trace goes; nsys and nvprof are told their own file
+    choice: StepChoice
+    with_memory: bool
 
-    with endings.held():
-        recording = _Recording(plan, endings)
-        endings.save = never_compiled(lambda: recording.finish())
-        endings.rescue_with(recording.finish_without_gpu)
+    def prepare(self, plan: Plan) -> None:
+        self._folder, self._pid = plan.folder, os.getpid()
+        self._endings = PosixEndings(plan) if os.name == "posix" else Endings()
 
+    def torch_imported(self) -> None:
+        from pyprof.nvtx.private import never_compiled
 
-def _take_output(stdout: int, stderr: int) -> None:
-    for ours, descriptor in ((stdout, 1), (stderr, 2)):
-        os.dup2(ours, descriptor)
-        os.close(ours)
-    sys.stdout.reconfigure(line_buffering=os.isatty(1))  # type: ignore[union-attr]
+        with self._endings.held():
+            recording = _Recording(self, self._folder, self._endings)
+            self._endings.save = never_compiled(lambda: recording.finish())
+            self._endings.rescue_with(recording.finish_without_gpu)
 
-
-def main() -> None:
-    plan, pid = json.loads(sys.argv[1]), os.getpid()
-    if "output_descriptors" in plan:
-        with suppress(OSError):  # A tool that closes descriptors leaves the script with the tool's output.
-            _take_output(*plan["output_descriptors"])
-    endings = Endings()
-    if "notes" in plan:
-        endings = PosixEndings(
-            NoteWriter(plan["notes"]), plan["ignored"], through_tool=plan["collector"] != "torch"
-        )
-    # A forked child that is first to import torch is not the process that was asked for.
-    when_imported("torch", lambda _: _begin(plan, endings) if os.getpid() == pid else None)
-    try:
-        run_as_main(plan["target"], plan["arguments"], plan["is_module"])
-    except SystemExit as ending:  # An uncaught exception becomes one too.
-        endings.has_failed = bool(ending.code)
-        raise
-    if "torch" not in sys.modules and os.getpid() == pid:
-        _say("the script has not imported torch")
-
-
-if __name__ == "__main__":
-    main()
+    def script_ended(self, ending: SystemExit | None) -> None:
+        if ending:
+            self._endings.has_failed = bool(ending.code)
+        elif "torch" not in sys.modules and os.getpid() == self._pid:
+            _say("the script has not imported torch")

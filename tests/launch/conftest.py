@@ -4,7 +4,6 @@ import select
 import signal
 import subprocess
 import sys
-import tempfile
 import termios
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 import pytest
 
-from pyprof.launch.protection.running import run_protected
+from pyprof.launch.launcher import ProtectedLauncher
 from tests.conftest import ROOT
 
 
@@ -36,9 +35,9 @@ def protected(project, capfd):
 
     def run(code, unprotected=False, **variables):
         capfd.readouterr()
-        with tempfile.TemporaryDirectory() as scratch:
-            ending = run_protected([sys.executable, "-c", code], scratch, os.environ | variables, unprotected)
-        return Outcome(ending.exit_code, capfd.readouterr().err, ending.unwritten)
+        with ProtectedLauncher(variables, unprotected) as launcher:
+            exit_code = launcher.run_python(["-c", code])
+        return Outcome(exit_code, capfd.readouterr().err, launcher.unwritten)
 
     return run
 
@@ -61,20 +60,20 @@ class Job(subprocess.Popen):
     keyboard = None
 
     def line(self):
-        assert select.select([self.stdout], [], [], 60)[0], "the script has said nothing"
+        assert select.select([self.stdout], [], [], 300)[0], "the script has said nothing"
         return self.stdout.readline().decode().strip()
 
     def finish(self):
-        stdout, stderr = self.communicate(timeout=60)
+        stdout, stderr = self.communicate(timeout=300)
         return subprocess.CompletedProcess(self.args, self.returncode, stdout.decode(), stderr.decode())
 
 
 @pytest.fixture
 def start(tmp_path, monkeypatch, request):
-    """Starts `pyprof run` on a source text. `around` is Python that starts `sys.argv[1:]` as a shell would."""
+    """Starts `pyprof run`, or `words`, on a source text. `around` is Python that starts `sys.argv[1:]`."""
     monkeypatch.chdir(tmp_path)
 
-    def start(source, collector="torch", *, terminal=False, ignoring=(), around=None):
+    def start(source, collector="torch", *, terminal=False, ignoring=(), around=None, words=None):
         if collector == "nsys":
             request.getfixturevalue("nsys")
         (tmp_path / "net.py").write_text(source)
@@ -86,7 +85,13 @@ def start(tmp_path, monkeypatch, request):
             if terminal:
                 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
-        command = [sys.executable, "-m", "pyprof", "run", "--collector", collector, "-o", "trace", "net.py"]
+        command = [
+            sys.executable,
+            "-m",
+            "pyprof",
+            *(words or ["run", "--collector", collector, "-o", "trace"]),
+            "net.py",
+        ]
         job = Job(
             [sys.executable, "-c", around, *command] if around else command,
             bufsize=0,

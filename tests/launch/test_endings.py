@@ -40,7 +40,7 @@ async def wait_for_signal():
 
 asyncio.run(wait_for_signal())
 for _ in range(10):
-    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(5,))
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(900,))
     child.start(), child.terminate(), child.join()
     print(child.exitcode)
 """

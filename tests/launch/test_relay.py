@@ -1,14 +1,15 @@
 """Each signal reaches the script once. These scripts import no torch, which keeps them quick."""
 
 import os
-import select
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import pyprof
+from pyprof.launch.launcher import Launcher
 
 COLLECTORS = pytest.mark.parametrize("collector", ["torch", "nsys"])
 NAMES = (
@@ -23,9 +24,11 @@ NAMES = (
     "SIGCONT",
     "SIGWINCH",
 )
+# pyprof passes this on only after every signal that it got earlier, so its echo shows that those are done with.
+FENCE = signal.SIGVTALRM
 ECHO = f"""
 import os, select, signal, sys
-for name in {NAMES}:
+for name in {(*NAMES, FENCE.name)}:
     signal.signal(getattr(signal, name), lambda number, _: os.write(1, b"%d\\n" % number))
 print("ready", flush=True)
 while not select.select([0], [], [], 0.02)[0]:
@@ -56,10 +59,15 @@ def state_of(pid):
 
 
 def soon(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 300
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.02)
     return condition()
+
+
+def pass_a_fence(job):
+    os.kill(job.pid, FENCE)
+    assert job.line() == str(FENCE.value)
 
 
 @COLLECTORS
@@ -70,14 +78,12 @@ def test_each_signal_reaches_the_scripts_handler_once_however_it_is_sent(start, 
         for number in (getattr(signal, name) for name in NAMES):
             send(job.pid, number)
             assert job.line() == str(number.value)
-        assert not select.select([job.stdout], [], [], 0.5)[0]
-    for key, number in [(b"\x03", signal.SIGINT)] * 3 + [
-        (b"\x1c", signal.SIGQUIT),
-        (b"\x1a", signal.SIGTSTP),
-    ]:
+            pass_a_fence(job)
+    keys = {b"\x03": signal.SIGINT, b"\x1c": signal.SIGQUIT, b"\x1a": signal.SIGTSTP}
+    for key in (b"\x03", b"\x03", *keys):
         os.write(job.keyboard, key)
-        assert job.line() == str(number.value)
-        assert not select.select([job.stdout], [], [], 0.15)[0]
+        assert job.line() == str(keys[key].value)
+        pass_a_fence(job)
     os.write(job.keyboard, b"typed\n")
     assert job.line() == "'typed' True"
     assert job.finish().returncode == 7
@@ -107,9 +113,13 @@ def test_nohup_is_inherited(start):
 
 @COLLECTORS
 def test_killing_pyprof_kills_the_script(start, collector):
-    job = start("import os, time\nprint(os.getpid(), flush=True)\ntime.sleep(100)\n", collector)
+    source = (
+        f"import os, signal, time\nsignal.pthread_sigmask(signal.SIG_BLOCK, [{FENCE.value}])\n"
+        f"print(os.getpid(), flush=True)\nprint(int(signal.sigwait([{FENCE.value}])), flush=True)\ntime.sleep(900)\n"
+    )
+    job = start(source, collector)
     script = job.line()
-    time.sleep(0.3)  # A tool's script is found by polling.
+    pass_a_fence(job)  # Under a tool, pyprof learns the script's id only after it has started.
     job.kill()
     assert soon(lambda: state_of(script) == "Z")
 
@@ -118,15 +128,20 @@ IMPATIENT = """
 import sys
 from pyprof.cli import main
 from pyprof.launch import relay
-relay.STUCK_SECONDS = 0.2
+relay.STUCK_SECONDS, relay.RESCUE_START_SECONDS = 0, {rescue_start}
 sys.exit(main.main(sys.argv[4:]))
 """
 
 
+def stuck_in(calls):
+    """Says that it is ready from native code, which never returns to the interpreter."""
+    ready = "map(os.write, [1], [b'ready\\n'])"
+    return f"import collections, itertools, os\ncollections.deque(itertools.chain({ready}, {calls}), 0)\n"
+
+
 def test_sigterm_ends_a_script_that_is_stuck_in_c(start):
-    job = start("import itertools\nprint('ready', flush=True)\nany(itertools.repeat(0))\n", around=IMPATIENT)
+    job = start(stuck_in("itertools.repeat(0)"), around=IMPATIENT.format(rescue_start=0))
     job.line()
-    time.sleep(0.2)
     job.terminate()
     done = job.finish()
     assert done.returncode == 128 + signal.SIGTERM
@@ -142,10 +157,14 @@ def test_sigterm_ends_a_script_that_is_stuck_in_c(start):
     ],
 )
 def test_a_script_that_deals_with_the_signal_takes_its_time(start, handling):
-    source = f"import faulthandler, signal, time\n{handling}\nprint(flush=True)\ntime.sleep(0.8)\nexit(7)\n"
-    job = start(source, around=IMPATIENT)
+    source = (
+        f"import faulthandler, signal, time\n{handling}\nsignal.pthread_sigmask(signal.SIG_BLOCK, [{FENCE.value}])\n"
+        f"print(flush=True)\nsignal.sigwait([{FENCE.value}])\ntime.sleep(0.5)\nexit(7)\n"
+    )
+    job = start(source, around=IMPATIENT.format(rescue_start=0))
     job.line()
     job.terminate()
+    job.send_signal(FENCE)
     assert job.finish().returncode == 7
 
 
@@ -155,12 +174,60 @@ def test_a_script_that_waits_in_c_is_saved_first(start, collector):
     source = (
         "import ctypes, torch\ntorch.ones(8, 8) @ torch.ones(8, 8)\n"
         "lock, mutex = ctypes.CDLL(None).pthread_mutex_lock, ctypes.create_string_buffer(64)\n"
-        "lock(mutex)\nprint('ready', flush=True)\nlock(mutex)\n"
+        "lock(mutex)\n"
     )
-    job = start(source, collector, around=IMPATIENT.replace("= 0.2", "= 1.5"))
+    job = start(source + stuck_in("map(lock, [mutex])"), collector, around=IMPATIENT.format(rescue_start=600))
     job.line()
-    time.sleep(0.2)
     job.terminate()
     done = job.finish()
     assert (done.returncode, "could not save" in done.stderr) == (128 + signal.SIGTERM, False)
     assert pyprof.load("trace").rows.filter(op="mm")["flops"].to_list() == [2 * 8**3]
+
+
+PREDICT = ["predict", "--on", "T4"]
+WITH_A_WORKER = """
+import os, subprocess, tempfile, time
+worker = subprocess.Popen(["sh", "-c", "trap '' INT TERM HUP; echo >&2; exec sleep 900"], stderr=subprocess.PIPE)
+worker.stderr.readline()
+print(os.getpid(), worker.pid, tempfile.gettempdir(), flush=True)
+while True:
+    time.sleep(0.02)
+"""
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "code"),
+    [
+        (os.killpg, signal.SIGINT, 128 + signal.SIGINT),
+        (os.kill, signal.SIGTERM, -signal.SIGTERM),
+        (os.kill, signal.SIGKILL, -signal.SIGKILL),
+    ],
+)
+def test_stopping_a_prediction_leaves_no_process_or_folder(start, send, number, code, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    job = start(WITH_A_WORKER, words=PREDICT)
+    script, worker, scratch = job.stderr.readline().decode().split()
+    send(job.pid, number)
+    done = job.finish()
+    assert (done.returncode, done.stdout, "pyprof: error" in done.stderr) == (code, "", False)
+    assert soon(lambda: state_of(script) == state_of(worker) == "Z")
+    assert number == signal.SIGKILL or not Path(scratch).parent.exists()
+
+
+def test_a_protected_script_runs_from_any_thread(protected):
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(protected, "print('ran'); exit(3)").result()[:2] == (3, "ran\n")
+
+
+def test_the_calling_programs_own_handler_stays_in_charge():
+    def give_up(*_):
+        raise TimeoutError
+
+    before = signal.signal(signal.SIGUSR1, give_up)
+    try:
+        with pytest.raises(TimeoutError), Launcher() as launcher:
+            launcher.run_python(
+                ["-c", f"import os, time; os.kill(os.getppid(), {signal.SIGUSR1.value}); time.sleep(900)"]
+            )
+    finally:
+        signal.signal(signal.SIGUSR1, before)

@@ -165,7 +165,7 @@ def test_nvprof_is_given_its_options_and_a_missing_file_is_explained(cli, script
         (["missing.py"], 1, "missing.py: no such script"),
         (["python", "net.py"], 1, "without python"),
         (["torchrun", "net.py"], 2, "put the launcher first"),
-        (["--steps", "0", "net.py"], 2, "--steps 1 or more"),
+        (["--steps", "0", "net.py"], 2, "steps 1 or more"),
         (["-o", "net.py", "net.py"], 1, "is the script"),
         (["-o", "nowhere/trace.json", "net.py"], 1, "cannot write"),
         (["-o", "-", "net.py"], 2, "can't go to stdout"),

@@ -1,13 +1,9 @@
-"""Starts a command under protection."""
+"""The parent's half of the protection: the command and the variables with which to start a script."""
 
 import os
-import select
-import stat
-import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from pyprof.launch.protection import macos
 from pyprof.launch.protection.redirection.overlay import Overlay
@@ -15,36 +11,41 @@ from pyprof.launch.protection.redirection.settings import settings
 from pyprof.launch.protection.scratch import Scratch
 from pyprof.model.errors import PyprofError
 
-_STDERR = 2
-_POLL_SECONDS = 0.1
 _HERE = Path(__file__).absolute().parent
-# Without the working folder on its path, where a file of the user's could hide one of the standard library's.
+# The working folder is taken off the path, because a file there could hide a module of the standard library.
 _START_ON_LINUX = (
     f"import sys; sys.path = [*filter(None, sys.path), {str(_HERE.parents[2])!r}]; "
     "from pyprof.launch.protection.linux import main; main()"
 )
 
 
-class Ending(NamedTuple):
-    exit_code: int
-    unwritten: list[str]  # the files that the command meant to change, as it named them
+class Protection:
+    """With `unprotected`, Python's writes are still redirected, but the operating system stops no others."""
 
+    def __init__(self, folder: str, unprotected: bool) -> None:
+        self._scratch = Scratch(folder)
+        self._scratch.create()
+        self.guard = [] if unprotected else _guard(self._scratch)
 
-def run_protected(
-    command: Sequence[str], folder: str, environment: Mapping[str, str], unprotected: bool = False
-) -> Ending:
-    """Run a command that can change nothing outside `folder`. What it prints goes to stderr.
+    def environment(self, given: Mapping[str, str]) -> dict[str, str]:
+        """The variables that make each of the script's Python processes import pyprof and redirect its writes."""
+        ours = {
+            "PYPROF_SCRATCH": self._scratch.folder,
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(_HERE / "startup"), given.get("PYTHONPATH")])),
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+        merged = {**given, **ours, **settings(self._scratch)}
+        return {name: value for name, value in merged.items() if value is not None}
 
-    With `unprotected`, its writes are still redirected, but nothing stops one that is not.
-    """
-    scratch = Scratch(folder)
-    scratch.create()
-    guard = [] if unprotected else _guard(scratch)
-    exit_code = _run([*guard, *command], _environment(environment, scratch))
-    if os.path.exists(scratch.refusal):
-        raise _refusal(Path(scratch.refusal).read_text())
-    unwritten = [given for given, name in Overlay(scratch).changes() if not _is_bookkeeping(name)]
-    return Ending(exit_code, list(dict.fromkeys(unwritten)))
+    def check_was_enforced(self) -> None:
+        """Raise an error if the guard could not protect the user's files, and so did not start the script."""
+        if os.path.exists(self._scratch.refusal):
+            raise _refusal(Path(self._scratch.refusal).read_text())
+
+    def unwritten(self) -> list[str]:
+        """The files that the script meant to change, as it named them."""
+        changes = Overlay(self._scratch).changes()
+        return list(dict.fromkeys(given for given, name in changes if not _is_bookkeeping(name)))
 
 
 def _guard(scratch: Scratch) -> list[str]:
@@ -65,47 +66,8 @@ def _refusal(reason: str) -> PyprofError:
     )
 
 
-def _environment(given: Mapping[str, str], scratch: Scratch) -> dict[str, str]:
-    ours = {
-        "PYPROF_SCRATCH": scratch.folder,
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(_HERE / "startup"), given.get("PYTHONPATH")])),
-        "PYTHONDONTWRITEBYTECODE": "1",
-    }
-    merged = {**given, **ours, **settings(scratch)}
-    return {name: value for name, value in merged.items() if value is not None}
-
-
-def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    sys.stderr.flush()
-    if not stat.S_ISREG(os.fstat(_STDERR).st_mode):
-        return subprocess.run(command, env=environment, stdout=_STDERR, check=False).returncode
-    # Whoever holds a file's descriptor can empty the file, so the command gets a pipe in place of the user's log.
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    ) as child:
-        try:
-            _relay(child)
-            return child.wait()
-        finally:
-            child.kill()
-
-
-def _relay(child: subprocess.Popen[bytes]) -> None:
-    """Until the child ends: a process that it leaves behind may hold the pipe open for ever."""
-    assert child.stdout
-    pipe = child.stdout.fileno()
-    while True:
-        has_ended = child.poll() is not None
-        if select.select([pipe], [], [], 0 if has_ended else _POLL_SECONDS)[0]:
-            if not (printed := os.read(pipe, 1 << 16)):
-                return
-            os.write(_STDERR, printed)
-        elif has_ended:
-            return
-
-
 def _is_bookkeeping(name: str) -> bool:
-    """Locks and downloads are no results of the script's."""
+    """Lock files and downloads are not the script's results, so they are not worth listing."""
     caches = [os.path.expanduser(f"~/.cache/{library}") for library in ("huggingface", "torch")]
     caches += filter(None, map(os.environ.get, ("HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")))
     return name.endswith(".lock") or any(name.startswith(f"{os.path.realpath(each)}/") for each in caches)

@@ -19,7 +19,7 @@ from pyprof.pretend.gpu.mode import MODE
 from pyprof.pretend.gpu.placement import pretend_placement
 from pyprof.pretend.gpu.saving import save_nothing
 from pyprof.pretend.gpu.values import make_up_values
-from pyprof.pretend.protocol import Plan, Run
+from pyprof.pretend.protocol import Card, Extent, Run
 
 _library = torch.library.Library("aten", "IMPL")  # Its kernels last as long as it does.
 
@@ -35,7 +35,7 @@ def _in_the_mode(run_thread: Callable[[threading.Thread], None]) -> Callable[[th
     return run
 
 
-def begin(plan: Plan, run: Run, stop: Callable[[], NoReturn]) -> None:
+def begin(card: Card, extent: Extent, run: Run, stop: Callable[[], NoReturn]) -> None:
     """Fills in `run` as the script goes, and calls `stop` when it has seen enough."""
     log.run, log.stop = run, stop
     patches = Patches()
@@ -45,12 +45,12 @@ def begin(plan: Plan, run: Run, stop: Callable[[], NoReturn]) -> None:
         )  # They would fail inside the meta kernel that needs it.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that kernels are replaced
-        choose_gpu_ops(_library, plan.card)
+        choose_gpu_ops(_library, card)
         use_gpu_autocast(_library, patches)
-    pretend_cuda(patches, plan.card)
+    pretend_cuda(patches, card)
     pretend_placement(patches)
     make_up_values(patches)
     save_nothing(patches)
-    Budget(plan.extent).watch()
+    Budget(extent).watch()
     patches.wrap(threading.Thread, private.THREAD_START, _in_the_mode)
     private.push_mode(MODE)
