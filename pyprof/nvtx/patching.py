@@ -1,9 +1,11 @@
 """Monkey patches that can be undone."""
 
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import wraps
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
@@ -11,6 +13,12 @@ from typing import Any
 from pyprof.model.importing import when_imported
 
 _ABSENT = object()
+
+
+class CallDepth(threading.local):
+    """How many calls of a patched method this thread is inside, so that a patch can act on the outermost alone."""
+
+    calls = 0
 
 
 class Patches(ExitStack):
@@ -31,6 +39,19 @@ class Patches(ExitStack):
 
     def wrap(self, owner: Any, name: str, wrapper_of: Callable[[Any], Any]) -> None:
         self.replace(owner, name, wrapper_of(getattr(owner, name)))
+
+    def around_threads(self, context: Callable[[threading.Thread], AbstractContextManager[None]]) -> None:
+        """Each thread that starts from now on runs inside `context`, even if its class overrides `run`."""
+
+        def surrounding(run_thread: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
+            @wraps(run_thread)
+            def run(thread: threading.Thread) -> None:
+                with context(thread):
+                    run_thread(thread)
+
+            return run
+
+        self.wrap(threading.Thread, "_bootstrap_inner", surrounding)
 
     def when_imported(self, name: str, patch: Callable[[ModuleType], None]) -> None:
         """Patch a module now if it is loaded, or else as soon as the program imports it."""

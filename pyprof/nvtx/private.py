@@ -37,6 +37,9 @@ has_kernel_for_key = _C._dispatch_has_kernel_for_dispatch_key
 allows_numbers_as_tensors = _C._should_allow_numbers_as_tensors
 int8_product = torch._int_mm
 scaled_product = torch._scaled_mm
+TENSOR_BASE_NAMES = frozenset({"TensorBase", "_TensorBase"})  # of the C class behind `torch.Tensor`
+# Older releases declare some FFTs' `out=` forms wrongly, so a mode's result is taken from their first argument.
+FFT_OUT_IS_MISTAKEN = RELEASE < (2, 10)
 
 
 def sparse_parts(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -53,32 +56,30 @@ def sparse_parts(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
 
 # Dispatch keys
 
-DispatchKey = _C.DispatchKey
-DispatchKeySet = _C.DispatchKeySet
 ForceDispatchKeys = _C._ForceDispatchKeyGuard
 DisableTorchFunction = _C.DisableTorchFunction
 EnableTorchFunction = _C._EnableTorchFunction
 DisableTorchDispatch = _C._DisableTorchDispatch
-parse_key = _C._dispatch_key_parse
 keys_of = _C._dispatch_keys
 keys_after = _C._dispatch_keyset_full_after
 included_keys = _C._dispatch_tls_local_include_set
 excluded_keys = _C._dispatch_tls_local_exclude_set
 set_key_included = _C._dispatch_tls_set_dispatch_key_included
-MODE_KEYS = parse_key("Python"), parse_key("PythonTLSSnapshot")  # included while a thread has any mode
 LEAVE_INFERENCE_SLOT: Slot = _C._InferenceMode, "__exit__"
 are_transforms_active = _C._are_functorch_transforms_active
 
 # Dispatch modes
 
-NO_DISPATCH = _C._disabled_torch_dispatch_impl  # the `__torch_dispatch__` of a class that defines none
-TRACING_MODES = attrgetter("FAKE", "PROXY", "FUNCTIONAL")(_C._TorchDispatchModeKey)
 mode_count = _C._len_torch_dispatch_stack
 mode_at = _C._get_dispatch_stack_at
-mode_of_key = _C._get_dispatch_mode
 push_mode = _C._push_on_torch_dispatch_stack
 MODES_SEE_HIGHER_ORDER_OPS = RELEASE >= (2, 9)
 HIGHER_ORDER_DISPATCH_SLOT: Slot = _ops.HigherOrderOperator, "dispatch"
+
+
+def has_own_dispatch(tensor_class: Any) -> bool:
+    """Whether a tensor class defines `__torch_dispatch__`, as DTensor does."""
+    return tensor_class.__torch_dispatch__ is not _C._disabled_torch_dispatch_impl
 
 
 def pop_mode() -> None:
@@ -86,7 +87,7 @@ def pop_mode() -> None:
 
 
 def is_tracing_mode(mode: Any) -> bool:
-    """Torch keeps these apart from the stack of ordinary modes."""
+    """Whether it is a fake, proxy or functional mode. Torch lists those first, below all ordinary modes."""
     return hasattr(mode, "_mode_key")
 
 
@@ -118,10 +119,6 @@ _plain_since = math.inf  # the first node whose saved tensors are known to have 
 
 def sequence_number_of(node: Any) -> int:
     return node._sequence_nr()
-
-
-def parts_of_sparse(tensor: torch.Tensor) -> list[torch.Tensor]:
-    return [tensor._indices(), tensor._values()]
 
 
 @cache
@@ -164,7 +161,6 @@ MODULE_CALL_SLOT: Slot = torch.nn.Module, "_call_impl"
 NEXT_BATCH = _BaseDataLoaderIter.__next__.__code__
 # where torch.compile's, FSDP's and checkpointing's wrappers keep the model
 WRAPPED_MODULES = frozenset({"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"})
-own_parameters = attrgetter("_parameters")
 own_children = attrgetter("_modules")
 
 
@@ -211,7 +207,6 @@ DISABLE_PROFILER_SLOT: Slot = torch.autograd.profiler, "_disable_profiler"
 NVTX_SLOT: Slot = torch.cuda.nvtx, "_nvtx"
 HAS_NVTX = hasattr(_C, "_nvtx")
 CUDA_INIT_SLOT: Slot = torch.cuda, "_lazy_init"
-USER_SCOPE = _profiler.RecordScope.USER_SCOPE.value
 set_profiler_enabled = torch.autograd.profiler._set_is_profiler_enabled
 stop_host_profiler = _autograd._disable_profiler_legacy
 STOPS_BESIDE_OPS = RELEASE >= (2, 14)
@@ -234,8 +229,8 @@ def profiler_options(all_threads: bool = PROFILES_ALL_THREADS) -> Any:
 
 def start_host_profiler() -> None:
     shapes = memory = stacks = flops = modules = False
-    kind, options = _profiler.ProfilerState.CPU, _profiler._ExperimentalConfig()
-    config = _profiler.ProfilerConfig(kind, shapes, memory, stacks, flops, modules, options)
+    kind, options = torch.autograd.ProfilerState.CPU, _profiler._ExperimentalConfig()
+    config = torch.autograd.ProfilerConfig(kind, shapes, memory, stacks, flops, modules, options)
     _autograd._enable_profiler_legacy(config)
     set_profiler_enabled(True)
 
@@ -271,6 +266,8 @@ DYNAMO_FRAMES_MODULE = "torch._dynamo.eval_frame"
 DYNAMO_MODULE = "torch._dynamo"
 IMPORTING_DYNAMO_RUNS_OPS = RELEASE < (2, 10)
 GUARDS_IGNORE_MODES = RELEASE >= (2, 10)
+COMPILED_BACKWARD_PACKAGE = "torch._functorch."
+PACKAGES_PREFIX = "torch._"  # of all its private packages
 COMPILE_RESTORES_KEYS = RELEASE > (2, 10)
 switch_dynamo = eval_frame.set_eval_frame  # takes a callback, or None for off, and gives the one before
 
@@ -337,17 +334,14 @@ def cpu_bfloat16_rate() -> int:
 # Running with shapes only
 
 storage_at = _C._construct_storage_from_data_pointer
-NoDispatch = _C._DisableTorchDispatch
 ExcludeKeys = _C._ExcludeDispatchKeyGuard
 ops_with_kernel_for = _C._dispatch_get_registrations_for_dispatch_key
 PARSE_TO_SLOT: Slot = _C._nn, "_parse_to"
 BelowAutograd = _C._AutoDispatchBelowAutograd
 HAS_FUSED_RMS_NORM = RELEASE >= (2, 9)
 LOADER_ITERATOR_SLOT: Slot = torch.utils.data.DataLoader, "_get_iterator"
-THREAD_START = "_bootstrap_inner"
 FOREACH_DEVICES = "torch.optim.optimizer", "_get_foreach_kernels_supported_devices"
 GPU_SWITCHES = ("_exchange_device", "_maybe_exchange_device")  # in torch.cuda
-is_cudnn_enabled = _C._get_cudnn_enabled
 
 
 def script_as(function: Any, op: str) -> None:

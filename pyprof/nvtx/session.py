@@ -125,7 +125,7 @@ class _Session:
         patches.wrap(*private.ENABLE_PROFILER_SLOT, partial(self._noticing, starts=True))
         patches.wrap(*private.DISABLE_PROFILER_SLOT, partial(self._noticing, starts=False))
         patches.wrap(*private.NVTX_SLOT, annotations.TorchNvtx)
-        patches.wrap(threading.Thread, "_bootstrap_inner", self._marking_thread)
+        patches.around_threads(self._marking_thread)
         if self._mending is None:
             self._mending = Patches()
             older_torch.mend(self._mending)
@@ -145,20 +145,17 @@ class _Session:
 
         return switch
 
-    def _marking_thread(self, run_thread: Callable[..., None]) -> Callable[..., None]:
-        @wraps(run_thread)
-        def run(thread: threading.Thread) -> None:
-            # A mode can be added to a thread only from inside it, so it is now or never.
-            if self._users and (listeners.ops or self._nvtx_tool) and not is_any_capture_open():
-                self._threads_with_mode.add(thread)
-                set_mode_on_this_thread(True)
-            try:
-                run_thread(thread)
-            finally:
-                set_mode_on_this_thread(False)  # Freeing it after Python has left the thread can deadlock.
-                self._threads_with_mode.discard(thread)
-
-        return run
+    @contextmanager
+    def _marking_thread(self, thread: threading.Thread) -> Iterator[None]:
+        # A mode can be added to a thread only from inside it, and its start is our one chance to run there.
+        if self._users and (listeners.ops or self._nvtx_tool) and not is_any_capture_open():
+            self._threads_with_mode.add(thread)
+            set_mode_on_this_thread(True)
+        try:
+            yield
+        finally:
+            set_mode_on_this_thread(False)  # Freeing it after Python has left the thread can deadlock.
+            self._threads_with_mode.discard(thread)
 
     def _refresh(self) -> None:
         with self._lock:

@@ -1,8 +1,6 @@
 """Recording allocations. torch.profiler notes each one, and our marks say what kind of tensor it is."""
 
 import gc
-import threading
-import warnings
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -21,7 +19,8 @@ from pyprof.nvtx.collectors.tensor_kinds import Found
 from pyprof.nvtx.collectors.torch_profiler import TorchCollector
 from pyprof.nvtx.collectors.torch_sessions import HostSession
 from pyprof.nvtx.markers.ranges import listeners, write_note
-from pyprof.nvtx.patching import Patches
+from pyprof.nvtx.own_faults import FirstFault
+from pyprof.nvtx.patching import CallDepth, Patches
 from pyprof.nvtx.private import never_compiled, not_compiled_itself
 
 _BLOCKS_IN_A_MARK = 200
@@ -59,14 +58,10 @@ class MemoryCollector(TorchCollector):
         super().stop(open_step, publish)
 
 
-class _Depth(threading.local):
-    calls = 0
-
-
 class _Marks:
     def __init__(self) -> None:
-        self._patches, self._depth = Patches(), _Depth()
-        self._is_open, self._has_failed = True, False
+        self._patches, self._depth = Patches(), CallDepth()
+        self._is_open, self._fault = True, FirstFault()
         self._held: dict[int, weakref.ref[Any]] = {}
         private.watch_saved_tensor_hooks(self._patches.wrap)
         self._mark(tensor_kinds.census, "held")
@@ -133,11 +128,7 @@ class _Marks:
                     for kind, values in found.items():
                         self._write(action, kind, values)
         except Exception as error:
-            if not self._has_failed:
-                self._has_failed = True
-                with warnings.catch_warnings():
-                    warnings.simplefilter("always")  # The program's filters could turn it into an exception.
-                    warnings.warn(f"pyprof: some tensors' kinds were not recorded: {error!r}", stacklevel=1)
+            self._fault.report("some tensors' kinds were not recorded", error)
 
     def _write(self, action: str, kind: str, values: list[Any]) -> None:
         by_device: dict[int | None, dict[int, int]] = defaultdict(dict)

@@ -7,13 +7,11 @@ then corrupts memory. No module or frame leads to such a tensor, so beside other
 import gc
 import sys
 import threading
-from inspect import CO_OPTIMIZED
 from types import FrameType
 from typing import Any
 
 from pyprof.nvtx import private
-
-_UNSHARED = 3  # references to a frame's dictionary of locals: the frame's, ours, and `getrefcount`'s
+from pyprof.nvtx.markers.places import locals_of
 
 
 def live_objects() -> list[Any]:
@@ -34,15 +32,6 @@ def _values_in_frames() -> list[Any]:
     for frame in sys._current_frames().values():
         while frame:
             if frame.f_globals is not globals():
-                values += [frame.f_globals, *_locals_of(frame)]
+                values += [frame.f_globals, *locals_of(frame).values()]
             frame = frame.f_back
-    return values
-
-
-def _locals_of(frame: FrameType) -> list[Any]:
-    named = frame.f_locals
-    values = list(named.values())
-    # Before Python 3.13 it is a copy that the frame keeps, and so would keep its tensors too long.
-    if type(named) is dict and frame.f_code.co_flags & CO_OPTIMIZED and sys.getrefcount(named) == _UNSHARED:
-        named.clear()
     return values

@@ -141,7 +141,8 @@ class Recorder:
             return
         if self.stage is Stage.SKIPPING:
             borrows = self._skip > 0 and self._collector.names_ops and not session.marks_every_op
-            if self.steps_done < self._skip - borrows:
+            first_recorded = self._skip - 1 if borrows else self._skip
+            if self.steps_done < first_recorded:
                 return
             self._start(Stage.MARKED_STEP if borrows else Stage.RECORDING)
         elif self._collector.lacks_gpu:

@@ -10,10 +10,11 @@ from pyprof.nvtx import private
 from pyprof.nvtx.collectors import native_threads
 from pyprof.nvtx.gpus import is_capturing_graph
 from pyprof.nvtx.markers import annotations
+from pyprof.nvtx.markers.places import module_name_of
 from pyprof.nvtx.private import never_compiled
 
 _RUN_OPS = (
-    "torch._",
+    private.PACKAGES_PREFIX,
     "torch.autograd",
     "torch.jit",
     "pyprof.nvtx.markers.dispatch",
@@ -63,21 +64,17 @@ def _trace_nothing(frame: FrameType, event: str, argument: Any) -> None:
     return None
 
 
-def _module_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__", ""))
-
-
 def outermost_op(frame: FrameType | None) -> FrameType | None:
     found = None
     while frame:
         code = frame.f_code
         is_dispatch = code.co_name == "__torch_dispatch__" or (code.co_filename, code.co_name) == _WRAPPER
         wraps_it = (
-            found is not None and found.f_back is frame and _module_of(frame).startswith("pyprof.nvtx.")
+            found is not None and found.f_back is frame and module_name_of(frame).startswith("pyprof.nvtx.")
         )
         # From torch 2.14, no frame of torch's lies round a custom Function's static `forward`.
         is_function = code.co_name == "forward" and code.co_varnames[:1] != ("self",)
-        if is_dispatch or is_function or wraps_it or _module_of(frame).startswith(_RUN_OPS):
+        if is_dispatch or is_function or wraps_it or module_name_of(frame).startswith(_RUN_OPS):
             found = frame
         frame = frame.f_back
     return found
@@ -87,6 +84,6 @@ def _is_quiet(frame: FrameType) -> bool:
     """Python cannot see into a native call, so the code that made it has to tell."""
     if outermost_op(frame):
         return False
-    if _module_of(frame).partition(".")[0] in sys.stdlib_module_names:
+    if module_name_of(frame).partition(".")[0] in sys.stdlib_module_names:
         return frame.f_code.co_name != "run"  # That calls whatever the thread was given.
     return "torch" not in frame.f_globals or "sleep" in frame.f_code.co_names

@@ -36,8 +36,8 @@ def storages_of(value: Any) -> Iterator[torch.UntypedStorage]:
                 names, _ = tensor.__tensor_flatten__()  # type: ignore[attr-defined]
                 yield from storages_of([getattr(tensor, name) for name in names])
             elif tensor.is_sparse:
-                yield from storages_of(private.parts_of_sparse(tensor))
-            elif type(tensor).__torch_dispatch__ is private.NO_DISPATCH and (tensor.is_cpu or tensor.is_cuda):
+                yield from storages_of(private.sparse_parts(tensor))
+            elif not private.has_own_dispatch(type(tensor)) and (tensor.is_cpu or tensor.is_cuda):
                 yield tensor.untyped_storage()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.profiler import ProfilerActivity
+from torch.profiler import ProfilerActivity, RecordScope
 
 from pyprof.nvtx import gpus, private
 from pyprof.nvtx.collectors import open_ops
@@ -135,7 +135,7 @@ class HostSession:
             ranges.append(
                 {
                     "ph": "X",
-                    "cat": "user_annotation" if event.scope() == private.USER_SCOPE else "cpu_op",
+                    "cat": "user_annotation" if event.scope() == RecordScope.USER_SCOPE.value else "cpu_op",
                     "name": event.name(),
                     "pid": os.getpid(),
                     "tid": self._native_thread if is_own else event.thread_id(),

@@ -1,6 +1,5 @@
 """Opening the marker for one call. A marker is encoded once, and found again by its place and arguments."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -25,6 +24,7 @@ from pyprof.nvtx.markers.arguments import (
 from pyprof.nvtx.markers.nodes import Nodes
 from pyprof.nvtx.markers.places import Place, Places
 from pyprof.nvtx.markers.ranges import Close, Label, close_nothing, layers, listeners, open_layer
+from pyprof.nvtx.own_faults import FirstFault
 from pyprof.nvtx.private import never_compiled
 
 _MOST_LABELS = 20_000
@@ -76,7 +76,7 @@ class _Site:
 
 class Calls:
     def __init__(self) -> None:
-        self._has_failed = False
+        self._fault = FirstFault()
         self.has_met_complex_numbers = False
         self.reset()
 
@@ -104,7 +104,7 @@ class Calls:
         try:
             return self._open(op, args, kwargs, caller)
         except Exception as error:
-            self._report(op.name, error)
+            self._fault.report(f"{op.name} ran without a marker", error)
             return close_nothing
 
     def open_scope(self, phase: str, caller: FrameType | None) -> Close:
@@ -113,7 +113,7 @@ class Calls:
             place = self._places.named(None, self._places.of(caller, False).stack)
             return self._scope(place, phase=phase).open_nvtx()
         except Exception as error:
-            self._report(phase, error)
+            self._fault.report(f"the {phase} phase ran without a marker", error)
             return close_nothing
 
     @never_compiled
@@ -121,13 +121,6 @@ class Calls:
         """Say that the op whose marker is open has raised."""
         if listeners.any:
             self._raised.open()()
-
-    def _report(self, name: str, error: Exception) -> None:
-        if not self._has_failed:
-            self._has_failed = True
-            with warnings.catch_warnings():
-                warnings.simplefilter("always")  # The program's filters could turn it into an exception.
-                warnings.warn(f"pyprof: {name} ran without a marker: {error!r}", stacklevel=1)
 
     def _open(
         self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType | None

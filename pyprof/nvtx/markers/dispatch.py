@@ -25,16 +25,12 @@ class MarkingMode(private.ObservingMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if private.mode_count():
-            if any(map(private.mode_of_key, private.TRACING_MODES)):
+            if private.is_tracing_mode(private.mode_at(0)):
                 return func(*args, **kwargs)  # Traced, not run.
-        elif types and any(map(has_own_dispatch, types)):
+        elif types and any(map(private.has_own_dispatch, types)):
             return NotImplemented  # The subclass goes first, and we see the ops that it really runs.
         op, run = _known.get(id(func)) or _learn(func)
         return run(func, op, args, kwargs, sys._getframe().f_back)
-
-
-def has_own_dispatch(kind: Any) -> bool:
-    return kind.__torch_dispatch__ is not private.NO_DISPATCH
 
 
 def _run_plain(func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType) -> Any:
@@ -64,6 +60,10 @@ def _run_restored(
 ) -> Any:
     close = calls.open(op, args, kwargs, caller)
     try:
+        if not isinstance(
+            func, OpOverload
+        ):  # A higher-order op, such as `torch.cond`, needs nothing restored.
+            return func(*args, **kwargs)
         with DisableTorchFunction():
             return redispatch.run_restored(MODE, func, args, kwargs)
     except Exception:
@@ -80,19 +80,6 @@ def _run_composite(
         if redispatch.can_run_parts(func, args):
             return redispatch.run_parts(MODE, func, args, kwargs)
     return _run_restored(func, op, args, kwargs, caller)
-
-
-def _run_higher_order(
-    func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
-) -> Any:
-    close = calls.open(op, args, kwargs, caller)
-    try:
-        return func(*args, **kwargs)
-    except Exception:
-        calls.note_exception()
-        raise
-    finally:
-        close()
 
 
 class _RecordFunctions(threading.local):
@@ -132,8 +119,8 @@ _kept: list[Any] = []  # So that the ids above stay theirs.
 
 def _learn(func: Any) -> tuple[Op, Any]:
     if not isinstance(func, OpOverload):
-        learnt: tuple[Op, Any] = Op(f"higher_order::{func.name()}"), _run_higher_order
-    elif func.namespace in ("profiler", "prim") or not private.has_any_kernel(func.name()):
+        learnt: tuple[Op, Any] = Op(f"higher_order::{func.name()}"), _run_restored
+    elif redispatch.is_bookkeeping(func):
         learnt = Op(private.schema_of(func).name), _run_unmarked
     elif redispatch.is_composite(func):
         learnt = describe(func), _run_composite

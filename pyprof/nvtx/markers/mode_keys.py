@@ -11,9 +11,12 @@ from functools import cache, wraps
 from types import FrameType
 from typing import Any
 
+from torch import DispatchKey
+
 from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
 
+_MODE_KEYS = DispatchKey.Python, DispatchKey.PythonTLSSnapshot  # These are on while a thread has any mode.
 _for_good = Patches()
 
 
@@ -34,7 +37,7 @@ def _is_in_compiled_function() -> bool:
 @private.never_compiled
 def _mend() -> None:
     has_modes = private.mode_count() > 0
-    for key in private.MODE_KEYS:
+    for key in _MODE_KEYS:
         private.set_key_included(key, has_modes)
 
 

@@ -71,7 +71,7 @@ class ModulePaths:
     def owner(self, parameter: torch.Tensor) -> KnownModule | None:
         known = self._owners.get(id(parameter))
         module = known.module() if known else None
-        if module is not None and any(own is parameter for own in private.own_parameters(module).values()):
+        if module is not None and any(own is parameter for own in _own_parameters(module)):
             return known
         return None
 
@@ -79,7 +79,8 @@ class ModulePaths:
         tree = list(_tree(root))
         for module, _, _ in tree:  # Parts that have run alone now belong to this model.
             self._forget_model(id(module))
-        name = _class_name(tree[sum(not path for _, path, _ in tree) - 1][0])
+        unwrapped = [module for module, path, _ in tree if not path][-1]  # Wrappers have an empty path too.
+        name = _class_name(unwrapped)
         model = _Model(name, "")
         if not private.is_replica(root) and any(self._used_paths[path] for _, path, _ in tree):
             model.name = self._unused_name(name)
@@ -129,7 +130,7 @@ class ModulePaths:
             weakref.ref(module, lambda _: self._forget(key)),
             (model.prefix + path if path else model.name, _class_name(module)),
             None if parent is None else self.get(parent),
-            tuple(id(parameter) for parameter in private.own_parameters(module).values()),
+            tuple(id(parameter) for parameter in _own_parameters(module)),
             model,
             path,
         )
@@ -150,6 +151,11 @@ class ModulePaths:
             for parameter_id in known.parameter_ids:
                 if self._owners.get(parameter_id) is known:
                     self._owners.pop(parameter_id, None)
+
+
+def _own_parameters(module: Module) -> Iterator[torch.Tensor]:
+    """Uses the base class's method, since an override, such as FSDP's, may do more than list them."""
+    return (parameter for _, parameter in Module.named_parameters(module, recurse=False))
 
 
 def _class_name(module: Module) -> str:

@@ -19,6 +19,7 @@ Origin = tuple[Place, tuple[Label, ...]]  # where a node was made, and in which 
 _TENSOR = torch.Tensor
 _REMEMBERED = 1 << 15
 _MOST_UNCLAIMED = 16  # More than this in a row were made while nothing was being marked.
+_NODES_OF_A_REWRITTEN_VIEW = 2  # Autograd adds these after an in-place op on a view has returned.
 _NO_NUMBER = 1 << 63  # AccumulateGrad's is the largest unsigned number.
 
 
@@ -43,7 +44,8 @@ class Nodes:
             thread.next_number = last + 1
             self._remember(last, origin, True)
             return last, ()
-        numbers = range(max(thread.next_number, last - _MOST_UNCLAIMED), last + 1 + 2 * rewrites_view)
+        newest = last + _NODES_OF_A_REWRITTEN_VIEW if rewrites_view else last
+        numbers = range(max(thread.next_number, last - _MOST_UNCLAIMED), newest + 1)
         thread.next_number = numbers.stop
         own = last if by_op else None
         for number in numbers:

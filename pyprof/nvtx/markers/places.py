@@ -197,24 +197,24 @@ def _read_stack(frames: list[FrameType], in_backward: bool) -> _Stack:
     )
 
 
-def _source_module(frame: FrameType) -> str:
+def module_name_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
 
 
 def is_user_code(frame: FrameType) -> bool:
-    file, module = frame.f_code.co_filename, _source_module(frame)
+    file, module = frame.f_code.co_filename, module_name_of(frame)
     generated = not module and file.startswith("<")
     return not (generated or file.startswith(_OUR_FOLDER) or module.partition(".")[0] in _NOT_USER_CODE)
 
 
 def _runs_a_compiled_backward(frames: list[FrameType]) -> bool:
     """Some back ends run it as an nn.Module. A checkpoint can still rerun a forward inside it."""
-    sources = [_source_module(frame) for frame in frames]
+    sources = [module_name_of(frame) for frame in frames]
     owners = (
         source for frame, source in zip(frames, sources, strict=True) if frame.f_code.co_name == "backward"
     )
     return (
-        any(owner.startswith("torch._functorch.") for owner in owners)
+        any(owner.startswith(private.COMPILED_BACKWARD_PACKAGE) for owner in owners)
         and "torch.utils.checkpoint" not in sources
     )
 
@@ -222,7 +222,7 @@ def _runs_a_compiled_backward(frames: list[FrameType]) -> bool:
 def _phase(frames: list[FrameType], module_depth: int | None, in_backward: bool) -> str | None:
     if any(frame.f_code is NEXT_BATCH for frame in frames):
         return "data"
-    sources = [_source_module(frame) for frame in frames[:module_depth]]
+    sources = [module_name_of(frame) for frame in frames[:module_depth]]
     if in_backward and _runs_a_compiled_backward(frames):
         return None
     if in_backward and (module_depth is not None or "torch.utils.checkpoint" in sources):

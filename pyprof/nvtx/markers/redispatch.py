@@ -13,16 +13,17 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch import DispatchKey, DispatchKeySet
 from torch.overrides import enable_reentrant_dispatch
 
 from pyprof.model.dispatch import MADE_OF_PRODUCTS
 from pyprof.nvtx import private
 from pyprof.nvtx.markers.arguments import tensors_in
-from pyprof.nvtx.private import DispatchKey, DispatchKeySet, OpOverload
+from pyprof.nvtx.private import OpOverload
 
 
 def _key_set(*names: str) -> Any:
-    sets = (DispatchKeySet(private.parse_key(name)) for name in names)
+    sets = (DispatchKeySet(getattr(DispatchKey, name)) for name in names)
     return reduce(or_, sets, DispatchKeySet(DispatchKey.Undefined))
 
 
@@ -62,7 +63,12 @@ _OTHER_ALGORITHM_UNDER_A_MODE = ("aten::linalg_svdvals", "aten::linalg_eigvalsh"
 
 
 def _has_kernel(name: str, key: str) -> bool:
-    return private.has_kernel_for_key(name, private.parse_key(key))
+    return private.has_kernel_for_key(name, getattr(DispatchKey, key))
+
+
+def is_bookkeeping(func: OpOverload) -> bool:
+    """Whether it only serves a profiler or TorchScript, and so does no work."""
+    return func.namespace in ("profiler", "prim") or not private.has_any_kernel(func.name())
 
 
 def is_composite(func: OpOverload) -> bool:

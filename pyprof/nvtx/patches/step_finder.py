@@ -1,6 +1,5 @@
 """Finding the steps of a script that does not mark them."""
 
-import threading
 import weakref
 from collections.abc import Callable
 from functools import partial, wraps
@@ -17,12 +16,8 @@ from pyprof.model.rounds import Rounds
 from pyprof.nvtx import private
 from pyprof.nvtx.gpus import is_capturing_graph
 from pyprof.nvtx.markers.ranges import write_note
-from pyprof.nvtx.patching import Patches
+from pyprof.nvtx.patching import CallDepth, Patches
 from pyprof.nvtx.private import never_compiled, not_compiled_itself
-
-
-class _Depth(threading.local):
-    calls = 0
 
 
 class StepFinder:
@@ -50,7 +45,7 @@ class StepFinder:
         self._model: Callable[[], Module | None] = lambda: None
         self._called: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
         self._optimizer_patches, self._model_patches = Patches(), Patches()
-        self._optimizer_depth, self._model_depth = _Depth(), _Depth()
+        self._optimizer_depth, self._model_depth = CallDepth(), CallDepth()
         self._has_optimizer = False
         self._watched: type | None = None
 
@@ -129,12 +124,14 @@ class StepFinder:
             rounds.regular &= set(map(_key_of, self._optimizers))
         before, now = rounds.stepped(key)
         self._note("optimizer", int(before), int(now))
+        if not (before or now):
+            return
+        ended = 2 if before and now else 1
         if private.running_node() is None:
-            if before or now:
-                self._forget_model_calls()
-                self._on_step(before and now)
-        elif before or now:  # Markers can't be switched inside a backward pass, so wait for the next forward.
-            self._ended_in_backward += before + now
+            self._forget_model_calls()
+            self._on_step(ended - 1)
+        else:  # Markers can't be switched inside a backward pass, so wait for the next forward pass.
+            self._ended_in_backward += ended
             self._watch_calls_of(Module)
 
     @never_compiled
@@ -181,7 +178,7 @@ def _key_of(optimizer: Optimizer) -> int:
 
 def _outermost(
     method: Callable[..., Any],
-    depth: _Depth,
+    depth: CallDepth,
     before: Callable[[Any], None] | None = None,
     after: Callable[[Any], None] | None = None,
     inside: Callable[[Any], None] | None = None,

@@ -12,7 +12,6 @@ import torch
 from pyprof.nvtx import private
 from pyprof.nvtx.markers.dispatch import MODE, is_only_mode
 from pyprof.nvtx.patching import Patches
-from pyprof.nvtx.private_dispatch import TENSOR_BASE_NAMES
 
 
 def allow_subclasses(patches: Patches) -> None:
@@ -39,7 +38,7 @@ def _descendants(kind: type[torch.Tensor]) -> Iterator[type]:
 def _bypasses_tensor(kind: type) -> bool:
     """Its own `__new__` names the C class behind `torch.Tensor`, which can't be patched."""
     code = getattr(kind.__new__, "__code__", None) if "__new__" in vars(kind) else None
-    return code is not None and not TENSOR_BASE_NAMES.isdisjoint(code.co_names)
+    return code is not None and not private.TENSOR_BASE_NAMES.isdisjoint(code.co_names)
 
 
 def _unmarked(construct: Callable[..., Any]) -> Callable[..., Any]:

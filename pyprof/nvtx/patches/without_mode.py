@@ -13,19 +13,20 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch import DispatchKey, DispatchKeySet
 from torch.library import Library, fallthrough_kernel
 
-from pyprof.nvtx import private, private_dispatch
+from pyprof.nvtx import private
 from pyprof.nvtx.markers.arguments import tensors_in
 from pyprof.nvtx.markers.calls import Op, calls
-from pyprof.nvtx.markers.dispatch import MODE, describe, has_own_dispatch, is_only_mode, place_mode
+from pyprof.nvtx.markers.dispatch import MODE, describe, is_only_mode, place_mode
 from pyprof.nvtx.markers.ranges import close_nothing
-from pyprof.nvtx.private import DisableTorchFunction, DispatchKeySet, OpOverload, never_compiled
+from pyprof.nvtx.private import DisableTorchFunction, OpOverload, has_own_dispatch, never_compiled
 
 Condition = Callable[[torch.Tensor], bool]  # of an op's first argument
 _KEY = "PythonTLSSnapshot"
-_BELOW_KEY = private.keys_after(private.parse_key(_KEY))
-_KEY_THEN_KERNEL = DispatchKeySet(private.parse_key(_KEY)) | DispatchKeySet(private.DispatchKey.CPU)
+_BELOW_KEY = private.keys_after(DispatchKey.PythonTLSSnapshot)
+_KEY_THEN_KERNEL = DispatchKeySet(DispatchKey.PythonTLSSnapshot) | DispatchKeySet(DispatchKey.CPU)
 _NEW_NODES = Op("nodes", is_scope=True)
 
 
@@ -79,7 +80,7 @@ def register_kernels() -> tuple[Library, Library]:
     ours.impl("with_snapshot", _run_waiting_call, "CPU")
     for name, condition in _OPS.items():
         aten.impl(name, _kernel(name, condition), _KEY, with_keyset=True)
-    if private_dispatch.FFT_OUT_IS_MISTAKEN:  # Only their parts reach the mode, then.
+    if private.FFT_OUT_IS_MISTAKEN:  # Only their parts reach the mode, then.
         for name in _FFT_OUT:
             aten.impl(name, fallthrough_kernel, _KEY)
             aten.impl(name, fallthrough_kernel, "Python")

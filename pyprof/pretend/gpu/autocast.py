@@ -23,7 +23,7 @@ _WIDEST = """
     addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add
 """.split()  # noqa: SIM905
 _TOLD_THE_TYPE = frozenset(["prod", "softmax", "log_softmax", "cumprod", "cumsum", "sum"])
-_OWN_KEY = private.DispatchKeySet(private.DispatchKey.AutocastCPU)
+_OWN_KEY = torch.DispatchKeySet(torch.DispatchKey.AutocastCPU)
 _cast_weights: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
 

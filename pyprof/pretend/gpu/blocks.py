@@ -117,5 +117,5 @@ def hollow_storage(size: int, on_gpu: bool, op: int, site: int) -> torch.Untyped
 
 def stand_in_for(tensor: torch.Tensor) -> torch.Tensor:
     """A real tensor of its shape, with one element of memory."""
-    with private.NoDispatch():
+    with private.DisableTorchDispatch():
         return torch.tensor(block_of(tensor).stand_in, dtype=tensor.dtype, device=HOST).expand(tensor.shape)

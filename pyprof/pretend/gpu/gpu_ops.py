@@ -33,7 +33,7 @@ def may_use_tf32(op: str) -> bool:
 
 
 def _as_on_a_cpu(name: str, *args: Any, **kwargs: Any) -> Any:
-    return private.keyed_call_of(aten(name))(private.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+    return private.keyed_call_of(aten(name))(torch.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
 
 
 def _dropout(values: Tensor, p: float, train: bool) -> Tensor:
@@ -158,7 +158,7 @@ def _attention(
 
 
 def _recurrent(overload: str, sequence: Tensor, *rest: Any) -> Any:
-    if not private.is_cudnn_enabled():
+    if not torch.backends.cudnn.enabled:
         return _as_on_a_cpu(overload, sequence, *rest)
     name, _, form = overload.partition(".")
     sizes, rest = (rest[0].tolist(), (*rest[1:], False)) if form == "data" else ([], rest)

@@ -64,7 +64,7 @@ class _Op:
 def _describe(func: Any) -> _Op:
     schema, tags = private.schema_of(func), func.tags
     name = schema.name
-    is_bookkeeping = func.namespace in ("profiler", "prim") or not private.has_any_kernel(func.name())
+    is_bookkeeping = redispatch.is_bookkeeping(func)
     written = tuple(
         (position, argument.name)
         for position, argument in enumerate(schema.arguments)
@@ -107,7 +107,7 @@ class ShapesMode(private.ObservingMode):
         kwargs, op = kwargs or {}, _describe(func)
         if op.is_bookkeeping:
             return func(*args, **kwargs)
-        if types and any(kind.__torch_dispatch__ is not private.NO_DISPATCH for kind in types):
+        if types and any(map(private.has_own_dispatch, types)):
             return NotImplemented
         if func in GPU_CHOICES:  # Autograd takes these apart before they come here, except in inference mode.
             with self:

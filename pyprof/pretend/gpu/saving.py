@@ -34,7 +34,7 @@ def _is_path(file: Any) -> bool:
 
 
 def _as_tensor(storage: torch.UntypedStorage) -> torch.Tensor:
-    with private.NoDispatch():
+    with private.DisableTorchDispatch():
         return torch.empty(0, dtype=torch.uint8, device=HOST).set_(storage)
 
 
@@ -145,7 +145,7 @@ def _save_safetensors(tensors: dict[str, torch.Tensor], filename: Any, metadata:
             if name in made_up:
                 file.seek(tensor.nbytes, os.SEEK_CUR)
             else:
-                with private.NoDispatch():
+                with private.DisableTorchDispatch():
                     dense = tensor.contiguous()
                 file.write(ctypes.string_at(dense.data_ptr(), dense.nbytes))
         file.truncate()

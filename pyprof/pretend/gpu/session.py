@@ -3,7 +3,8 @@
 import importlib
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 import torch
@@ -24,15 +25,13 @@ from pyprof.pretend.protocol import Card, Extent, Run
 _library = torch.library.Library("aten", "IMPL")  # Its kernels last as long as it does.
 
 
-def _in_the_mode(run_thread: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
-    def run(thread: threading.Thread) -> None:
-        private.push_mode(MODE)
-        try:
-            run_thread(thread)
-        finally:
-            private.pop_mode()
-
-    return run
+@contextmanager
+def _in_the_mode(thread: threading.Thread) -> Iterator[None]:
+    private.push_mode(MODE)
+    try:
+        yield
+    finally:
+        private.pop_mode()
 
 
 def begin(card: Card, extent: Extent, run: Run, stop: Callable[[], NoReturn]) -> None:
@@ -52,5 +51,5 @@ def begin(card: Card, extent: Extent, run: Run, stop: Callable[[], NoReturn]) ->
     make_up_values(patches)
     save_nothing(patches)
     Budget(extent).watch()
-    patches.wrap(threading.Thread, private.THREAD_START, _in_the_mode)
+    patches.around_threads(_in_the_mode)
     private.push_mode(MODE)

@@ -58,7 +58,7 @@ def _reading_all(read: Callable[..., Any]) -> Callable[..., Any]:
         if is_made_up(tensor):
             log.made_up("value" if tensor.is_floating_point() else "count")
             tensor = stand_in_for(tensor)
-        with private.NoDispatch():
+        with private.DisableTorchDispatch():
             if read.__name__ == "numpy":  # The script may write into the array.
                 tensor = tensor.contiguous() if 0 in tensor.stride() else tensor
             return read(tensor, *args, **kwargs)

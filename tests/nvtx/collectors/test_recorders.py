@@ -121,16 +121,10 @@ def test_timed_steps_get_what_full_marking_gives(skip):
 
     timed, marked = (record(step, first) for first in (skip, 0))
     columns = ("path", "line", "phase", "layer", "flops", "bytes")
-    for op in (
-        "addmm",
-        "mm",
-        "gelu",
-        "gelu_backward",
-        "mul",
-        "cat",
-        "index",
-        *["_foreach_mul_"] * (skip > 1),
-    ):
+    ops = ["addmm", "mm", "gelu", "gelu_backward", "mul", "cat", "index"]
+    if skip > 1:
+        ops.append("_foreach_mul_")
+    for op in ops:
         assert rows_of(timed.trace, op, *columns) == rows_of(marked.trace, op, *columns) != []
     assert timed.result.rows["step"].unique().sort().to_list() == [skip, skip + 1]
     assert timed.result.rows["line"].null_count() == 0

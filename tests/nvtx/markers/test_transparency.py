@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 import pyprof
 from pyprof.nvtx.markers import calls
+from pyprof.nvtx.own_faults import FirstFault
 from tests.nvtx.comparing import bits_of
 from tests.nvtx.programs import PROGRAMS, Cube, small_model
 
@@ -104,7 +105,7 @@ def test_ranges_close_when_an_op_raises(marked):
 
 def test_a_fault_in_marking_is_one_warning(marked, monkeypatch):
     monkeypatch.setattr(calls, "key_of", lambda values: 1 / 0)
-    monkeypatch.setattr(calls.calls, "_has_failed", False)
+    monkeypatch.setattr(calls.calls, "_fault", FirstFault())
     assert (torch.ones(2) + 1).tolist() == [2, 2]
     assert len(marked.warnings) == 1
     assert "aten::ones ran without a marker" in str(marked.warnings.pop().message)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 
 from pyprof.machine.self_test.claims import SIDE
-from pyprof.nvtx.private_dispatch import has_gpu_context
+from pyprof.nvtx.private import has_gpu_context
 
 
 def use_a_gpu() -> None:
