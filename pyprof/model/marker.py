@@ -1,4 +1,4 @@
-"""The text of our own ranges. `docs/formats.md` is its specification."""
+"""The text of the ranges that pyprof writes into a trace. `docs/formats.md` specifies it."""
 
 import json
 from dataclasses import dataclass
@@ -13,15 +13,16 @@ LAYER_PREFIX = "layer:"
 
 # torch.profiler writes range names into JSON unescaped, so a marker holds no `"` and no backslash.
 _ESCAPES = (("%", "%25"), ("'", "%27"), ("\\", "%5C"), ('"', "'"))
+_NUMBER_LIMIT = 2**62  # A note's numbers go into 64-bit columns, where the sum of two must still fit.
 _TEXT_FIELDS = ("path", "module", "node", "phase", "device")
 
 
 class NewerMarkerError(ValueError):
-    """A marker from a later release."""
+    """The marker was written by a later release of pyprof, in a format that this one cannot read."""
 
 
 class Note(NamedTuple):
-    """What the recorder says of the recording itself. `docs/formats.md` lists the kinds."""
+    """A fact about the recording itself, such as a pause. `docs/formats.md` lists the kinds."""
 
     kind: str
     numbers: tuple[int, ...] = ()
@@ -64,7 +65,7 @@ def encode_marker(marker: Marker) -> str:
 
 
 def decode_marker(text: str) -> Marker:
-    """Raises ValueError if the text is not a whole marker of a known version."""
+    """Read a marker's text. Raises ValueError if it is not a whole marker of a known version."""
     version, _, body = text.removeprefix(FAMILY).partition(" ")
     if int(version) > VERSION:
         raise NewerMarkerError(version)
@@ -86,6 +87,6 @@ def decode_marker(text: str) -> Marker:
 
 def _note(data: dict[str, Any]) -> Note:
     numbers = tuple(map(int, data.get("numbers", ())))
-    if not all(0 <= number < 2**62 for number in numbers):
+    if not all(0 <= number < _NUMBER_LIMIT for number in numbers):
         raise ValueError("malformed marker")
     return Note(str(data["note"]), numbers, tuple(map(str, data.get("paths", ()))))

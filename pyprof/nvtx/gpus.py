@@ -1,4 +1,4 @@
-"""Asking about the program's GPUs, and waiting for them, without starting anything that it has not started."""
+"""Asks about the program's GPUs and waits for them, without starting a driver or a context of our own."""
 
 import ctypes
 import os
@@ -12,7 +12,7 @@ from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import never_compiled
 
 _CUDA_DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
-_ROCM_DEVICES = ("/dev/kfd", "/dev/dxg")  # on Linux, and under WSL
+_ROCM_DEVICES = ("/dev/kfd", "/dev/dxg")  # ROCm's driver is the first on Linux, and the second under WSL.
 
 
 def is_gpu_build() -> bool:
@@ -20,7 +20,10 @@ def is_gpu_build() -> bool:
 
 
 def is_driver_asleep() -> bool:
-    """There is a GPU driver, and nothing has started it: the program can still fork, or choose its GPUs."""
+    """Whether there is a GPU driver that nothing has started yet.
+
+    Until it starts, the program can still fork or choose its GPUs, so we must not start it.
+    """
     if torch.cuda.is_initialized() or not is_gpu_build():
         return False
     if torch.version.hip:
@@ -43,14 +46,14 @@ def has_driver() -> bool:
 
 
 def when_cuda_starts(patches: Patches, action: Callable[[], None]) -> None:
-    """Torch calls this function before it makes its first CUDA tensor, and so before its first kernel."""
+    """Call `action` when torch initialises CUDA, which it does before its first CUDA tensor or kernel."""
     start = getattr(*private.CUDA_INIT_SLOT)
 
     @wraps(start)
     @never_compiled
     def start_and_tell() -> None:
         start()
-        if torch.cuda.is_initialized():  # Not yet in the calls that it makes to itself.
+        if torch.cuda.is_initialized():  # It also calls itself, before CUDA is ready.
             action()
 
     patches.replace(*private.CUDA_INIT_SLOT, start_and_tell)
@@ -64,7 +67,10 @@ def is_capturing_graph() -> bool:
 
 
 def each_used_gpu() -> Iterator[int]:
-    """Makes each current in turn. A call on any other would give it a context, and take its memory."""
+    """Make each GPU that the program has used current in turn, and yield its index.
+
+    A call on any other GPU would create a context there, which takes memory.
+    """
     if not torch.cuda.is_initialized():
         return
     if torch.cuda.device_count() < 2:
@@ -76,12 +82,16 @@ def each_used_gpu() -> Iterator[int]:
 
 
 def drain() -> None:
+    """Wait until every GPU in use has finished its work."""
     for _ in each_used_gpu():
         torch.cuda.synchronize()
 
 
 def wait_for_gpu() -> bool:
-    """False after a fault such as a device-side assert. That lasts, so the program's next call reports it."""
+    """Like `drain`, but returns False after a GPU fault, such as a device-side assert.
+
+    The fault persists, so the program's own next call still raises it.
+    """
     is_sound = True
     for _ in each_used_gpu():
         try:

@@ -22,7 +22,7 @@ class CallDepth(threading.local):
 
 
 class Patches(ExitStack):
-    """Changes to other people's objects. `close()` undoes them, last first."""
+    """A set of changes to other people's objects. `close()` undoes them in reverse order."""
 
     def replace(self, owner: Any, name: str, replacement: Any) -> None:
         original = vars(owner).get(name, _ABSENT)
@@ -38,6 +38,7 @@ class Patches(ExitStack):
                 setattr(owner, name, original)
 
     def wrap(self, owner: Any, name: str, wrapper_of: Callable[[Any], Any]) -> None:
+        """Replace an attribute with what `wrapper_of` makes of it."""
         self.replace(owner, name, wrapper_of(getattr(owner, name)))
 
     def around_threads(self, context: Callable[[threading.Thread], AbstractContextManager[None]]) -> None:
@@ -70,6 +71,8 @@ class Patches(ExitStack):
 
 @dataclass(eq=False)
 class _Surrounding:
+    """An import hook that runs one module's code inside a context manager."""
+
     name: str
     context: Callable[[], AbstractContextManager[None]]
 

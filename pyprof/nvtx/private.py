@@ -1,6 +1,6 @@
-"""Every private name of torch that capture uses, and what stands in for it in older releases.
+"""Every private name of torch that pyprof uses, with its substitute in the releases that lack it.
 
-Nothing else in the package names one, so this is the file to check against a new torch.
+No other module uses one, so this is the file to check against a new release of torch.
 """
 
 import ctypes
@@ -22,7 +22,7 @@ from torch.utils import _python_dispatch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Slot = tuple[Any, str]  # an attribute to patch: its owner and its name
+Slot = tuple[Any, str]  # An attribute to patch, as its owner and its name.
 RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
 
 # Ops
@@ -30,7 +30,8 @@ RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
 OpOverload = _ops.OpOverload
 schema_of = attrgetter("_schema")
 native_call_of = attrgetter("_op")
-keyed_call_of = attrgetter("_op_dk")  # takes the dispatch key whose kernel is to run
+# That function's first argument is the dispatch key whose kernel is to run.
+keyed_call_of = attrgetter("_op_dk")
 is_defined_in_python = attrgetter("_defined_in_python")
 has_any_kernel = _C._dispatch_has_kernel
 has_kernel_for_key = _C._dispatch_has_kernel_for_dispatch_key
@@ -43,7 +44,7 @@ FFT_OUT_IS_MISTAKEN = RELEASE < (2, 10)
 
 
 def sparse_parts(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """Views of its values and its indices; none unless it is sparse."""
+    """Views of a sparse tensor's values and indices. A dense tensor has none."""
     with _C._DisableTorchDispatch(), _C._AutoDispatchBelowADInplaceOrView():
         if tensor.layout is torch.sparse_coo:
             return tensor._values(), tensor._indices()
@@ -92,7 +93,7 @@ def is_tracing_mode(mode: Any) -> bool:
 
 
 class ObservingMode(_python_dispatch.TorchDispatchMode):
-    """A mode that is shown higher-order ops too, and under which torch.compile works as it does without."""
+    """A dispatch mode that also sees higher-order ops, and that leaves torch.compile working as usual."""
 
     supports_higher_order_operators = True
 
@@ -114,7 +115,7 @@ RUN_BACKWARD_SLOT: Slot = torch.autograd, "_engine_run_backward"
 is_view = torch.Tensor._is_view
 FREES_TENSORS_SAFELY = RELEASE >= (2, 13)
 _SHOWS_SAVED_DATA = hasattr(_autograd.SavedTensor, "data")
-_plain_since = math.inf  # the first node whose saved tensors are known to have no hooks
+_plain_since = math.inf  # Nodes from this sequence number on are known to have no saved-tensor hooks.
 
 
 def sequence_number_of(node: Any) -> int:
@@ -127,7 +128,7 @@ def _saved_names(node_class: Any) -> list[str]:
 
 
 def saved_by(node: Any) -> Iterator[tuple[str, Any]]:
-    """What a node holds for its backward pass, by name, without running any hook that would unpack it."""
+    """The tensors that an autograd node has saved, by name. No hook that would unpack them is run."""
     for name in _saved_names(node.__class__):
         with suppress(RuntimeError):  # It was freed, or changed in place.
             if _SHOWS_SAVED_DATA:
@@ -159,17 +160,18 @@ def watch_saved_tensor_hooks(wrap: Callable[..., None]) -> None:
 MODULE_CALL = torch.nn.Module._wrapped_call_impl.__code__
 MODULE_CALL_SLOT: Slot = torch.nn.Module, "_call_impl"
 NEXT_BATCH = _BaseDataLoaderIter.__next__.__code__
-# where torch.compile's, FSDP's and checkpointing's wrappers keep the model
+# The attributes in which the wrappers of torch.compile, FSDP and checkpointing keep the model.
 WRAPPED_MODULES = frozenset({"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"})
 own_children = attrgetter("_modules")
 
 
 def is_initialised(module: torch.nn.Module) -> bool:
+    """Whether `Module.__init__` has run on it."""
     return "_modules" in vars(module)
 
 
 def is_replica(module: torch.nn.Module) -> bool:
-    """One of DataParallel's copies."""
+    """Whether it is one of the copies that DataParallel makes for each GPU."""
     return getattr(module, "_is_replica", False)
 
 
@@ -177,12 +179,15 @@ def process_group_named(name: Any) -> Any:
     return torch.distributed.distributed_c10d._resolve_process_group(name)
 
 
+JOINS_GLOO_WITH_THE_GIL = RELEASE < (2, 10)
+
+
 def default_store() -> Any:
     return torch.distributed.distributed_c10d._get_default_store()
 
 
 def code_run_by(worker: Any) -> Any:
-    """Of a thread or a process that has yet to start."""
+    """The function that a thread or a process will run. Ask before it starts."""
     return getattr(worker, "_target", None) or worker.run
 
 
@@ -218,7 +223,7 @@ def is_profiler_enabled() -> bool:
 
 
 def profiler_options(all_threads: bool = PROFILES_ALL_THREADS) -> Any:
-    """The GPU's waits. Also every thread's ops, and no Python object per event, where torch offers each."""
+    """Options that record the GPU's waits and, where torch can, all threads with no Python object per event."""
     options: dict[str, Any] = {"enable_cuda_sync_events": True}
     if all_threads:
         options["profile_all_threads"] = True
@@ -228,6 +233,7 @@ def profiler_options(all_threads: bool = PROFILES_ALL_THREADS) -> Any:
 
 
 def start_host_profiler() -> None:
+    """Start torch's legacy profiler, which leaves the GPU's driver alone."""
     shapes = memory = stacks = flops = modules = False
     kind, options = torch.autograd.ProfilerState.CPU, _profiler._ExperimentalConfig()
     config = torch.autograd.ProfilerConfig(kind, shapes, memory, stacks, flops, modules, options)
@@ -241,14 +247,17 @@ def _native(mangled_name: str, result: Any, *arguments: Any) -> Any:
 
 
 def ignore_new_ops() -> None:
-    """For the profiler that records all threads. Python's own switch prints a warning, or starts CUDA."""
+    """Make the profiler that records all threads ignore ops from now on, without stopping it.
+
+    The switch that Python offers would print a warning or start CUDA.
+    """
     owner = "_ZN5torch8profiler4impl17ProfilerStateBase"
     if state := _native(f"{owner}3getEb", ctypes.c_void_p, ctypes.c_bool)(True):
         _native(f"{owner}14removeCallbackEv", None, ctypes.c_void_p)(state)
 
 
 def join_profiler_of_other_thread() -> None:
-    """One that records a single thread can be stopped only from a thread that it records."""
+    """Have the running profiler record this thread too, since only a thread that it records can stop it."""
     if profiler_of_this_thread() == ProfilerType.NONE and sys.platform != "win32":
         _native("_ZN5torch8autograd8profiler27enableProfilerInChildThreadEv", None)()
 
@@ -269,28 +278,29 @@ GUARDS_IGNORE_MODES = RELEASE >= (2, 10)
 COMPILED_BACKWARD_PACKAGE = "torch._functorch."
 PACKAGES_PREFIX = "torch._"  # of all its private packages
 COMPILE_RESTORES_KEYS = RELEASE > (2, 10)
-switch_dynamo = eval_frame.set_eval_frame  # takes a callback, or None for off, and gives the one before
+# It takes Dynamo's callback, or None for off, and returns the previous one.
+switch_dynamo = eval_frame.set_eval_frame
 
 
 def dynamo_switch_slot(frames_module: Any) -> Slot:
-    """What `torch.compile` and `torch.compiler.disable` call on the way in and out."""
+    """The function that `torch.compile` and `torch.compiler.disable` call on entry and on exit."""
     has_direct_switch = hasattr(frames_module, "set_eval_frame")
     return frames_module, "set_eval_frame" if has_direct_switch else "_maybe_set_eval_frame"
 
 
 def last_dynamo_switch_slot() -> Slot:
-    """What a compiled function calls last of all."""
+    """The function that a compiled function calls last, after it has restored the dispatch keys."""
     return sys.modules[DYNAMO_FRAMES_MODULE], "_maybe_set_eval_frame"
 
 
 def has_compiled() -> bool:
-    """From then on, a change in how modules are called can make Dynamo compile again."""
+    """Whether Dynamo has compiled anything. After that, patching module calls can make it compile again."""
     frames = sys.modules.get("torch._dynamo.convert_frame")
     return bool(getattr(getattr(frames, "input_codes", None), "seen", False))
 
 
 def never_compiled(function: Function) -> Function:
-    """Dynamo leaves this function, and all that it calls, alone. From torch 2.7, costs nothing per call."""
+    """Make Dynamo skip this function and all that it calls. From torch 2.7, that costs nothing per call."""
     if RELEASE >= (2, 7):
         return _skip_frame(function, "SKIP")
 
@@ -309,7 +319,7 @@ def never_compiled(function: Function) -> Function:
 
 
 def not_compiled_itself(function: Function) -> Function:
-    """Dynamo leaves this function's frame alone, and treats what it calls as it would without it."""
+    """Make Dynamo skip this function's own frame, and treat what it calls as usual."""
     return _skip_frame(function, "DEFAULT")
 
 
@@ -325,10 +335,15 @@ def _skip_frame(function: Function, callees: str) -> Function:
 
 # The CPU
 
+_AMX_RATE = 4  # A cautious figure: the tile units peak far higher, but only on large products.
+_AVX512_RATE = 2  # A vector holds twice as many bfloat16 values as float32 ones.
+
 
 def cpu_bfloat16_rate() -> int:
-    """How many times as fast as in float32 this CPU's units can multiply matrices, roughly."""
-    return 4 if torch.cpu._is_amx_tile_supported() else 2 if torch.cpu._is_avx512_bf16_supported() else 1
+    """Roughly how many times as fast this CPU multiplies matrices in bfloat16 as in float32."""
+    if torch.cpu._is_amx_tile_supported():
+        return _AMX_RATE
+    return _AVX512_RATE if torch.cpu._is_avx512_bf16_supported() else 1
 
 
 # Running with shapes only
@@ -345,11 +360,11 @@ GPU_SWITCHES = ("_exchange_device", "_maybe_exchange_device")  # in torch.cuda
 
 
 def script_as(function: Any, op: str) -> None:
-    """TorchScript compiles a call of the function as that op."""
+    """Make TorchScript compile a call of `function` as the op of that name."""
     torch.jit._builtins._register_builtin(function, op)
 
 
 def aten(name: str) -> Any:
-    """`name` is like `add.Tensor`, or has no overload."""
+    """The ATen op of a name such as `add.Tensor`. A name without an overload gives the default one."""
     packet, _, overload = name.removeprefix("aten::").partition(".")
     return getattr(getattr(torch.ops.aten, packet), overload or "default")

@@ -1,4 +1,4 @@
-"""Switching marking on and off as profilers come and go."""
+"""Switches marking on and off as profilers start and stop."""
 
 import atexit
 import os
@@ -26,8 +26,10 @@ from pyprof.nvtx.private import ProfilerType, never_compiled
 
 
 class _Session:
+    """The one object that decides whether ops are marked, and that owns the patches that marking needs."""
+
     def __init__(self) -> None:
-        self._users: set[object] = set()  # `init()`, and each recorder
+        self._users: set[object] = set()  # These are `init` and each recorder that has joined.
         self._pauses = 0
         self._forced = False
         self._skips_ops = False
@@ -36,11 +38,13 @@ class _Session:
         self._profiler = ProfilerType.NONE
         self._while_used = Patches()
         self._while_marking = Patches()
-        self._mending: Patches | None = None  # what a program needs while any of its threads has our mode
+        # These patches must stay for as long as any thread has our mode.
+        self._mending: Patches | None = None
         self._threads_with_mode: set[threading.Thread] = set()
         self._lock = threading.RLock()
 
     def join(self, user: object, force: bool = False) -> None:
+        """Mark on behalf of `user` whenever a profiler listens. With `force`, mark even if none seems to."""
         with self._lock:
             if not self._users:
                 self._install()
@@ -69,7 +73,7 @@ class _Session:
         self.end()
 
     def is_idle(self) -> bool:
-        """Nothing is listening, and no recorder is about to."""
+        """Whether no profiler is listening, and no recorder is about to start one."""
         return not listeners.any and self._users == {init} and not self._pauses
 
     @contextmanager
@@ -84,7 +88,7 @@ class _Session:
 
     @property
     def marks_every_op(self) -> bool:
-        """`init()` asks for that, whatever a recorder would do."""
+        """Whether `init()` has asked for markers in every step, where a recorder would mark only one."""
         return init in self._users
 
     @contextmanager
@@ -99,13 +103,13 @@ class _Session:
 
     @contextmanager
     def giving_way(self) -> Iterator[None]:
-        """While the program's own profiler runs: it would count each marked op twice."""
+        """Pause while the program's own profiler runs, since it would count each marked op twice."""
         with nullcontext() if self.marks_every_op else self.paused():
             yield
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """The profiler stops only to start again, so all that marking has learnt is kept."""
+        """Keep marking as it is while the profiler restarts, so that what it has learnt is not lost."""
         self._is_held = True
         try:
             yield
@@ -114,7 +118,7 @@ class _Session:
             self._refresh()
 
     def hear_of(self, profiler: ProfilerType) -> None:
-        """A recorder has started or stopped something that takes ranges as torch.profiler does."""
+        """Take note that a recorder has started or stopped a profiler that our patches do not notice."""
         self._profiler = profiler
         self._refresh()
 
@@ -158,6 +162,7 @@ class _Session:
             self._threads_with_mode.discard(thread)
 
     def _refresh(self) -> None:
+        """Bring the listeners, the patches and this thread's mode in line with the current state."""
         with self._lock:
             if self._is_held:
                 return
@@ -178,7 +183,7 @@ class _Session:
 
 def _running_profiler() -> ProfilerType:
     kind = private.profiler_of_this_thread()
-    # One that records all threads belongs to none of them.
+    # A profiler that records all threads is not reported as any one thread's.
     if kind == ProfilerType.NONE and private.is_profiler_enabled():
         return ProfilerType.KINETO
     return kind

@@ -1,4 +1,4 @@
-"""Whether torch's profilers see this thread's ops. Torch can set that but not tell it, so we remember."""
+"""Switches torch's profilers on or off for this thread. Torch cannot report that setting, so we remember it."""
 
 import threading
 from collections.abc import Iterator

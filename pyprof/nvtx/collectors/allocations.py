@@ -1,4 +1,4 @@
-"""Recording allocations. torch.profiler notes each one, and our marks say what kind of tensor it is."""
+"""Records allocations. torch.profiler notes each one, and our marks say which kind of tensor it holds."""
 
 import gc
 import weakref
@@ -23,11 +23,11 @@ from pyprof.nvtx.own_faults import FirstFault
 from pyprof.nvtx.patching import CallDepth, Patches
 from pyprof.nvtx.private import never_compiled, not_compiled_itself
 
-_BLOCKS_IN_A_MARK = 200
+_BLOCKS_IN_A_MARK = 200  # A mark is a range's name, and this keeps it to a few kilobytes.
 
 
 class MemoryCollector(TorchCollector):
-    sees_all_threads = False  # A profiler that does is told of no allocation.
+    sees_all_threads = False  # A profiler that records all threads is told of no allocations.
 
     def __init__(self, output: Path, rank_and_size: tuple[int, int] | None) -> None:
         super().__init__(output, rank_and_size, profile_memory=True)
@@ -36,12 +36,12 @@ class MemoryCollector(TorchCollector):
 
     def begin(self) -> None:
         self._has_begun = True
-        if not (self._marks or isinstance(self._session, HostSession)):  # That one sees no allocation.
+        if not (self._marks or isinstance(self._session, HostSession)):  # A host session sees no allocations.
             self._marks = _Marks()
 
     def save_piece(self, open_step: int | None, publish: bool) -> None:
         was_collecting = gc.isenabled()
-        gc.disable()  # What it freed between two pieces would have no event.
+        gc.disable()  # Memory that it freed between two pieces would have no event.
         try:
             super().save_piece(open_step, publish)
         finally:
@@ -59,6 +59,8 @@ class MemoryCollector(TorchCollector):
 
 
 class _Marks:
+    """Writes the kinds of the tensors round each model call, backward pass and optimizer step."""
+
     def __init__(self) -> None:
         self._patches, self._depth = Patches(), CallDepth()
         self._is_open, self._fault = True, FirstFault()
@@ -81,18 +83,19 @@ class _Marks:
         def watched(module: Any, /, *args: Any, **kwargs: Any) -> Any:
             if is_dynamo_compiling() or self._depth.calls or private.running_node() is not None:
                 return call(module, *args, **kwargs)
-            self._mark(_just, "tag", tensor_kinds.of_module_call, module, (args, kwargs))
+            self._mark(_as_list, "tag", tensor_kinds.of_module_call, module, (args, kwargs))
             first_node = private.next_sequence_number()
             self._depth.calls += 1
             try:
                 result = call(module, *args, **kwargs)
             except RuntimeError as error:
-                if "memory" in str(error):  # What it had saved so far goes with the traceback.
+                # The activations so far are freed with the traceback, so look now.
+                if "memory" in str(error):
                     self._mark(tensor_kinds.census)
                 raise
             finally:
                 self._depth.calls -= 1
-            self._mark(_just, "tag", tensor_kinds.of_graph, result, SAVED, first_node)
+            self._mark(_as_list, "tag", tensor_kinds.of_graph, result, SAVED, first_node)
             return result
 
         return watched
@@ -115,11 +118,11 @@ class _Marks:
     @not_compiled_itself
     def _optimizer_stepped(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         if not is_dynamo_compiling():
-            self._mark(_just, "tag", tensor_kinds.of_optimizer, optimizer)
+            self._mark(_as_list, "tag", tensor_kinds.of_optimizer, optimizer)
 
     @never_compiled
     def _mark(self, find: Callable[..., Iterable[Found]], action: str = "tag", *args: Any) -> None:
-        """Our faults cost only the marks."""
+        """Write a mark for each tensor that `find` returns. A fault of ours loses only the marks."""
         if not (self._is_open and listeners.torch):
             return
         try:
@@ -145,7 +148,7 @@ class _Marks:
                 _emit(TensorMark(action, kind, device, blocks[start : start + _BLOCKS_IN_A_MARK]))
 
 
-def _just(find: Callable[..., Found], *args: Any) -> list[Found]:
+def _as_list(find: Callable[..., Found], *args: Any) -> list[Found]:
     return [find(*args)]
 
 

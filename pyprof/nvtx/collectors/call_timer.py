@@ -1,4 +1,4 @@
-"""Timing a function with markers off."""
+"""Times the calls of a function with markers off, for `pyprof.benchmark`."""
 
 import time
 from collections.abc import Callable
@@ -16,7 +16,7 @@ def time_calls(fn: Callable[[], object], warmup: int, iters: int) -> tuple[list[
             fn()
         if not list(each_used_gpu()):
             times = [_by_wall_clock(fn) for _ in range(iters)]
-            if not list(each_used_gpu()):  # Without a warm-up, only now do we know.
+            if not list(each_used_gpu()):  # Without a warm-up, only now do we know that it uses no GPU.
                 return times, "wall"
         used = list(each_used_gpu())
         times = [_by_cuda_events(fn) for _ in range(iters)]
@@ -38,7 +38,7 @@ def _by_wall_clock(fn: Callable[[], object]) -> int:
 
 
 def _by_cuda_events(fn: Callable[[], object]) -> int:
-    """The longest time on any GPU."""
+    """The time of one call on the GPU that takes longest."""
     starts = {gpu: torch.cuda.Event(enable_timing=True) for gpu in each_used_gpu()}
     ends = {gpu: torch.cuda.Event(enable_timing=True) for gpu in starts}
     drain()

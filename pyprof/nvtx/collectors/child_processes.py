@@ -1,4 +1,4 @@
-"""Noticing the worker processes that a script starts, since torch.profiler records none of them."""
+"""Notices the worker processes that a script starts, since torch.profiler records none of them."""
 
 from functools import wraps
 from multiprocessing.process import BaseProcess
@@ -8,8 +8,9 @@ from pyprof.nvtx.collectors.other_threads import may_use_torch
 from pyprof.nvtx.markers.ranges import write_note
 from pyprof.nvtx.private import code_run_by
 
-_LOADS_DATA = "torch.utils.data"  # The trace shows the waits for those.
-_MOST_NAMES = 5
+# A loader's workers are not missed, since the trace shows the waits for them.
+_LOADS_DATA = "torch.utils.data"
+_MOST_NAMES = 5  # A warning names this many processes, which is enough to recognise them.
 
 
 class Children:
@@ -29,5 +30,6 @@ class Children:
         BaseProcess.start = start_and_note  # type: ignore[method-assign, assignment]
 
     def tell(self) -> None:
+        """Write their names into the trace."""
         if self._names:
             write_note(Note("children", paths=tuple(self._names)))

@@ -1,7 +1,8 @@
-"""Listing Python's objects while other threads free tensors.
+"""Lists Python's objects safely while other threads free tensors.
 
-Older torch frees a tensor without Python's lock, and the garbage collector lists it meanwhile. Touching it
-then corrupts memory. No module or frame leads to such a tensor, so beside other threads we walk from those.
+Older torch frees a tensor without holding the GIL, and the garbage collector still lists it meanwhile. Touching it
+then corrupts memory. No module or frame refers to such a tensor, so when other threads exist we follow references
+from the modules and frames instead.
 """
 
 import gc

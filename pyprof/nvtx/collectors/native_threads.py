@@ -1,4 +1,4 @@
-"""What Linux says of this process's threads, Python's and torch's own alike. Elsewhere none is listed."""
+"""What Linux reports of this process's threads, both Python's and torch's. Other systems list none."""
 
 import os
 import time
@@ -6,7 +6,9 @@ from pathlib import Path
 
 _TASKS = Path("/proc/self/task")
 _GLOO_WORKER = "pt_gloo_runloop"
-_TIMEOUT_ARGUMENT = 4  # of a futex call, in a thread's `syscall` file
+# Linux makes the id of a thread's CPU clock from the complement of its number, followed by these flags.
+_CLOCK_FLAG_BITS, _THREAD_CPU_CLOCK = 3, 0b110
+_TIMEOUT_ARGUMENT = 4  # This field of a thread's `syscall` file is a futex call's timeout.
 
 
 def ids() -> list[int]:
@@ -14,7 +16,7 @@ def ids() -> list[int]:
 
 
 def _read(thread: int, name: str) -> str:
-    """Empty once the thread has ended."""
+    """One of a thread's files in /proc, or an empty string once the thread has ended."""
     try:
         return (_TASKS / str(thread) / name).read_text(errors="replace")
     except OSError:
@@ -22,19 +24,19 @@ def _read(thread: int, name: str) -> str:
 
 
 def is_running(thread: int) -> bool:
-    """Or it would be, if it had a core or its page of memory."""
+    """Whether it runs, or would run if it had a core or the page of memory that it waits for."""
     return _read(thread, "stat").rpartition(") ")[2].startswith(("R", "D"))
 
 
 def cpu_time_ns(thread: int) -> int:
     try:
-        return time.clock_gettime_ns(~thread << 3 | 6)  # how Linux numbers a thread's CPU clock
+        return time.clock_gettime_ns(~thread << _CLOCK_FLAG_BITS | _THREAD_CPU_CLOCK)
     except (OSError, AttributeError):
         return 0
 
 
 def is_out_of_work(thread: int) -> bool:
-    """A worker waits for its next job with no timeout, and for other ranks with one."""
+    """Whether a worker thread is idle. It waits for a job with no timeout, but for other ranks with one."""
     call = _read(thread, "syscall").split()
     if not call:
         return not is_running(thread)

@@ -46,5 +46,5 @@ class NvtxCollector(Collector):
         if not self.is_gpu_stuck:
             gpus.wait_for_gpu()
         if self._close_window:
-            with suppress(RuntimeError):  # after a GPU's fault
+            with suppress(RuntimeError):  # It raises after a GPU fault.
                 self._close_window()

@@ -1,12 +1,12 @@
-"""Stopping torch.profiler beside threads that are running ops, which it does by itself only from torch 2.14.
+"""Stops torch.profiler safely while other threads run ops, which torch does by itself only from 2.14.
 
-Torch notes an op's start in a list of the thread's own, with no lock, and keeps the entry's address for the
-op's end. Stopping reads those lists and frees them. So memory is corrupted in two ways: by an op that starts
-during the stop, and by an op that was open at the stop and ends during a later session.
+Torch notes an op's start in a list of the thread's own, with no lock, and keeps the entry's address for the op's end.
+Stopping reads those lists and frees them. So memory can be corrupted in two ways: by an op that starts during the
+stop, and by an op that was open at the stop and ends during a later session.
 
-Against the first, the profiler is made deaf to new ops, and stops once every thread is past noting one.
-Against the second, open ops get time to end. The trace names those that have not, and until they are known to
-have ended, later sessions record only their own thread: the late end of an op does not look for such a session.
+To prevent the first, the profiler is made to ignore new ops, and stops only when no thread can still be noting one.
+To prevent the second, open ops get time to end. The trace names those that have not. Until they are known to have
+ended, later sessions record only their own thread, because a late end does not write to such a session.
 """
 
 import json
@@ -23,13 +23,17 @@ from pyprof.nvtx.collectors.safe_points import outermost_op
 
 Condition = Callable[[], bool]
 
-_NOTING_NS = 2_000_000  # of a thread's own CPU time; noting an op takes a few microseconds
-_NOTING_SECONDS = 0.05  # where threads can't be watched
+# Noting an op takes a few microseconds, so a thread that has used this much CPU time is past it.
+_NOTING_NS = 2_000_000
+_NOTING_SECONDS = 0.05  # We wait this long instead on systems where we cannot watch threads.
 _STARVED_SECONDS = 30  # A thread that can run gets a core long before this.
+# Most ops end within this. A longer one is left open, and is not worth holding up the program.
 _OP_SECONDS = 1
-_COLLECTIVE_SECONDS = 10  # It waits for the slowest rank.
+_COLLECTIVE_SECONDS = 10  # A collective gets longer, since it waits for the slowest rank.
+# A new session waits this long for an old op, which is ten of Python's thread switches.
 _MOVING_ON_SECONDS = 0.05
-_POLL_SECONDS = 0.0005
+_POLL_SECONDS = 0.0005  # This is short against the waits above, and still lets other threads take the GIL.
+_PASSES = 2  # A thread that is asleep in the first pass may only be waiting for another's lock.
 _UNFINISHED = b'"finished": false'
 
 _left_open: list[Condition] = []  # Each says whether an op of an earlier session has ended.
@@ -44,31 +48,32 @@ def note_idle_workers() -> None:
 
 
 def let_collectives_end() -> None:
-    """Gloo's threads write to the session that queued the collective, whichever threads that records."""
+    """Wait for Gloo's threads. They write to the session that queued the collective, even if it has stopped."""
     workers = native_threads.gloo_workers() or _unnamed_workers
     _wait_for([partial(native_threads.is_out_of_work, worker) for worker in workers], _COLLECTIVE_SECONDS)
 
 
 def let_ops_end() -> None:
-    """Call it once the profiler is deaf to new ops."""
+    """Give the other threads' open ops time to end. Call it once the profiler ignores new ops."""
     others = _python_threads()
     others.pop(threading.get_native_id(), None)
     _wait_for([_leaves_its_op(*thread) for thread in others.items()], _OP_SECONDS)
     if not native_threads.ids() and others:
         time.sleep(_NOTING_SECONDS)
-    for _ in range(2):  # One that was asleep may have been waiting for another's lock.
+    for _ in range(_PASSES):
         running = set(filter(native_threads.is_running, native_threads.ids())) - {threading.get_native_id()}
         _wait_for(list(map(_is_past_noting, running)), _STARVED_SECONDS)
 
 
-class Places:
-    """Where each Python thread was just after a stop."""
+class ThreadPositions:
+    """Where each Python thread was just after a stop. One that has moved on since has ended its op."""
 
     def __init__(self) -> None:
         self._idents = _python_threads()
         self._moves_on = {thread: _moves_on(ident) for thread, ident in self._idents.items()}
 
     def remember_open_ops(self, trace: bytes) -> None:
+        """Find the ops that the trace calls unfinished, and note how to tell when each has ended."""
         at = trace.find(_UNFINISHED)
         while at >= 0:
             begin = trace.rfind(b"{", 0, trace.rfind(b'"ph"', 0, at))
@@ -79,19 +84,19 @@ class Places:
     def _end_of(self, thread: int, category: str) -> Condition:
         if thread not in self._idents:
             return partial(native_threads.is_out_of_work, thread)
-        if category == "user_annotation":  # Such as an `isend`'s. It can end at any later line.
+        if category == "user_annotation":  # A range such as an `isend`'s can end at any later line.
             return lambda: thread not in _python_threads()
         return self._moves_on[thread]
 
 
 def have_ended() -> bool:
-    """Whether a session that records all threads can start."""
+    """Whether all ops of earlier sessions have ended, so that a session that records all threads can start."""
     _left_open[:] = _wait_for(_left_open, _MOVING_ON_SECONDS)
     return not _left_open
 
 
 def _wait_for(conditions: list[Condition], seconds: float) -> list[Condition]:
-    """Returns those that were never true."""
+    """Wait until each condition has been true once, or the time is up. Returns those that never were."""
     deadline = time.monotonic() + seconds
     while (conditions := [each for each in conditions if not each()]) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
@@ -99,7 +104,7 @@ def _wait_for(conditions: list[Condition], seconds: float) -> list[Condition]:
 
 
 def _python_threads() -> dict[int, int]:
-    """Python's number for each, by the system's."""
+    """Maps each Python thread's native id to its `ident`."""
     return {each.native_id: each.ident for each in threading.enumerate() if each.native_id and each.ident}
 
 
@@ -108,7 +113,7 @@ def _frame_of(ident: int) -> FrameType | None:
 
 
 def _place_of(ident: int) -> tuple[FrameType, int] | None:
-    """The instruction of the program's own that the thread is at."""
+    """The frame and instruction that a thread is at, outside any op."""
     frame = _frame_of(ident)
     if op := outermost_op(frame):
         frame = op.f_back
@@ -121,7 +126,7 @@ def _moves_on(ident: int) -> Condition:
 
 
 def _leaves_its_op(thread: int, ident: int) -> Condition:
-    """A good guess, which also ends for a loop round one op. The trace shows whether it was right."""
+    """A guess at whether a thread has left its op, even in a loop round one op. The trace shows if it was right."""
     moves_on, op = _moves_on(ident), outermost_op(_frame_of(ident))
 
     def has_left() -> bool:

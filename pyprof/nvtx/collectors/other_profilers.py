@@ -1,4 +1,4 @@
-"""Noticing when the program starts and stops a profiler of its own."""
+"""Notices when the program starts and stops a profiler of its own."""
 
 import os
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from pyprof.nvtx.markers.ranges import nvtx_tool_attached
 from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import never_compiled
 
-_ITT_COLLECTOR = "INTEL_LIBITTNOTIFY64"  # which VTune sets
+_ITT_COLLECTOR = "INTEL_LIBITTNOTIFY64"  # VTune sets this variable.
 
 
 def watch_profilers(patches: Patches, starting: Callable[[], None], stopped: Callable[[], None]) -> None:
@@ -23,7 +23,7 @@ def watch_profilers(patches: Patches, starting: Callable[[], None], stopped: Cal
 
 
 def handle_emitters(patches: Patches, starting: Callable[[], None], stopped: Callable[[], None]) -> None:
-    """`emit_nvtx` and `emit_itt` count as profilers to torch. Ours gives way only if a tool hears them."""
+    """Torch counts `emit_nvtx` and `emit_itt` as profilers. Give way if a tool listens, or else disable them."""
 
     def disabled(make: Callable[..., None]) -> Callable[..., None]:
         return lambda emitter, *_, **__: make(emitter, enabled=False)

@@ -1,4 +1,4 @@
-"""Noticing threads that may have run ops while torch.profiler could not hear them."""
+"""Notices threads that may have run ops while torch.profiler was not recording them."""
 
 import sys
 import threading
@@ -11,16 +11,17 @@ from pyprof.nvtx.collectors import native_threads
 from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import code_run_by, not_compiled_itself
 
-_WAKING_NS = 20_000  # of CPU time; less is no op's worth
+_WAKING_NS = 20_000  # A thread that used less CPU time than this only woke up, and ran no op.
+# A pool's worker may run torch, though its stack shows no sign of that while it is idle.
 _RUN_ANY_CODE = (
     "concurrent.futures.thread",
     "concurrent.futures.process",
     "multiprocessing.pool",
-)  # Idle, they show none of it.
+)
 
 
 class OtherThreads:
-    """Python can't see another thread's ops. It sees whether the thread worked, and whose code it runs."""
+    """Python cannot see another thread's ops, so this goes by its CPU time and by whose code it runs."""
 
     def __init__(self) -> None:
         self._own = threading.current_thread()
@@ -41,7 +42,7 @@ class OtherThreads:
         return note_and_start
 
     def close(self) -> tuple[str, ...]:
-        """The names of those that worked."""
+        """Stop watching, and return the names of the threads that have worked."""
         self._patches.close()
         worked = [
             thread.name
@@ -69,7 +70,7 @@ def _runs_torchs_users(frame: FrameType | None) -> bool:
 
 
 def may_use_torch(module: dict[str, Any] | None) -> bool:
-    """`module` is None for a module's call, an op, and anything else that is no plain function."""
+    """Whether code with these globals may run ops. None stands for a callable that is no plain function."""
     if module is None:
         return True
     name = str(module.get("__name__"))

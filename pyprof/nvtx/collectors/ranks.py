@@ -1,4 +1,4 @@
-"""What torch knows of this process's rank, for jobs whose launcher sets no variables."""
+"""Asks torch for this process's rank, for jobs whose launcher sets no environment variables."""
 
 import multiprocessing
 import secrets

@@ -1,7 +1,7 @@
-"""Recording a chosen run of steps.
+"""Records a chosen run of steps.
 
-Markers slow a step severalfold. So where the collector names ops by itself, only the last skipped step is
-marked. The steps after it are timed without op markers, and the reader matches them to that one.
+Markers slow a step severalfold. So where the collector names ops by itself, only the last skipped step is marked. The
+steps after it are timed without op markers, and the reader borrows their modules and lines from that one.
 """
 
 import os
@@ -25,9 +25,12 @@ from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import never_compiled
 from pyprof.nvtx.session import session
 
-_UNMARKED_OPS_PER_MARKER = 3  # by the memory that they take
-_OVERFULL = 3  # A piece this full does not wait for the end of the step.
-_OVERDUE = 10  # Nor does this one wait for other threads to rest; the trace says what they did in the pause.
+# An op without a marker takes about a third of the memory, so it fills a piece more slowly.
+_UNMARKED_OPS_PER_MARKER = 3
+_OVERFULL = 3  # A piece that is this many times its size is saved without waiting for the end of the step.
+# One that is this many times its size does not wait for other threads to rest either. The trace then says that their
+# work in the pause is missing.
+_OVERDUE = 10
 
 
 class Stage(Enum):
@@ -38,13 +41,13 @@ class Stage(Enum):
 
 
 class Recorder:
-    """Skips `skip` steps, then records `steps` of them, or all the rest.
+    """Skips `skip` steps, and then records `steps` of them, or all the rest.
 
-    While another profiler runs it waits, and steps that it has missed any part of don't count. With
-    `resumes` off, it ends there instead. `undisturbed` is entered round all that must not be interrupted.
+    It waits while another profiler runs, and steps that it has partly missed do not count. With `resumes` off, it
+    ends there instead. `undisturbed` is entered round everything that a signal must not interrupt.
     """
 
-    current: "Recorder | None" = None  # the innermost that has begun and not finished
+    current: "Recorder | None" = None  # This is the innermost recorder that has begun and not finished.
 
     def __init__(
         self,
@@ -66,7 +69,8 @@ class Recorder:
         self._is_collecting = self._is_waiting = self._is_step_whole = False
         self._open_step: int | None = None
         self._close_step: Close = close_nothing
-        self._piece_began = self._step_began = self._markers_in_a_step = 0  # by the tally of markers
+        # These three are counted in markers.
+        self._piece_began = self._step_began = self._markers_in_a_step = 0
         self._switching = threading.RLock()  # Steps can end, and pieces fill, on any thread.
         self._is_late_for_gpu = self._is_following_gpu = False
         self._failure: PyprofError | None = None
@@ -90,7 +94,7 @@ class Recorder:
 
     @never_compiled
     def step(self, missed: int = 0) -> None:
-        """One step has ended, and the next begins. So have `missed` more, unnoticed at the time."""
+        """End one step and begin the next. `missed` is the number of earlier steps that ended unnoticed."""
         # In a graph's capture nothing ran, and waiting for the GPU would break it.
         if not self._is_ours() or is_capturing_graph():
             return
@@ -130,7 +134,7 @@ class Recorder:
             raise self._failure
 
     def _is_ours(self) -> bool:
-        """Not in a forked worker, nor once it is finished."""
+        """False in a forked worker, and once the recording has finished."""
         return os.getpid() == self._pid
 
     # Steps
@@ -190,7 +194,7 @@ class Recorder:
 
     def _start(self, stage: Stage) -> None:
         with self._undisturbed():
-            self.stage = Stage.OVER  # in case it cannot start
+            self.stage = Stage.OVER  # It stays so if the collector cannot start.
             self._collect()
             self.stage, self.has_started = stage, stage is Stage.RECORDING
             self.unrecorded_ns = self._clock.times_ns()
@@ -208,12 +212,12 @@ class Recorder:
     def _collect(self) -> None:
         self._collector.start()
         self._is_collecting = True
-        self._piece_began, tally.ring = tally.count, self._check_piece
+        self._piece_began, tally.check = tally.count, self._check_piece
 
     def _stop(self) -> None:
         has_begun, self.stage = self.stage in (Stage.MARKED_STEP, Stage.RECORDING), Stage.OVER
         if self._is_collecting:
-            self._is_collecting, tally.ring = False, None
+            self._is_collecting, tally.check = False, None
             if self._collector.lacks_gpu:
                 write_note(Note("late"))
         with self._undisturbed(), self._while_collecting, self._while_timing:
@@ -222,13 +226,14 @@ class Recorder:
                 self._collector.stop(open_step, self.has_started)
 
     def _abandon_step(self) -> int | None:
+        """Close the open step's range without counting the step. Returns its number."""
         number = self._open_step
         self._close_step()
         self._open_step, self._close_step, self._is_step_whole = None, close_nothing, False
         return number
 
-    def _quietly(self, action: Callable[[], None]) -> None:
-        """The program did not ask for this, so a failure ends the recording, and is told at the finish."""
+    def _without_raising(self, action: Callable[[], None]) -> None:
+        """Run an action in the midst of the program. A failure ends the recording, and `finish` raises it."""
         try:
             with self._undisturbed():
                 action()
@@ -255,11 +260,11 @@ class Recorder:
                 self._begin_next_piece()
 
     def _begin_next_piece(self) -> None:
-        self._quietly(lambda: self._collector.save_piece(self._open_step, self.has_started))
+        self._without_raising(lambda: self._collector.save_piece(self._open_step, self.has_started))
         self._piece_began = tally.count
 
     def _follow_gpu(self) -> None:
-        """The program has started CUDA, so now torch.profiler may."""
+        """Switch to torch.profiler, which may touch the GPU now that the program has started CUDA."""
         if not (self._is_ours() and (self._is_following_gpu or self._collector.lacks_gpu)):
             return
         with self._switching:  # Another thread's first kernel waits too.
@@ -293,8 +298,8 @@ class Recorder:
         self._clock.spoil()
         open_step = self._abandon_step()
         if self._is_collecting:
-            self._is_collecting, tally.ring = False, None
-            self._quietly(lambda: self._collector.suspend(open_step, self.has_started))
+            self._is_collecting, tally.check = False, None
+            self._without_raising(lambda: self._collector.suspend(open_step, self.has_started))
         self._while_timing.close()
         if not to_recorder:
             self._while_waiting.enter_context(session.giving_way())
@@ -309,4 +314,4 @@ class Recorder:
         if self.stage in (Stage.MARKED_STEP, Stage.RECORDING):
             if self._module_calls and self.has_started:
                 self._while_timing.enter_context(session.without_op_markers())
-            self._quietly(self._collect)
+            self._without_raising(self._collect)

@@ -1,4 +1,4 @@
-"""Moments at which restarting torch.profiler cuts no op, here or on another thread."""
+"""Finds moments at which torch.profiler can restart without cutting an op in two, on this thread or another."""
 
 import sys
 import threading
@@ -13,6 +13,7 @@ from pyprof.nvtx.markers import annotations
 from pyprof.nvtx.markers.places import module_name_of
 from pyprof.nvtx.private import never_compiled
 
+# A frame in one of these modules is taken to be inside an op.
 _RUN_OPS = (
     private.PACKAGES_PREFIX,
     "torch.autograd",
@@ -21,7 +22,7 @@ _RUN_OPS = (
     "pyprof.nvtx.patches.kernel_launches",
     "pyprof.nvtx.patches.without_mode",
 )
-_WRAPPER = annotations.__file__, "call"  # of `pyprof.wrap`
+_WRAPPER = annotations.__file__, "call"  # This is the frame of a function that `pyprof.wrap` has marked.
 
 
 def is_inside_op() -> bool:
@@ -65,6 +66,7 @@ def _trace_nothing(frame: FrameType, event: str, argument: Any) -> None:
 
 
 def outermost_op(frame: FrameType | None) -> FrameType | None:
+    """The outermost frame, from this one up, that belongs to an op."""
     found = None
     while frame:
         code = frame.f_code
@@ -81,7 +83,9 @@ def outermost_op(frame: FrameType | None) -> FrameType | None:
 
 
 def _is_quiet(frame: FrameType) -> bool:
-    """Python cannot see into a native call, so the code that made it has to tell."""
+    """Whether another thread seems to be outside all ops. Python cannot see into a native call, so its caller is
+    judged.
+    """
     if outermost_op(frame):
         return False
     if module_name_of(frame).partition(".")[0] in sys.stdlib_module_names:

@@ -1,4 +1,4 @@
-"""Timing the steps that are not recorded, without making the host wait for the GPU."""
+"""Times the steps that are not recorded, without making the host wait for the GPU."""
 
 import statistics
 import time
@@ -10,13 +10,13 @@ import torch
 
 from pyprof.nvtx.gpus import each_used_gpu
 
-_MOST_STEPS = 200  # the latest
-_WARM_UP_FACTOR = 2  # a leading step this many times the median is still warm-up
+_MOST_STEPS = 200  # Only the latest steps are kept, since each holds events on the GPU.
+_WARM_UP_FACTOR = 2  # A leading step that takes this many times the median is still warming up.
 
 
 class _Moment(NamedTuple):
     host_ns: int
-    # By GPU. Each is reached once the host has come here and that GPU has done all that was launched before.
+    # An event for each GPU, which it reaches once it has done all that was launched before this moment.
     events: dict[int, Any]
 
 
@@ -44,11 +44,11 @@ class StepClock:
         return event
 
     def spoil(self) -> None:
-        """The current step is not to be counted."""
+        """Leave the current step out, because something has disturbed it."""
         self._start = None
 
     def times_ns(self) -> tuple[int, ...]:
-        """Waits for the GPUs."""
+        """The times of the steps after the warm-up. This waits for the GPUs."""
         try:
             times = self._times_of_slowest_gpu()
         except RuntimeError:
@@ -57,7 +57,7 @@ class StepClock:
         return tuple(dropwhile(lambda time: time > _WARM_UP_FACTOR * usual, times))
 
     def _times_of_slowest_gpu(self) -> list[int]:
-        """One GPU for all steps: the longest of each step would add up the jitter of them all."""
+        """One GPU is chosen for all steps, since taking each step's longest would add up the jitter of them all."""
         by_gpu = [[_between(*step, gpu) for step in self._steps] for gpu in self._streams or [0]]
         return max(by_gpu, key=sum)
 

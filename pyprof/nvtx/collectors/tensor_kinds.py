@@ -1,4 +1,4 @@
-"""Finds what each tensor is by looking at modules, optimizers and autograd's graph. It changes none of them."""
+"""Finds each tensor's kind by looking at modules, optimizers and autograd's graph, without changing them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,12 +14,13 @@ from pyprof.model.tensor_marks import LEAF, SAVED
 from pyprof.nvtx import private
 from pyprof.nvtx.collectors.live_objects import live_objects
 
-Found = dict[str, list[Any]]  # by kind: tensors, and containers of them
+Found = dict[str, list[Any]]  # Maps each kind to tensors, and to containers of them.
+# Batches and optimizer states nest no deeper, and the limit also ends a search of cyclic containers.
 _DEEPEST = 4
 
 
 def tensors_within(value: Any, depth: int = _DEEPEST) -> Iterator[Tensor]:
-    """By `type`, since `isinstance` would wake a lazy proxy."""
+    """The tensors in nested lists, tuples and dictionaries. It avoids `isinstance`, which would wake a lazy proxy."""
     kind = type(value)
     if issubclass(kind, Tensor):
         yield value
@@ -29,7 +30,7 @@ def tensors_within(value: Any, depth: int = _DEEPEST) -> Iterator[Tensor]:
 
 
 def storages_of(value: Any) -> Iterator[torch.UntypedStorage]:
-    """A view has its base's. A wrapper, such as a DTensor, has those of what it wraps."""
+    """The storages of the tensors in `value`. A view has its base's, and a DTensor those of what it wraps."""
     for tensor in tensors_within(value):
         with suppress(RuntimeError, NotImplementedError):  # Not every tensor has one.
             if hasattr(type(tensor), "__tensor_flatten__"):
@@ -42,7 +43,7 @@ def storages_of(value: Any) -> Iterator[torch.UntypedStorage]:
 
 
 def of_module_call(module: Module, arguments: Any) -> Found:
-    """A buffer is data that the model reads and does not learn, so it counts with the inputs."""
+    """A call's parameters and inputs. Buffers count as inputs, since the model reads them and does not learn them."""
     inputs = [tensor for tensor in tensors_within(arguments) if tensor.grad_fn is None]
     return {"parameter": list(module.parameters()), "input": [*inputs, *module.buffers()]}
 
@@ -58,7 +59,10 @@ def gradients_of(tensors: Iterable[Tensor]) -> list[Any]:
 
 
 def of_graph(outputs: Any, kind: str, since: int = 0) -> Found:
-    """What the nodes behind `outputs` have saved, as `kind`, and their leaves; leaving out older nodes than `since`."""
+    """The tensors that the nodes behind `outputs` have saved, as `kind`, and the graph's leaves.
+
+    Nodes with a sequence number below `since` are left out.
+    """
     found: Found = defaultdict(list)
     pending = [tensor.grad_fn for tensor in tensors_within(outputs)]
     seen = {None}
@@ -70,7 +74,8 @@ def of_graph(outputs: Any, kind: str, since: int = 0) -> Found:
         pending += [parent for parent, _ in node.next_functions]
         for name, saved in private.saved_by(node):
             found["input" if name == "target" else kind].append(saved)
-        found[kind] += getattr(node, "__dict__", {}).values()  # a custom Function's `ctx.x = x`
+        # A custom Function may keep tensors on its `ctx`.
+        found[kind] += getattr(node, "__dict__", {}).values()
         for leaf in tensors_within(getattr(node, "variable", None)):
             found["parameter" if isinstance(leaf, Parameter) else LEAF].append(leaf)
     return found

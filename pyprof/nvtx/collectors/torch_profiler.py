@@ -26,17 +26,19 @@ from pyprof.nvtx.markers import user_ranges
 from pyprof.nvtx.markers.ranges import Close, close_both, close_nothing, write_note
 from pyprof.nvtx.session import session
 
-_OUR_STEP = "pyprof step#"  # until it is saved, so that it can be told from those of the script's profiler
-_MARKERS_IN_A_PIECE = 2_000  # Each takes about 30 kB while it is saved.
-_SECONDS_IN_A_PIECE = 30
-_LONGER_PIECES = 10  # where a pause also drains a GPU, or holds up other ranks
-_THREADS_NAMED = 5
+# Our steps have this name until they are saved, to tell them from those of the script's own profiler.
+_OUR_STEP = "pyprof step#"
+_MARKERS_IN_A_PIECE = 2_000  # Each marker takes about 30 kB of memory while its piece is saved.
+_SECONDS_IN_A_PIECE = 30  # A program that is killed loses about this much of its recording.
+# Pieces are this many times as long where a pause also drains a GPU or holds up other ranks.
+_LONGER_PIECES = 10
+_THREADS_NAMED = 5  # A warning names this many unrecorded threads, which is enough to recognise them.
 
 Session = KinetoSession | HostSession
 
 
 class TorchCollector(Collector):
-    """`options` are torch.profiler's, beyond `record_shapes`."""
+    """Records with torch.profiler, to which `options` are passed along with `record_shapes`."""
 
     is_torch_profiler = True
     sees_all_threads = private.PROFILES_ALL_THREADS
@@ -48,10 +50,11 @@ class TorchCollector(Collector):
         self.file = TraceFile(output)
         self._rank_and_size, self._options = rank_and_size, options
         self._session: Session | None = None
-        self._left_running: HostSession | None = None  # on a thread other than the one that started the GPU
+        # A session that only its own thread can stop, where another thread has started the GPU.
+        self._left_running: HostSession | None = None
         self._unheard: OtherThreads | None = None
         self._has_pieces = False
-        self.before_saving: Callable[[], None] = close_nothing  # for notes of the caller's own
+        self.before_saving: Callable[[], None] = close_nothing  # The caller can write its own notes here.
 
     @property
     def names_ops(self) -> bool:
@@ -66,7 +69,7 @@ class TorchCollector(Collector):
         if running is None or running.sees_all_threads:
             return True
         if for_gpu and isinstance(running, HostSession) and self.sees_all_threads and open_ops.have_ended():
-            return True  # What is open in the one can't disturb the other.
+            return True  # A range that is open in the legacy profiler cannot disturb the new session.
         if isinstance(running, KinetoSession) and running.thread not in sys._current_frames():
             return True  # That thread has ended.
         return running.thread == threading.get_ident() and not (for_gpu and safe_points.is_inside_op())
@@ -74,7 +77,9 @@ class TorchCollector(Collector):
     def start(self) -> None:
         TorchCollector.drop_inherited_session()
         if private.is_profiler_enabled() and not self._left_running:
-            raise PyprofError("torch.profiler or emit_nvtx is already running, and torch allows only one")
+            raise PyprofError(
+                "torch.profiler or emit_nvtx is already running, and torch allows only one profiler at a time"
+            )
         if gpus.is_driver_asleep():
             running: Session = HostSession(self._rank_and_size)
         else:
@@ -128,7 +133,7 @@ class TorchCollector(Collector):
             self.file.close()
 
     def _stop_session(self, running: Session) -> list[Session]:
-        """Returns all that have stopped."""
+        """Stop a session if this thread can. Returns the sessions that have stopped, which may include an older one."""
         TorchCollector.active = self._session = None
         user_ranges.end_all()
         if isinstance(running, HostSession) and running.thread != threading.get_ident():
@@ -144,6 +149,7 @@ class TorchCollector(Collector):
         return [earlier, running]
 
     def _save(self, why: str | None, open_step: int | None, publish: bool) -> None:
+        """Stop the session and add its events to the file. `why` is the kind of note that explains the stop."""
         running = self._session
         if running is None:
             return
@@ -167,7 +173,7 @@ class TorchCollector(Collector):
 
     @staticmethod
     def drop_inherited_session() -> None:
-        """A forked child that wants a profiler has first to end its copy of the parent's."""
+        """In a forked child, end the copy of the parent's profiler, so that another can start."""
         if _inherited:
             _switch(_inherited.pop().stop)
             thread_recording.switch(True)
@@ -185,7 +191,7 @@ def _switch(start_or_stop: Any) -> None:
 
 
 def _name_steps(open_step: int | None, events: bytes) -> bytes:
-    """A range is opened before it is known that its step will end, so one that has not is only a part."""
+    """Give our steps the usual name, and rename the script's own. A step that never ended is noted as partial."""
     events = events.replace(f'"{STEP_PREFIX}'.encode(), b'"torch.profiler step#')
     if open_step is not None:
         part = encode_marker(Marker(note=Note("part", (open_step,))))

@@ -1,4 +1,4 @@
-"""One stretch of torch's profiling, from its start to the text of its trace."""
+"""One session of a torch profiler, from its start to the text of its trace."""
 
 import json
 import os
@@ -21,7 +21,9 @@ _EPOCH_SECONDS = 7_889_238  # Kineto counts time from the last whole multiple of
 
 
 class KinetoSession:
-    """torch.profiler itself. It starts a GPU's driver, and if first used without the GPU it never sees it."""
+    """A session of torch.profiler. That starts a GPU's driver, and if its first use is without a GPU it never sees
+    one.
+    """
 
     def __init__(self, all_threads: bool, rank_and_size: tuple[int, int] | None, **options: Any) -> None:
         self.thread = threading.get_ident()
@@ -39,7 +41,7 @@ class KinetoSession:
     def start(self) -> None:
         open_ops.note_idle_workers()
         self._profiler.start()
-        if self._rank_and_size and not has_process_group():  # Otherwise torch says it.
+        if self._rank_and_size and not has_process_group():  # With a process group, torch writes this itself.
             self._profiler.add_metadata_json("distributedInfo", json.dumps(_job(self._rank_and_size)))
 
     def stop(self) -> None:
@@ -52,23 +54,24 @@ class KinetoSession:
         user_ranges.end_all()
         running: Any = self._profiler.profiler
         if running.use_device == "cuda":
-            running.use_device = None  # Or it synchronises, which starts CUDA, or raises after a fault.
+            # Otherwise it would synchronise, which starts CUDA, and raises after a GPU fault.
+            running.use_device = None
         self._profiler.stop()
-        self._places = open_ops.Places()
+        self._positions = open_ops.ThreadPositions()
 
     def trace(self) -> bytes:
         with tempfile.TemporaryDirectory(prefix="pyprof-") as folder:
             file = Path(folder, "trace.json")
             self._profiler.export_chrome_trace(str(file))
-            self._profiler.profiler = None  # It holds the events, and only the garbage collector frees us.
+            self._profiler.profiler = None  # This frees the events now, since we are in a reference cycle.
             text = file.read_bytes() if file.exists() else b""
         if self._must_drain:
-            self._places.remember_open_ops(text)
+            self._positions.remember_open_ops(text)
         return text
 
 
 class HostSession:
-    """Stands in until the program starts its GPU: torch's older profiler, which knows nothing of GPUs.
+    """A session of torch's legacy profiler, which leaves GPUs alone. It stands in until the program starts its GPU.
 
     It names ops and gives their sequence numbers, and our markers give their arguments.
     """
@@ -88,7 +91,7 @@ class HostSession:
         session.hear_of(private.ProfilerType.KINETO)
 
     def end_here(self) -> None:
-        """For another thread, which can't stop it. What it records from now on is dropped."""
+        """Drop all that it records from now on. Another thread can do this, though it cannot stop the session."""
         self._end_ns = time.time_ns()
 
     def stop(self) -> None:
@@ -104,7 +107,7 @@ class HostSession:
             session.hear_of(private.ProfilerType.NONE)
 
     def trace(self) -> bytes:
-        """As torch.profiler would write it."""
+        """The events, in the format that torch.profiler writes."""
         base_ns = self._start_ns // (_EPOCH_SECONDS * 10**9) * _EPOCH_SECONDS * 10**9
         header: dict[str, Any] = {"schemaVersion": 1, "baseTimeNanoseconds": base_ns}
         if has_process_group() or self._rank_and_size:

@@ -1,4 +1,4 @@
-"""One ordinary trace file that grows by pieces, and is whole after each of them."""
+"""An ordinary trace file that grows piece by piece, and is complete after each one."""
 
 import re
 import tempfile
@@ -13,22 +13,25 @@ from pyprof.model.placing import place, scratch_for
 
 _EVENTS_BEGIN = re.compile(rb'"traceEvents"\s*:\s*\[')
 _DEVICES = b'"deviceProperties"'
+# A piece is edited and copied this many bytes at a time, to avoid a second whole copy in memory.
 _BLOCK = 1 << 22
-_GZIP = 16 + zlib.MAX_WBITS
+_TAIL = 64  # This many last bytes are searched for the closing brace, which white space may follow.
+_GZIP_LEVEL = 3  # The program waits while we compress, so speed matters more than size.
+_GZIP = 16 + zlib.MAX_WBITS  # This makes zlib write the gzip format.
 
 
 class TraceFile:
-    """A new piece is written over the file's ending, and brings an ending of its own.
+    """Each new piece is written over the file's closing text, and brings closing text of its own.
 
-    Until `publish`, it all stays in a temporary file, and whatever is at `path` is untouched.
-    After it, `path` is where the file really is: another process may have had the name.
+    Until `publish`, everything stays in a temporary file, and whatever is at `path` is untouched. Afterwards `path`
+    is where the file really is, which differs if another process had taken the name.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file: IO[bytes] | None = None
         self._is_published = False
-        self._packer: Any = zlib.compressobj(3, wbits=_GZIP) if path.suffix == ".gz" else None
+        self._packer: Any = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP) if path.suffix == ".gz" else None
         self._ending_at = 0
         self._ending = b""
         self._first_header = b""
@@ -38,7 +41,7 @@ class TraceFile:
         """Append the events of a trace that torch exported. `edit` is given whole lines of them."""
         begin = _EVENTS_BEGIN.search(piece)
         end = piece.rfind(b"]", 0, max(0, piece.rfind(b'"traceName"')))
-        if begin is None or end < begin.end() or not piece[-64:].rstrip().endswith(b"}"):
+        if begin is None or end < begin.end() or not piece[-_TAIL:].rstrip().endswith(b"}"):
             raise PyprofError(
                 f"{self.path}: torch.profiler wrote no whole trace; is {tempfile.gettempdir()} full?"
             )

@@ -1,4 +1,4 @@
-"""What users mark themselves: `wrap`, `layer`, and ranges pushed through `torch.cuda.nvtx`."""
+"""The ranges that users add themselves: `wrap`, `layer`, and those pushed through `torch.cuda.nvtx`."""
 
 import inspect
 import sys
@@ -19,6 +19,7 @@ from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import never_compiled, not_compiled_itself
 
 Result = TypeVar("Result")
+_CACHED_LABELS = 4096  # Names that never repeat, such as one with a step's number, must not fill the memory.
 wrapped = Patches()
 
 
@@ -53,6 +54,7 @@ def wrap(mod: Any, fn_name: str) -> None:
 
 
 def _marked(op: Op, function: Callable[..., Result], takes_receiver: bool) -> Callable[..., Result]:
+    """A wrapper that runs `function` inside a marker. `takes_receiver` says that it is a method."""
     _is_compiling, _function = is_dynamo_compiling, function
     _Exception, _note_exception = Exception, calls.note_exception
 
@@ -86,7 +88,7 @@ def _marked(op: Op, function: Callable[..., Result], takes_receiver: bool) -> Ca
     return marked
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHED_LABELS)
 def _label(text: str) -> Label:
     return Label(text)
 
@@ -133,7 +135,7 @@ class layer:
 
 
 class TorchNvtx:
-    """Stands behind `torch.cuda.nvtx`, so that its ranges reach torch.profiler and work on a CPU build."""
+    """Replaces the bindings behind `torch.cuda.nvtx`, so its ranges reach torch.profiler and work without CUDA."""
 
     def __init__(self, original: Any) -> None:
         self._original = original

@@ -1,6 +1,6 @@
-"""Describing a call's arguments without reading or keeping a tensor.
+"""Describes a call's arguments, without reading any tensor's data or keeping a tensor alive.
 
-Each call makes a cheap hashable key. Only a key not seen before is turned into a signature.
+Each call makes a cheap, hashable key. Only a key that was not seen before is turned into a signature.
 """
 
 from collections.abc import Iterable
@@ -16,24 +16,30 @@ from pyprof.nvtx import private
 Key = tuple[Any, ...]
 VARYING = Unknown("scalar")
 _OTHER = Unknown("other")
-_NOT_DENSE = Unknown("any")  # As a dense tensor of its shape, a sparse or nested one would be overpriced.
+_NOT_DENSE = Unknown("any")  # A sparse or nested tensor would be overpriced if it were described as dense.
 _TENSOR, _PARAMETER = torch.Tensor, torch.nn.Parameter
 _NAMED_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format, torch.device)
 _AS_IS = frozenset({int, str, type(None), Unknown, *_NAMED_CONSTANTS})
+# These keep a marker short, whatever a wrapped function is given. The longest real lists are an optimizer's.
 _MOST_NESTING = 4
 _LONGEST_TEXT = 200
 _LONGEST_LIST = 20_000
+_TENSOR_FIELDS = 4  # A tensor's key holds its shape, dtype, strides and device.
 _STRIDED = torch.strided
 
 
 @dataclass(frozen=True, slots=True)
 class _Sparse:
-    parts: Key  # of its dense form, its values and its indices
-    type: str  # its device's
+    parts: Key  # These are the keys of its dense form, its values and its indices.
+    type: str  # This is the type of its device.
 
 
 def key_of(values: Iterable[Any], depth: int = 0) -> Key:
-    """A tensor is a 4-tuple, and any other tuple is (type, content): 1, 1.0 and True must not be equal."""
+    """A hashable description of the values.
+
+    A tensor becomes a tuple of four items. Floats, booleans and lists become (type, content), because 1, 1.0 and True
+    would otherwise be equal.
+    """
     key: list[Any] = []
     for value in values:
         kind = type(value)
@@ -61,7 +67,8 @@ def key_of(values: Iterable[Any], depth: int = 0) -> Key:
 
 
 def _key_of_other(tensor: torch.Tensor) -> Any:
-    if tensor.is_mkldnn:  # dense, in an order of oneDNN's own
+    """The key of a tensor that is not a plain dense one, such as a subclass's or a sparse one."""
+    if tensor.is_mkldnn:  # It is dense, in an order that only oneDNN knows.
         return tensor.shape, tensor.dtype, None, tensor.device
     if type(tensor) in (_TENSOR, _PARAMETER) and (parts := private.sparse_parts(tensor)):
         return _Sparse(
@@ -84,6 +91,7 @@ def named_values(names: Iterable[str], key: Key) -> Named:
 
 
 def sparse_facts(key: Key) -> Named:
+    """The parts of each sparse argument, named by its position."""
     sparse = ((position, item) for position, item in enumerate(key) if isinstance(item, _Sparse))
     return tuple((SPARSE_PARTS.format(position), values_of(item.parts)) for position, item in sparse)
 
@@ -97,7 +105,7 @@ def _value(item: Any) -> Value:
         return item[:_LONGEST_TEXT]
     if not isinstance(item, tuple):
         return item
-    if len(item) == 4:
+    if len(item) == _TENSOR_FIELDS:
         shape, dtype, strides, _ = item
         return Tensor(
             tuple(shape), str(dtype).removeprefix("torch."), None if strides is None else tuple(strides)
@@ -118,6 +126,7 @@ def device_of(key: Key) -> str | None:
 
 
 def tensors_in(values: Iterable[Any]) -> list[torch.Tensor]:
+    """The tensors among the values, and in the lists and tuples among them."""
     tensors = []
     for value in values:
         if type(value) is _TENSOR or isinstance(value, _TENSOR):  # The first test is much the faster.

@@ -1,4 +1,7 @@
-"""Opening the marker for one call. A marker is encoded once, and found again by its place and arguments."""
+"""Opens the marker for one call.
+
+Encoding is slow, so each marker's text is made once, and is found again by the call's place and arguments.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -27,9 +30,12 @@ from pyprof.nvtx.markers.ranges import Close, Label, close_nothing, layers, list
 from pyprof.nvtx.own_faults import FirstFault
 from pyprof.nvtx.private import never_compiled
 
+# Beyond this the cache is emptied, so that shapes that never repeat cannot fill the memory.
 _MOST_LABELS = 20_000
-_MOST_VALUES = 8  # A scalar that takes more values than this on one line is no longer recorded there.
-Slot = int | str  # an argument's position or keyword
+# A scalar that takes this many values on one line, as a learning rate does, is no longer recorded there. Otherwise
+# each call would need a new marker.
+_MOST_VALUES = 8
+Slot = int | str  # An argument's position or keyword.
 
 
 @dataclass(eq=False, slots=True)
@@ -40,14 +46,15 @@ class Op:
     differentiable: bool = False  # Autograd may have made a node for it just before the call.
     in_place: bool = False
     is_scope: bool = False  # Its marker says only where it is: the work inside has names of its own.
-    is_function_forward: bool = False  # A custom Function always has one made.
-    scalars: frozenset[Slot] | None = None  # numbers that set no size; None means every float
+    is_function_forward: bool = False  # Autograd always makes a node for a custom Function.
+    # The arguments whose values do not affect the cost. None stands for every float.
+    scalars: frozenset[Slot] | None = None
     facts: Callable[[Sequence[Any]], Named] | None = None
 
 
 @dataclass(eq=False, slots=True)
 class _Site:
-    """One op at one place."""
+    """The markers of one op at one place, and the scalar arguments that keep changing there."""
 
     labels: dict[Key, Label] = field(default_factory=dict)
     values: dict[Slot, set[Any]] = field(default_factory=dict)
@@ -75,6 +82,8 @@ class _Site:
 
 
 class Calls:
+    """Opens markers, and remembers the places, autograd nodes and marker texts that it has seen."""
+
     def __init__(self) -> None:
         self._fault = FirstFault()
         self.has_met_complex_numbers = False
@@ -87,18 +96,19 @@ class Calls:
         self._raised = Label(encode_marker(Marker(raised=True)))
 
     def module_paths(self) -> dict[int, str]:
-        """Of the modules that marking has met, by id."""
+        """The path of each module that has run while marking, by the module's id."""
         return self._places.modules.paths()
 
     @never_compiled
     def open(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType | None) -> Close:
+        """Open the marker of a call, and return the function that closes it."""
         with private.DisableTorchFunction():
             return self.open_without_overrides(op, args, kwargs, caller)
 
     def open_without_overrides(
         self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType | None
     ) -> Close:
-        """For a caller that has switched `__torch_function__` off. Our faults cost only the marker."""
+        """Like `open`, where `__torch_function__` is already off. A fault of ours loses only the marker."""
         if not listeners.any:
             return close_nothing
         try:
@@ -108,7 +118,7 @@ class Calls:
             return close_nothing
 
     def open_scope(self, phase: str, caller: FrameType | None) -> Close:
-        """An NVTX range that gives a phase, and the line that began it, to all that runs inside."""
+        """Open an NVTX range that gives a phase, and the line that began it, to all that runs inside."""
         try:
             place = self._places.named(None, self._places.of(caller, False).stack)
             return self._scope(place, phase=phase).open_nvtx()
@@ -142,7 +152,7 @@ class Calls:
             for layer in () if layers.open else forward_layers:
                 ranges.callback(open_layer(layer))
             if recomputing or has_new_nodes:
-                # It runs in one node and may create another, and a range has only one payload.
+                # The op runs in one node and may create another. A range carries one number, so it needs two ranges.
                 scope = self._scope(forward, node.name(), "recompute" if recomputing else None)
                 ranges.callback(scope.open(number))
                 place = place if recomputing else forward
@@ -153,6 +163,7 @@ class Calls:
             return ranges.pop_all().close
 
     def _claim(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], place: Place) -> int | None:
+        """Take the autograd nodes made since the last op. Returns the number of this op's own, if it has one."""
         if op.name == "aten::detach":  # Autograd calls it to save a tensor, between a node and its op.
             return None
         values = (*args, *kwargs.values()) if kwargs else args
@@ -168,6 +179,7 @@ class Calls:
         return created
 
     def _scope(self, place: Place, node: str | None = None, phase: str | None = None) -> Label:
+        """The label of a range that gives a place but names no op."""
         label = place.sites.get((node, phase))
         if label is None:
             marker = Marker(None, place.path, place.module, place.stack, node, phase)
@@ -210,7 +222,7 @@ class Calls:
 
     def _new_label(self, marker: Marker) -> Label:
         self._label_count += 1
-        if self._label_count > _MOST_LABELS:  # Shapes that never repeat must not fill the memory.
+        if self._label_count > _MOST_LABELS:  # The places hold the labels.
             self._label_count = 0
             self._places.forget()
         return Label(encode_marker(marker))

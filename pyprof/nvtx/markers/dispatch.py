@@ -1,4 +1,4 @@
-"""The dispatch mode that marks every op, and its place on each thread's stack of modes."""
+"""The dispatch mode that marks every op, and its position on each thread's stack of modes."""
 
 import sys
 import threading
@@ -26,7 +26,7 @@ class MarkingMode(private.ObservingMode):
         kwargs = kwargs or {}
         if private.mode_count():
             if private.is_tracing_mode(private.mode_at(0)):
-                return func(*args, **kwargs)  # Traced, not run.
+                return func(*args, **kwargs)  # The op is being traced, so it does no work.
         elif types and any(map(private.has_own_dispatch, types)):
             return NotImplemented  # The subclass goes first, and we see the ops that it really runs.
         op, run = _known.get(id(func)) or _learn(func)
@@ -34,6 +34,7 @@ class MarkingMode(private.ObservingMode):
 
 
 def _run_plain(func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType) -> Any:
+    """Run an op whose kernel calls no further ops. Nearly all ops take this path, so it must be fast."""
     # Without the guard, `__torch_function__` overrides would see ops that they never do otherwise.
     with DisableTorchFunction():
         close = calls.open_without_overrides(op, args, kwargs, caller)
@@ -58,6 +59,7 @@ def _run_plain(func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]
 def _run_restored(
     func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
 ) -> Any:
+    """Run an op whose kernel calls further ops, which must see the caller's autocast and similar state."""
     close = calls.open(op, args, kwargs, caller)
     try:
         if not isinstance(
@@ -76,6 +78,7 @@ def _run_restored(
 def _run_composite(
     func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
 ) -> Any:
+    """Run an op that is defined by other ops, and mark those in its place where that is safe."""
     with DisableTorchFunction():
         if redispatch.can_run_parts(func, args):
             return redispatch.run_parts(MODE, func, args, kwargs)
@@ -93,7 +96,7 @@ _record_functions = _RecordFunctions()
 def _run_unmarked(
     func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
 ) -> Any:
-    """Also copies `record_function` ranges to NVTX. Optimizer steps and waits for a batch are among them."""
+    """Run a bookkeeping op. A `record_function` range, such as an optimizer step's, is copied to NVTX."""
     if op.name == "profiler::_record_function_exit" and _record_functions.open:
         _record_functions.open.pop()()
     with DisableTorchFunction():
@@ -114,10 +117,11 @@ def _open_record_function(name: str, caller: FrameType) -> Close:
 
 
 _known: dict[int, tuple[Op, Any]] = {}
-_kept: list[Any] = []  # So that the ids above stay theirs.
+_kept: list[Any] = []  # This keeps the ops alive, so that their ids in `_known` are not used again.
 
 
 def _learn(func: Any) -> tuple[Op, Any]:
+    """Choose, once for each op, how to describe it and how to run it."""
     if not isinstance(func, OpOverload):
         learnt: tuple[Op, Any] = Op(f"higher_order::{func.name()}"), _run_restored
     elif redispatch.is_bookkeeping(func):
@@ -132,6 +136,7 @@ def _learn(func: Any) -> tuple[Op, Any]:
 
 
 def describe(func: OpOverload) -> Op:
+    """What marking needs to know about an op, read from its schema."""
     arguments = private.schema_of(func).arguments
     types = [str(argument.type) for argument in arguments]
     scalars: set[Slot] = set()
@@ -153,6 +158,7 @@ def describe(func: OpOverload) -> Op:
 
 
 def _group_size_reader(arguments: Sequence[Any]) -> Any:
+    """A function that reads the size of a collective's process group from its arguments."""
     names = [argument.name for argument in arguments]
     position = next((names.index(name) for name in ("process_group", "group_name") if name in names), None)
     if position is None:
@@ -173,9 +179,12 @@ MODE = MarkingMode()
 
 
 class _SetAside(threading.local):
+    """The reasons why our mode is off this thread for now, each with whether it is to come back afterwards."""
+
     def __init__(self) -> None:
-        self.modes: list[bool] = []  # For each stretch that `older_torch` keeps ours out of: does it return?
-        self.for_capture: bool | None = None  # While this thread captures a graph: does ours return after it?
+        # One entry for each open stretch of Dynamo, on the releases that need it.
+        self.modes: list[bool] = []
+        self.for_capture: bool | None = None  # It is None unless this thread is capturing a CUDA graph.
 
 
 set_aside = _SetAside()
@@ -186,6 +195,7 @@ def is_only_mode() -> bool:
 
 
 def set_mode_on_this_thread(wanted: bool) -> None:
+    """Add or remove our mode, or arrange for that to happen once it is no longer set aside."""
     if set_aside.for_capture is not None:
         set_aside.for_capture = wanted
     elif set_aside.modes:
@@ -198,9 +208,10 @@ def set_mode_on_this_thread(wanted: bool) -> None:
 
 
 def place_mode(wanted: bool) -> bool:
-    """Ours goes under any other modes, so that they see the same ops and leave in the right order.
+    """Add or remove our mode at once, and return whether it was there before.
 
-    Entering it as a context manager would set flags that belong to all threads. Says if it was there.
+    It goes below any other modes, so that they see the same ops and leave in the right order. It is not entered as a
+    context manager, because that would set flags that all threads share.
     """
     modes = [private.mode_at(index) for index in range(private.mode_count())]
     if any(mode is MODE for mode in modes) == wanted:

@@ -1,8 +1,8 @@
-"""Keeping a thread's dispatch keys in step with its stack of modes.
+"""Keeps a thread's dispatch keys consistent with its stack of modes.
 
-As they end, `inference_mode` and compiled functions put back the keys that they found. Where our mode has
-come meanwhile, it would see no more ops; where it has gone, torch would fail an assertion.
-A block may outlast the recording, so these patches stay. They do nothing while keys and stack agree.
+When `inference_mode` or a compiled function ends, it restores the keys that it found. If our mode was added
+meanwhile, it would see no more ops. If it was removed, torch would fail an assertion. Such a block may outlast the
+recording, so these patches are never undone. They do nothing while the keys and the stack agree.
 """
 
 import sys
@@ -21,7 +21,7 @@ _for_good = Patches()
 
 
 def outlast_open_blocks() -> None:
-    """Call when the mode has come or gone on this thread."""
+    """Make a change of our mode survive the end of the blocks that this thread is in."""
     _mend_after_inference_mode()
     if private.COMPILE_RESTORES_KEYS and _is_in_compiled_function():
         _mend_after_compiled_functions()

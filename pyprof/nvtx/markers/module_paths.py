@@ -1,4 +1,4 @@
-"""The attribute path of each nn.Module, learnt from the outermost module that calls it."""
+"""Finds the attribute path of each nn.Module, starting from the outermost module that calls it."""
 
 import weakref
 from collections import Counter
@@ -11,19 +11,22 @@ from torch.nn import Module
 
 from pyprof.nvtx import private
 
-Name = tuple[str, str]  # a module's path and class
-Entry = tuple[Module, str, Module | None]  # a module, its attribute path and its parent
+Name = tuple[str, str]  # A module's path and the name of its class.
+Entry = tuple[Module, str, Module | None]  # A module, its attribute path and its parent.
 
 _PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
-_NEWEST_CHILDREN = (32, 2, 1, 1)  # at each level below a caller: where a new module is looked for first
-# Looking at every module is rationed, as one that is made on the fly is never found.
+# A new module is usually the latest one added, so it is first looked for among this many of the newest children at
+# each level below its caller.
+_NEWEST_CHILDREN = (32, 2, 1, 1)
+# A module that is made on the fly is never found, so searching the whole model is rationed. There is a first
+# allowance of modules to visit, and each failed search adds to it.
 _FIRST_VISITS, _VISITS_PER_MISS = 20_000, 10
 
 
 @dataclass(eq=False, slots=True)
 class _Model:
     name: str
-    prefix: str  # of its paths, if another model has one of them too
+    prefix: str  # It is put before each path, if another model has one of the same paths.
     paths: set[str] = field(default_factory=set)
 
 
@@ -35,15 +38,18 @@ class KnownModule:
     parameter_ids: tuple[int, ...]
     model: _Model
     attribute_path: str
-    stack: tuple[str, ...] = ()  # where something inside it first ran
+    stack: tuple[str, ...] = ()  # These are the lines from which something inside it first ran.
 
 
 class ModulePaths:
-    """Modules are held weakly. Tensors are known by id alone: a weak reference would stop `swap_tensors`."""
+    """The modules that have run, with their paths.
+
+    Modules are held weakly. Parameters are known only by id, since a weak reference would break `swap_tensors`.
+    """
 
     def __init__(self) -> None:
         self._known: dict[int, KnownModule] = {}
-        self._models: dict[int, _Model] = {}  # by their outermost module
+        self._models: dict[int, _Model] = {}  # The key is the id of the outermost module.
         self._used_paths: Counter[str] = Counter()
         self._used_names: Counter[str] = Counter()
         self._last_numbers: dict[str, int] = {}
@@ -57,7 +63,7 @@ class ModulePaths:
         return {key: known.name[0] for key, known in list(self._known.items())}
 
     def learn(self, callers: Sequence[Module]) -> KnownModule | None:
-        """The last of these modules, which call one another in order, that is part of the first's model."""
+        """Given modules that call one another, outermost first, return the last that belongs to a model."""
         found = None
         for module in callers:
             known = self.get(module)
@@ -69,6 +75,7 @@ class ModulePaths:
         return found
 
     def owner(self, parameter: torch.Tensor) -> KnownModule | None:
+        """The module that has this parameter, if it is a known one."""
         known = self._owners.get(id(parameter))
         module = known.module() if known else None
         if module is not None and any(own is parameter for own in _own_parameters(module)):
@@ -101,7 +108,7 @@ class ModulePaths:
         return f"{name}#{number}"
 
     def _adopt(self, caller: KnownModule, child: Module) -> KnownModule | None:
-        """A module that was attached after its parent was learnt. One made on the fly has no path."""
+        """Look for a module that was attached after its caller was learnt. One that is not attached gives None."""
         parent = caller.module()
         if parent is None:
             return None
@@ -113,7 +120,7 @@ class ModulePaths:
         return self.get(child)
 
     def _add_new(self, caller: KnownModule, tree: Iterator[Entry]) -> int:
-        """Returns how many modules it has looked at."""
+        """Add the unknown modules in `tree` to the caller's model. Returns how many modules it visited."""
         visits = 0
         for module, path, parent in tree:
             visits += 1
@@ -165,7 +172,7 @@ def _class_name(module: Module) -> str:
 
 
 def _tree(root: Module, path: str = "", widths: Sequence[int] | None = None) -> Iterator[Entry]:
-    """Each module once, parents first. With `widths`, only so many of the newest children at each level."""
+    """Yield each module once, parents first. `widths` limits each level to so many of the newest children."""
     seen = set()
     pending: list[tuple[Entry, int]] = [((root, path, None), 0)]
     while pending:

@@ -1,8 +1,8 @@
-"""Which op created each autograd node.
+"""Works out which op created each autograd node.
 
-Autograd numbers a node just before its op reaches the dispatch mode, so an op owns the newest number
-if nothing has claimed it. Other numbers belong to no op that we see: a custom Function's, or those
-that an in-place op on a view adds afterwards. For these we remember the place ourselves.
+Autograd numbers a node just before its op reaches the dispatch mode, so an op owns the newest number if nothing has
+claimed it. Other numbers belong to no op that we see: a custom Function's, or those that an in-place op on a view
+adds afterwards. For these we remember the place ourselves.
 """
 
 import threading
@@ -15,18 +15,19 @@ from pyprof.nvtx import private
 from pyprof.nvtx.markers.places import Place, Places
 from pyprof.nvtx.markers.ranges import Label
 
-Origin = tuple[Place, tuple[Label, ...]]  # where a node was made, and in which layers
+# The place where a node was made, and the `pyprof.layer` blocks round it.
+Origin = tuple[Place, tuple[Label, ...]]
 _TENSOR = torch.Tensor
-_REMEMBERED = 1 << 15
+_REMEMBERED = 1 << 15  # The latest so many nodes are remembered, which covers a large model's forward pass.
 _MOST_UNCLAIMED = 16  # More than this in a row were made while nothing was being marked.
 _NODES_OF_A_REWRITTEN_VIEW = 2  # Autograd adds these after an in-place op on a view has returned.
-_NO_NUMBER = 1 << 63  # AccumulateGrad's is the largest unsigned number.
+_NO_NUMBER = 1 << 63  # AccumulateGrad has no number of its own, and reports the largest unsigned one.
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.next_number = max(private.next_sequence_number() - 1, 0)
-        self.token = object()  # a thread's id can be used again
+        self.token = object()  # It identifies the thread, whose id could be used again.
 
 
 class Nodes:
@@ -38,7 +39,7 @@ class Nodes:
         self._leaf_uses: dict[int, Origin] = {}
 
     def claim(self, origin: Origin, by_op: bool, rewrites_view: bool) -> tuple[int | None, Sequence[int]]:
-        """Give `origin` the numbers made since the last op: the op's own, and those without an op."""
+        """Assign to `origin` the numbers made since the last op. Returns the op's own number, and the others."""
         thread, last = self.thread, private.next_sequence_number() - 1
         if by_op and not rewrites_view and thread.next_number == last:
             thread.next_number = last + 1
@@ -53,7 +54,11 @@ class Nodes:
         return own, [number for number in numbers if number != own]
 
     def _remember(self, number: int, origin: Origin, by_op: bool) -> None:
-        """Each thread counts from 0 and a node doesn't name its thread, so a shared number is left to the linker."""
+        """Store a node's origin.
+
+        Each thread counts from 0, and a node does not name its thread. So if two threads have used a number, no
+        origin is stored, and the linker decides.
+        """
         token, before = self.thread.token, self._made[number % _REMEMBERED]
         if before and before[0] == number and before[3] is not token:
             self._made[number % _REMEMBERED] = number, None, by_op, None
@@ -76,7 +81,7 @@ class Nodes:
         return needs_gradient
 
     def identify(self, node: Any, always_placed: bool) -> tuple[int | None, Origin | None]:
-        """A running node's number, and its origin if no forward op's range will give that."""
+        """A running node's number, and also its origin if the trace has no forward op's range to give that."""
         number = private.sequence_number_of(node)
         if number >= _NO_NUMBER:
             return None, self._origin_of_leaf(getattr(node, "variable", None))
@@ -86,6 +91,7 @@ class Nodes:
         return number, made[1]
 
     def _origin_of_leaf(self, leaf: torch.Tensor | None) -> Origin | None:
+        """Where a leaf's gradient belongs: in the module that owns it, or else where it was used."""
         if leaf is None:
             return None
         use = self._leaf_uses.get(id(leaf))

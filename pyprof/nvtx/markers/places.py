@@ -1,6 +1,6 @@
-"""Where an op comes from: its lines of user code, its module and its phase, all read from the call stack.
+"""Reads from the call stack where an op comes from: its lines of user code, its module and its phase.
 
-Nothing in nn.Module is patched or hooked, so torch.compile, torch.fx and fused fast paths see no change.
+This needs no patch or hook in nn.Module, so torch.compile, torch.fx and fused fast paths see no change.
 """
 
 import inspect
@@ -18,8 +18,12 @@ from pyprof.nvtx import private
 from pyprof.nvtx.markers.module_paths import KnownModule, ModulePaths, Name
 from pyprof.nvtx.private import MODULE_CALL, NEXT_BATCH, RUN_BACKWARD
 
-_MOST_FRAMES = 32
-_MOST_ALIKE = 64  # stacks of different functions that stand at the same offsets
+_MOST_FRAMES = 32  # A marker keeps this many of the innermost user frames, so that recursion cannot bloat it.
+# Stacks are cached by their instruction offsets, which different functions can share. Those are compared one by one,
+# so their number is limited.
+_MOST_ALIKE = 64
+# The references to a frame's locals when the program holds none: the frame's, ours, and `getrefcount`'s.
+_UNSHARED = 3
 _ANSWER = "pyprof's module"  # A key among a frame's locals, which no variable can have as its name.
 _OUR_FOLDER = os.path.dirname(pyprof.__file__) + os.sep
 _NOT_USER_CODE = frozenset({"torch", "triton", *sys.stdlib_module_names})
@@ -32,17 +36,17 @@ class Place:
     module: str | None = None
     stack: tuple[str, ...] = ()
     phase: str | None = None
-    sites: dict[Any, Any] = field(default_factory=dict)  # what `calls` remembers of each op here
+    sites: dict[Any, Any] = field(default_factory=dict)  # `Calls` keeps its markers for this place here.
 
 
 @dataclass(eq=False, slots=True)
 class _Stack:
-    """What holds for every call through the same instructions."""
+    """What is the same for every call that comes through the same chain of instructions."""
 
     codes: list[CodeType]
     lines: tuple[str, ...]
     phase: str | None
-    module_depth: int | None  # how many frames up the innermost module is
+    module_depth: int | None  # The innermost module's call is this many frames up.
     places: dict[Name | None, Place] = field(default_factory=dict)
 
 
@@ -59,6 +63,7 @@ class Places:
         self._places, self._stacks, self._named = [], {}, {}
 
     def named(self, name: Name | None, stack: tuple[str, ...] = ()) -> Place:
+        """The place with this module and these lines, for work that has no call stack of its own."""
         place = self._named.get((name, stack))
         if place is None:
             place = self._named[name, stack] = self._new_place(name, stack, None)
@@ -71,7 +76,11 @@ class Places:
         return place
 
     def of(self, caller: FrameType | None, in_backward: bool) -> Place:
-        """In a backward pass, only the frames inside it count, as on a GPU's own autograd thread."""
+        """The place of a call from `caller`.
+
+        In a backward pass, only the frames inside that pass count. On a GPU it runs on autograd's own thread, which
+        has no others.
+        """
         # This loop is a third of a marker's cost. Code objects are slow to hash, so they are compared.
         codes, offsets = [], [int(in_backward)]
         frame: Any = caller
@@ -150,13 +159,12 @@ def _self_of(frame: FrameType) -> Any:
 
 
 def locals_of(frame: FrameType) -> dict[str, Any]:
-    """A copy of its variables, which leaves none of them alive once it is dropped."""
+    """A copy of a frame's variables. Once the copy is dropped, nothing that we did keeps any of them alive."""
     code, variables = frame.f_code, frame.f_locals
     copy = dict(variables)
     # Before Python 3.13 `f_locals` was a snapshot, stored on the frame, which would keep deleted tensors alive.
-    # Three references are the frame's, ours and the argument: any more, and the program uses it too.
     is_snapshot = isinstance(variables, dict) and code.co_flags & inspect.CO_OPTIMIZED
-    if is_snapshot and sys.getrefcount(variables) <= 3 and frame.f_trace is None:
+    if is_snapshot and sys.getrefcount(variables) <= _UNSHARED and frame.f_trace is None:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             variables.pop(name, None)
     return copy
@@ -167,7 +175,7 @@ def _is_module(candidate: Any) -> bool:
 
 
 def _modules_in(frames: list[FrameType]) -> Iterator[Module]:
-    """Innermost first. Any method counts, since `generate` or `training_step` may be the way in."""
+    """The modules whose methods these frames run. Any method counts, as `generate` may be the way into a model."""
     last = None
     for frame in frames:
         if frame.f_code.co_name != "__init__" and _is_module(owner := _self_of(frame)) and owner is not last:
@@ -176,7 +184,10 @@ def _modules_in(frames: list[FrameType]) -> Iterator[Module]:
 
 
 def _module_depth(frames: list[FrameType]) -> int | None:
-    """The innermost module call: by `__call__`, whose frame is cheap to read, or straight to `forward`."""
+    """How many frames up the innermost module call is, whether it came by `__call__` or straight to `forward`.
+
+    Where there is a choice this gives the frame of `__call__`, whose variables are cheaper to read.
+    """
     direct, direct_module = None, None
     for depth, frame in enumerate(frames):
         if frame.f_code is MODULE_CALL:
@@ -202,13 +213,17 @@ def module_name_of(frame: FrameType) -> str:
 
 
 def is_user_code(frame: FrameType) -> bool:
+    """Whether a frame runs anything but torch, Triton, the standard library, generated code or pyprof."""
     file, module = frame.f_code.co_filename, module_name_of(frame)
     generated = not module and file.startswith("<")
     return not (generated or file.startswith(_OUR_FOLDER) or module.partition(".")[0] in _NOT_USER_CODE)
 
 
 def _runs_a_compiled_backward(frames: list[FrameType]) -> bool:
-    """Some back ends run it as an nn.Module. A checkpoint can still rerun a forward inside it."""
+    """Some back ends run a compiled backward pass as an nn.Module, which must not be taken for a recomputation.
+
+    A checkpoint can still rerun a forward pass inside it.
+    """
     sources = [module_name_of(frame) for frame in frames]
     owners = (
         source for frame, source in zip(frames, sources, strict=True) if frame.f_code.co_name == "backward"

@@ -1,4 +1,4 @@
-"""Opening a range for whichever tools are listening: an NVTX tool, torch.profiler, or both."""
+"""Opens a range for whichever tools are listening: an NVTX tool, torch.profiler, or both."""
 
 import os
 import threading
@@ -16,25 +16,27 @@ from pyprof.nvtx.markers.user_ranges import open_user_range
 
 Close = Callable[[], object]
 DOMAIN = "pyprof"
+_MARKERS_BETWEEN_CHECKS = 256  # Checking whether to save a piece costs too much to do at every op.
+_CACHED_NOTES = 64  # The same few notes are written at every step.
 _INJECTION_VARIABLES = ("NVTX_INJECTION64_PATH", "CUDA_INJECTION64_PATH", "NSYS_PROFILING_SESSION_ID")
 
 
 class Listeners:
-    """Where ranges go now. `session` decides."""
+    """The tools that ranges go to at the moment. `session` sets these flags."""
 
     any = False
     nvtx = False
-    torch = False  # torch.profiler
-    emit_nvtx = False  # torch itself is writing its ranges to NVTX
-    ops = False  # dispatcher ops are marked, and not only the calls that torch.profiler cannot name
+    torch = False  # torch.profiler is recording.
+    emit_nvtx = False  # Torch itself is writing its ranges to NVTX.
+    ops = False  # Every op is marked, and not only the calls that torch.profiler cannot name.
 
 
 class Tally:
-    """Counts the markers that torch.profiler is given, and rings at every 256th."""
+    """Counts the markers that go to torch.profiler, and calls `check` at intervals."""
 
     def __init__(self) -> None:
         self.count = 0
-        self.ring: Callable[[], None] | None = None
+        self.check: Callable[[], None] | None = None
 
 
 listeners, tally = Listeners(), Tally()
@@ -46,7 +48,7 @@ def _domain(name: str) -> Any:
 
 
 def nvtx_tool_attached() -> bool:
-    """Errs toward yes: an injection library in the environment counts, even if it has not answered."""
+    """Whether a tool such as nsys may be listening. Its variables in the environment are evidence enough."""
     injected = any(name in os.environ for name in _INJECTION_VARIABLES)
     return injected or any(name.startswith("NVPROF_") for name in os.environ) or _domain(DOMAIN).enabled()
 
@@ -56,7 +58,7 @@ def close_nothing() -> None:
 
 
 class Label:
-    """A range's text, registered with the NVTX tool once. Each `open` returns what closes it."""
+    """A range's text, which is registered with the NVTX tool once. Each `open` returns the function that closes it."""
 
     __slots__ = ("_attributes", "_domain", "_pop", "text")
 
@@ -67,12 +69,12 @@ class Label:
         self._pop = partial(bindings.pop_range, self._domain)
 
     def open(self, payload: int | None = None) -> Close:
-        """A label is opened either always with a payload or never."""
+        """Open it for every listener. The payload is sticky, so give a label one either always or never."""
         if not listeners.torch:
             return self.open_nvtx(payload) if listeners.nvtx else close_nothing
         tally.count += 1
-        if not tally.count & 255 and tally.ring:
-            tally.ring()
+        if tally.count % _MARKERS_BETWEEN_CHECKS == 0 and tally.check:
+            tally.check()
         record = private.FastRange(self.text)
         record.__enter__()
         close = partial(_close_record, record)
@@ -89,7 +91,7 @@ class Label:
         return self._pop
 
     def open_annotation(self, nvtx: bool = True) -> Close:
-        """As a range of the user's own, which torch.profiler keeps apart from ops."""
+        """Open it as a user's own range, which torch.profiler keeps apart from ops."""
         close = self.open_nvtx() if nvtx and listeners.nvtx else close_nothing
         if not listeners.torch:
             return close
@@ -102,13 +104,13 @@ def write_note(note: Note) -> None:
     _note_label(note).open()()
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=_CACHED_NOTES)
 def _note_label(note: Note) -> Label:
     return Label(encode_marker(Marker(note=note)))
 
 
 class _Layers(threading.local):
-    open: tuple[Label, ...] = ()  # outermost first
+    open: tuple[Label, ...] = ()  # These are the open `pyprof.layer` blocks, outermost first.
 
 
 layers = _Layers()
@@ -119,7 +121,8 @@ def open_layer(label: Label, nvtx: bool = True) -> Close:
     layers.open += (label,)
 
     def close_layer() -> None:
-        if label in layers.open:  # Not always the last: generators and tasks interleave their blocks.
+        # It need not be the last, since generators and tasks interleave their blocks.
+        if label in layers.open:
             index = len(layers.open) - 1 - layers.open[::-1].index(label)
             layers.open = layers.open[:index] + layers.open[index + 1 :]
         close()

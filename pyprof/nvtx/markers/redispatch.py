@@ -1,7 +1,7 @@
-"""Running an op from inside the dispatch mode as it would have run without one.
+"""Runs an op from inside the dispatch mode as it would have run without a mode.
 
-Torch switches off everything above the mode (autocast, lazy conjugation, vmap) while the mode runs an
-op. That changes results wherever the op's kernel calls further ops, so those get it switched back on.
+While a mode runs an op, torch switches off everything above the mode, such as autocast, lazy conjugation and vmap.
+That changes the result if the op's kernel calls further ops, so for such ops we switch those back on.
 """
 
 import inspect
@@ -44,7 +44,7 @@ _BELOW_MODE = private.keys_after(DispatchKey.Python)
 _NUMBER_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 _OWN_KERNELS = ("CPU", "CUDA", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
 
-# ATen kernels that call ops which autocast would convert, and the op whose autocast rule comes first.
+# These ATen kernels call ops that autocast would convert. Each maps to the op whose autocast rule applies first.
 _AUTOCAST_INSIDE = {
     "aten::_native_multi_head_attention": "aten::_native_multi_head_attention",
     "aten::_transformer_encoder_layer_fwd": "aten::_transformer_encoder_layer_fwd",
@@ -72,7 +72,7 @@ def is_bookkeeping(func: OpOverload) -> bool:
 
 
 def is_composite(func: OpOverload) -> bool:
-    """Made of other ops. Autograd takes it apart before the mode, except under `inference_mode`."""
+    """Whether it is defined only by other ops. Autograd splits it up before the mode, except in `inference_mode`."""
     has_own_kernel = any(_has_kernel(func.name(), key) for key in _OWN_KERNELS)
     return _has_kernel(func.name(), "CompositeImplicitAutograd") and not has_own_kernel
 
@@ -86,7 +86,7 @@ def calls_other_ops(func: OpOverload) -> bool:
 
 @cache
 def _leaves_tracking_to_parts(func: OpOverload) -> bool:
-    """The ops inside it bump versions and note views, as in an in-place `foreach` op."""
+    """Whether it relies on the ops inside to bump versions and track views, as an in-place `foreach` op does."""
     schema = private.schema_of(func)
     aliases = any(argument.alias_info for argument in schema.arguments)
     tracked_by_torch = func.namespace == "aten" and bool(schema.returns)
@@ -95,7 +95,7 @@ def _leaves_tracking_to_parts(func: OpOverload) -> bool:
 
 @cache
 def _keys_of_caller(func: OpOverload) -> Any:
-    """The keys that the ops inside should find as this op's caller left them."""
+    """The dispatch keys that the ops inside must find in the state that this op's caller left them in."""
     if not calls_other_ops(func):
         return _key_set()
     keys = _AUTOCAST | _VIEW_TRACKING if is_composite(func) else _AUTOCAST
@@ -113,15 +113,16 @@ def run_restored(mode: Any, func: OpOverload, args: Sequence[Any], kwargs: Mappi
 
 
 def _is_told_by_its_parts(func: OpOverload, tensors: Sequence[torch.Tensor]) -> bool:
+    """Whether the ops inside it describe its cost better than its own arguments do."""
     name = private.schema_of(func).name
     unpacks = name in _UNPACK_NESTED and any(tensor.is_nested for tensor in tensors)
     return unpacks or name in MADE_OF_PRODUCTS or private.is_defined_in_python(func)
 
 
 def with_numbers_as_tensors(func: OpOverload, args: Sequence[Any]) -> list[Any] | None:
-    """A mode is handed a number for a tensor that was made from one, which most ops then refuse.
+    """The arguments with each number turned back into the tensor that it was, or None if there is no such number.
 
-    None if that is not what has happened.
+    Torch hands a mode a plain number in place of a tensor that was made from one, and most ops then refuse it.
     """
     if private.allows_numbers_as_tensors(private.schema_of(func).name.partition("::")[2]):
         return None
@@ -135,6 +136,7 @@ def with_numbers_as_tensors(func: OpOverload, args: Sequence[Any]) -> list[Any] 
 
 
 def can_run_parts(func: OpOverload, args: Sequence[Any]) -> bool:
+    """Whether `run_parts` would give the same result as the whole composite op."""
     if private.schema_of(func).name in _OTHER_ALGORITHM_UNDER_A_MODE:
         return False
     if private.mode_count() or private.are_transforms_active():
@@ -149,6 +151,7 @@ def run_parts(mode: Any, func: OpOverload, args: Sequence[Any], kwargs: Mapping[
 
 
 def _run(mode: Any, func: OpOverload, kernel: Callable[[], Any], marks_inside: bool) -> Any:
+    """Call `kernel` with the dispatch keys that it would have had without our mode."""
     included, excluded = private.included_keys(), private.excluded_keys() - _SNAPSHOT
     with enable_reentrant_dispatch():
         if not _is_inside_subclass(type(mode)):
@@ -171,7 +174,7 @@ def _run(mode: Any, func: OpOverload, kernel: Callable[[], Any], marks_inside: b
 
 
 def _is_inside_subclass(our_mode: Any) -> bool:
-    """Or inside another mode. There, all that is above the mode is off without us too."""
+    """Whether a tensor subclass or another mode is running this op. The keys are then off without us too."""
     frame: FrameType | None = sys._getframe(1)
     ours = inspect.unwrap(our_mode.__torch_dispatch__).__code__
     while frame and (frame.f_code.co_name != "__torch_dispatch__" or frame.f_code is ours):

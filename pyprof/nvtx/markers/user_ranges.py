@@ -1,6 +1,6 @@
-"""The long ranges that are open in torch.profiler, so that they can be carried from one session to the next.
+"""Tracks the long ranges that are open in torch.profiler, so that they can be carried into its next session.
 
-A range that begins in one session and ends in another makes torch write to freed memory.
+A range that begins in one session and ends in another would make torch write to freed memory.
 """
 
 import threading
@@ -15,11 +15,12 @@ from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import not_compiled_itself
 
-_open: dict[object, tuple[str, int, Any]] = {}  # name, thread and torch's handle; outermost first
+# Each open range's name, thread and handle in torch, outermost first.
+_open: dict[object, tuple[str, int, Any]] = {}
 
 
 def open_user_range(name: str) -> Callable[[], None]:
-    """Returns what closes it."""
+    """Open a range, and return the function that closes it."""
     key = object()
     _open[key] = name, threading.get_ident(), private.open_user_range(name)
     return partial(_close, key)
@@ -31,7 +32,7 @@ def _close(key: object) -> None:
 
 
 def end_all() -> None:
-    """Torch ignores a second end, so their owners can still close them."""
+    """End every open range. Torch ignores a second end, so their owners can still close them."""
     for key in reversed(list(_open)):
         if entry := _open.get(key):  # Its owner, on another thread, may be ending it by now.
             private.close_user_range(entry[2])
@@ -44,6 +45,7 @@ def reopen_on_this_thread() -> None:
 
 
 def track_record_functions(patches: Patches) -> None:
+    """Track the program's own `record_function` ranges as well."""
     kind = torch.autograd.profiler.record_function
     enter, leave = kind.__enter__, kind.__exit__
 
@@ -52,7 +54,7 @@ def track_record_functions(patches: Patches) -> None:
     def enter_and_track(self: Any) -> Any:
         entered = enter(self)
         if not is_dynamo_compiling() and isinstance(self.record, torch.ScriptObject):
-            _close(id(self))  # A decorator's, which recursion enters again.
+            _close(id(self))  # A recursive function enters its decorator's range again.
             _open[id(self)] = self.name, threading.get_ident(), self.record
         return entered
 

@@ -1,7 +1,7 @@
-"""Keeps our dispatch mode out of CUDA graphs' captures.
+"""Keeps our dispatch mode out of the capture of a CUDA graph.
 
-Torch picks some other ops under a mode, and a graph would go on replaying those long after the recording.
-A backward pass takes its modes from the thread that starts it, so it is captured without ours too.
+Under a mode torch picks some different ops, and a graph would go on replaying those long after the recording. A
+backward pass takes its modes from the thread that starts it, so it is captured without ours too.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from pyprof.nvtx.markers.dispatch import place_mode, set_aside, set_mode_on_this
 from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import never_compiled
 
-_capturing: set[int] = set()  # the graphs whose capture has begun, on any thread
+_capturing: set[int] = set()  # The ids of the graphs that any thread is capturing.
 
 
 def is_any_capture_open() -> bool:
@@ -24,7 +24,7 @@ def is_any_capture_open() -> bool:
 
 
 def watch_captures(patches: Patches) -> None:
-    """`torch.cuda.graph`, `make_graphed_callables` and torch.compile's graph trees all use this class."""
+    """Patch `CUDAGraph`, which `torch.cuda.graph`, `make_graphed_callables` and torch.compile all use."""
     patches.wrap(torch.cuda.graphs.CUDAGraph, "capture_begin", _beginning)
     patches.wrap(torch.cuda.graphs.CUDAGraph, "capture_end", _ending)
     patches.callback(_forget_captures)
@@ -62,6 +62,6 @@ def _ending(end: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _forget_captures() -> None:
-    """We will not see them end."""
+    """Forget the open captures, since without the patches we will not see them end."""
     _capturing.clear()
     set_aside.for_capture = None

@@ -1,4 +1,4 @@
-"""Markers for kernels that are launched without the dispatcher: Triton's, and those Inductor fuses."""
+"""Marks the kernels that are launched without the dispatcher: Triton's, and those that Inductor generates."""
 
 import sys
 from collections.abc import Callable
@@ -66,13 +66,13 @@ def _mark_launches(name: str, op_of: Callable[[Any], Op], patches: Patches, modu
 
 
 def _mark_region(name: str, method: str, patches: Patches, module: ModuleType) -> None:
-    """Gives a module and a line to what Python never sees launched: graph replays, and C++ wrappers' work."""
+    """Give a module and a line to work that Python never sees launched: graph replays and C++ wrappers' kernels."""
     owner = getattr(module, name)
     patches.replace(owner, method, _marked(Op(name, is_scope=True), getattr(owner, method)))
 
 
 def _mark_cpp_kernels(patches: Patches, codecache: ModuleType) -> None:
-    """Torch gives these a range only if asked before compiling, which would change the generated code."""
+    """Mark Inductor's CPU kernels. Torch's own option for that would change the code that it generates."""
     loaded = codecache.PyCodeCache
     load = loaded.load_by_key_path.__func__
 

@@ -1,4 +1,4 @@
-"""What older releases of torch need before a program runs under our dispatch mode as it does without."""
+"""Patches that older releases of torch need, so that a program runs under our dispatch mode as it does without."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +13,8 @@ from pyprof.nvtx import private, thread_recording
 from pyprof.nvtx.markers.dispatch import MODE, place_mode, set_aside
 from pyprof.nvtx.patching import Patches
 
+_FREEING_SECONDS = 0.2  # Freeing a collective takes microseconds, but its thread may have to wait for a core.
+
 
 def mend(patches: Patches) -> None:
     if not private.MODES_SEE_HIGHER_ORDER_OPS:
@@ -26,12 +28,12 @@ def mend(patches: Patches) -> None:
         patches.callback(lambda: set_aside.modes.clear())
     if private.IMPORTING_DYNAMO_RUNS_OPS:
         patches.while_imported(private.DYNAMO_MODULE, _as_outside_all_ops)
-    if private.RELEASE < (2, 10) and torch.distributed.is_available():
+    if private.JOINS_GLOO_WITH_THE_GIL and torch.distributed.is_available():
         patches.wrap(torch.distributed, "destroy_process_group", _after_letting_workers_finish)
 
 
 def _with_a_rule_for_our_mode(dispatch: Callable[..., Any]) -> Callable[..., Any]:
-    """`torch.cond`, `flex_attention` and their like raise under a mode that they have no rule for."""
+    """Register our mode with ops such as `torch.cond`, which raise under a mode that they have no rule for."""
 
     @wraps(dispatch)
     def dispatch_with_rule(op: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -45,9 +47,10 @@ def _with_a_rule_for_our_mode(dispatch: Callable[..., Any]) -> Callable[..., Any
 
 
 def _setting_our_mode_aside(switch: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Under any mode, every guard on a tensor fails, so Dynamo would recompile until it gave up.
+    """Remove our mode while Dynamo is on.
 
-    Ours therefore leaves while Dynamo is on. Dynamo is off inside each compiled graph, which is so marked.
+    Under any mode, every guard on a tensor fails, so Dynamo would recompile until it gave up. Dynamo is off while a
+    compiled graph runs, so the graph's ops are still marked.
     """
 
     @private.not_compiled_itself
@@ -68,9 +71,10 @@ def _setting_our_mode_aside(switch: Callable[[Any], Any]) -> Callable[[Any], Any
 
 @contextmanager
 def _as_outside_all_ops() -> Iterator[None]:
-    """Dynamo tries out some seventy ops as it loads, to see which `__torch_function__` each one calls.
+    """Hide the seventy or so ops that Dynamo runs as it is imported, since they are not the program's.
 
-    They are not the program's. And a meta kernel may be the first to import it, where we have that switched off.
+    It runs them to see which `__torch_function__` each one calls, so that must be on. We may have switched it off,
+    because a meta kernel inside our mode can be the first to import Dynamo.
     """
     with private.DisableTorchDispatch(), private.EnableTorchFunction(), thread_recording.paused():
         yield
@@ -81,7 +85,7 @@ def _after_letting_workers_finish(destroy: Callable[..., Any]) -> Callable[..., 
 
     @wraps(destroy)
     def wait_and_destroy(*args: Any, **kwargs: Any) -> Any:
-        time.sleep(0.2)
+        time.sleep(_FREEING_SECONDS)
         return destroy(*args, **kwargs)
 
     return wait_and_destroy

@@ -1,4 +1,4 @@
-"""Finding the steps of a script that does not mark them."""
+"""Finds the steps of a script that does not mark them, by watching its optimizers and its model."""
 
 import weakref
 from collections.abc import Callable
@@ -21,13 +21,15 @@ from pyprof.nvtx.private import never_compiled, not_compiled_itself
 
 
 class StepFinder:
-    """A step ends with a round of the optimizers or, until one exists, when the model is called again.
+    """Calls `on_step` at the end of each step, with the number of earlier steps that had ended unnoticed.
 
-    The model is the first module to be called twice. `on_step` is told how many steps had ended unnoticed.
-    With `writes_notes` the trace is told too, for a recording that puts no range round its steps.
+    A step ends when each optimizer has stepped. Until the script makes an optimizer, it ends when the model is called
+    again, where the model is the first module with parameters to be called twice.
 
-    A script may evaluate its model before it trains it. `on_training` is then called as the training
-    shows itself, to say that the steps so far were not its steps.
+    With `writes_notes`, these events also go into the trace, for a recording that puts no range round its steps.
+
+    A script may evaluate its model before it trains it. `on_training` is then called once the training starts, to say
+    that the steps counted so far were not training steps.
     """
 
     def __init__(
@@ -59,7 +61,7 @@ class StepFinder:
         return self._optimizer_steps > 0
 
     def watch(self) -> None:
-        """Call before any optimizer is made: torch wraps `step` once, when a class is first used."""
+        """Start watching. Call it before any optimizer is made, since torch wraps `step` at a class's first use."""
         hook_step, add_group = Optimizer.profile_hook_step, Optimizer.add_param_group
 
         @wraps(add_group)
@@ -97,6 +99,7 @@ class StepFinder:
         return step_or_skip
 
     def _watch_calls_of(self, kind: type | None) -> None:
+        """Watch the calls of this class of module only, or of none."""
         if kind is self._watched or (self._watched is Module and private.has_compiled()):
             return
         self._model_patches.close()
@@ -171,7 +174,7 @@ class StepFinder:
 
 
 def _key_of(optimizer: Optimizer) -> int:
-    """One that is made anew for the same parameters, or that wraps another, is the same optimizer."""
+    """Identifies an optimizer by its first parameter, so one that is made anew or wraps another counts as the same."""
     groups = getattr(optimizer, "param_groups", ())
     return id(next((parameter for group in groups for parameter in group["params"]), optimizer))
 
@@ -183,6 +186,8 @@ def _outermost(
     after: Callable[[Any], None] | None = None,
     inside: Callable[[Any], None] | None = None,
 ) -> Callable[..., Any]:
+    """Wrap a method so that `before` and `after` see its outermost calls, and `inside` the nested ones."""
+
     @wraps(method)
     @not_compiled_itself
     def watched(*args: Any, **kwargs: Any) -> Any:  # Passing `args` on whole is much the cheapest call.

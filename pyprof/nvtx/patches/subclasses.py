@@ -1,6 +1,7 @@
-"""Letting a program construct its tensor subclasses while ops are marked.
+"""Lets a program construct its tensor subclasses while ops are marked.
 
-A tensor that has passed through a dispatch mode has a Python object of the plain class, and can't be given another.
+A tensor that has passed through a dispatch mode already has a Python object of the plain class, and cannot be given
+one of a subclass. So the constructors run without our mode.
 """
 
 from collections.abc import Callable, Iterator
@@ -36,7 +37,7 @@ def _descendants(kind: type[torch.Tensor]) -> Iterator[type]:
 
 
 def _bypasses_tensor(kind: type) -> bool:
-    """Its own `__new__` names the C class behind `torch.Tensor`, which can't be patched."""
+    """Whether its `__new__` calls the C class behind `torch.Tensor` directly, which cannot be patched."""
     code = getattr(kind.__new__, "__code__", None) if "__new__" in vars(kind) else None
     return code is not None and not private.TENSOR_BASE_NAMES.isdisjoint(code.co_names)
 

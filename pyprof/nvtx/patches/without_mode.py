@@ -1,8 +1,10 @@
-"""The few ops that give another result under any dispatch mode, run with ours out of the way.
+"""Runs the few ops that would give another result under any dispatch mode with ours removed.
 
-They ask whether a mode is on before they reach it. So each gets a kernel for the `PythonTLSSnapshot` key, which
-comes before autocast and autograd, and which an op passes only where there is a mode or a tensor subclass.
-Another thread may be inside one at any time, so the kernels stay. They pass on every call that is not ours.
+These ops check for a mode before they reach it. So each gets a kernel for the `PythonTLSSnapshot` key, which comes
+before autocast and autograd, and which an op passes only if there is a mode or a tensor subclass.
+
+Another thread may be inside such a kernel at any time, so they are never removed. They pass on every call in which
+our mode is not the only one.
 """
 
 import sys
@@ -23,7 +25,7 @@ from pyprof.nvtx.markers.dispatch import MODE, describe, is_only_mode, place_mod
 from pyprof.nvtx.markers.ranges import close_nothing
 from pyprof.nvtx.private import DisableTorchFunction, OpOverload, has_own_dispatch, never_compiled
 
-Condition = Callable[[torch.Tensor], bool]  # of an op's first argument
+Condition = Callable[[torch.Tensor], bool]  # It is asked of an op's first argument.
 _KEY = "PythonTLSSnapshot"
 _BELOW_KEY = private.keys_after(DispatchKey.PythonTLSSnapshot)
 _KEY_THEN_KERNEL = DispatchKeySet(DispatchKey.PythonTLSSnapshot) | DispatchKeySet(DispatchKey.CPU)
@@ -74,13 +76,13 @@ _FFT_OUT = ("fft_hfft2.out", "fft_ihfft2.out", "fft_hfftn.out", "fft_ihfftn.out"
 
 @cache
 def register_kernels() -> tuple[Library, Library]:
-    """The cache keeps the libraries, and so their kernels, alive."""
+    """Register our kernels, once. The cache keeps the libraries, and so the kernels, alive."""
     ours, aten = Library("pyprof", "FRAGMENT"), Library("aten", "IMPL")
     ours.define("with_snapshot() -> ()")
     ours.impl("with_snapshot", _run_waiting_call, "CPU")
     for name, condition in _OPS.items():
         aten.impl(name, _kernel(name, condition), _KEY, with_keyset=True)
-    if private.FFT_OUT_IS_MISTAKEN:  # Only their parts reach the mode, then.
+    if private.FFT_OUT_IS_MISTAKEN:  # Then only their parts reach the mode.
         for name in _FFT_OUT:
             aten.impl(name, fallthrough_kernel, _KEY)
             aten.impl(name, fallthrough_kernel, "Python")
@@ -107,7 +109,7 @@ def _kernel(name: str, condition: Condition) -> Callable[..., Any]:
 
 
 def _is_ours_alone(values: Sequence[Any]) -> bool:
-    """Otherwise the op takes the same path without us."""
+    """Whether only our mode changes the op's path. With another mode or a subclass, it changes without us too."""
     if not is_only_mode() or private.are_transforms_active():
         return False
     return not any(has_own_dispatch(type(tensor)) for tensor in tensors_in(values))
@@ -116,7 +118,7 @@ def _is_ours_alone(values: Sequence[Any]) -> bool:
 def _run_whole(
     func: OpOverload, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType | None
 ) -> Any:
-    """One marker lies round all of it, and none round its parts."""
+    """Run an op without our mode, inside one marker. Its parts get none."""
     is_traced = torch.jit.is_tracing()  # Reading a shape would become part of the trace.
     close = close_nothing if is_traced else calls.open(op, args, kwargs, caller)
     first_node = private.next_sequence_number()
@@ -146,7 +148,11 @@ _waiting = _Waiting()
 
 
 def _pass_on(func: OpOverload, keys: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Torch's own kernel for our key takes a snapshot that modes need, and only another op can reach it now."""
+    """Continue a call as if our kernel were not there.
+
+    Ours has replaced torch's own kernel for the key, which takes a snapshot that modes need. An empty op of ours
+    still reaches that kernel, so the call continues from inside that op.
+    """
     results = []
     _waiting.call = lambda: results.append(func.redispatch(keys & _BELOW_KEY, *args, **kwargs))
     torch.ops.pyprof.with_snapshot.default.redispatch(_KEY_THEN_KERNEL)
