@@ -30,7 +30,9 @@ def benchmark(
     """Call `fn` `warmup` times, time `iters` calls with markers off, then mark one and profile up to five more."""
     if warmup < 0 or iters < 1:
         raise UsageError("warmup must be 0 or more, and iters 1 or more")
-    find_device(None, None if device is None else os.fspath(device))  # a bad one is refused before the run
+    find_device(
+        None, None if device is None else os.fspath(device)
+    )  # A bad device is refused before the run.
     times, clock, recording = time_and_profile(fn, warmup, iters)
     capture = read(recording.trace)
     facts = msgspec.structs.replace(capture.facts, benchmark=Timings(tuple(times), clock, warmup))

@@ -1,4 +1,4 @@
-"""`pyprof doctor --calibrate`: this machine's measured rates, as a file for `--device`."""
+"""`pyprof doctor --calibrate`: measures this machine's rates, and writes them as a file for `--device`."""
 
 from pyprof.model.errors import PyprofError
 from pyprof.model.messages import tell
@@ -19,7 +19,7 @@ def calibrate(output: str) -> None:
         except (ImportError, RuntimeError) as error:  # no torch, or no memory left on a GPU
             raise PyprofError(f"cannot calibrate: {str(error).partition(chr(10))[0]}") from error
         scratch.write_text(devices_as_yaml(devices), encoding="utf-8")
-    say = tell if is_stdout(output) else print  # stdout holds the device file alone
+    say = tell if is_stdout(output) else print  # If the file goes to stdout, nothing else may.
     for device, misfit in zip(devices, errors, strict=True):
         rates = device.vector_tflops | device.matrix_tflops
         products = ", ".join(f"{dtype} {rate:.3g}" for dtype, rate in rates.items())

@@ -1,4 +1,4 @@
-"""Measuring the best rates that this machine reaches on large products and plain streaming, and timing common ops."""
+"""Measures this machine's best rates for matrix products and memory traffic, and times some common ops."""
 
 import platform
 import time
@@ -16,8 +16,12 @@ from pyprof.nvtx import private
 
 _SIZES = (256, 512, 1024, 2048, 4096, 8192)
 _LONG_ENOUGH = 0.03  # seconds; a product that takes this long is large enough
-_TRIALS = 5
-_BUFFER_BYTES = 256 << 20  # two of them overflow the caches
+_TRIALS = 5  # of each measurement, of which the fastest counts
+_MOST_CALLS = 100  # in one trial; so many already hide the cost of reading the clock
+_LEAST_TF32_GAIN = 1.1  # A smaller gain over float32 is noise, on a GPU that has no TF32.
+_LEAST_HALF_GAIN = 1.5  # With a smaller gain over float32, the device has no hardware for 16-bit products.
+_HOLD_UP_SIZE = 4096  # A product of this size keeps a GPU busy while the host queues the timed calls.
+_BUFFER_BYTES = 256 << 20  # Two buffers of this size overflow any cache.
 _PRODUCTS = (  # batch, m, k and n: tiny, thin, shallow, off the tiles, few tiles, and square
     *((1, 16, 64, 64), (1, 128, 256, 128), (1, 8, 2048, 2048), (16, 512, 64, 512), (16, 512, 512, 64)),
     *(
@@ -27,13 +31,13 @@ _PRODUCTS = (  # batch, m, k and n: tiny, thin, shallow, off the tiles, few tile
         *((1, n, n, n) for n in (512, 2048, 4096)),
     ),
 )
-_ROWS = ((4, 256), (256, 1024), (2048, 1024), (1024, 8192), (32768, 1024), (4096, 8192))
-_ATTENTIONS = ((1, 8, 128, 64), (4, 16, 1024, 64), (2, 16, 2048, 128))
-_QUEUED_CALLS = 20
+_ROWS = ((4, 256), (256, 1024), (2048, 1024), (1024, 8192), (32768, 1024), (4096, 8192))  # rows, columns
+_ATTENTIONS = ((1, 8, 128, 64), (4, 16, 1024, 64), (2, 16, 2048, 128))  # batch, heads, length, head size
+_QUEUED_CALLS = 20  # Their mean hides the events' resolution of about a microsecond.
 
 
 def measure_machine() -> Iterator[tuple[Device, list[Timing]]]:
-    """The CPU, then one GPU of each model."""
+    """Give the peak rates and the ops' times of the CPU, and then of one GPU of each model."""
     places = [(torch.device("cpu"), _cpu_name(), f"{torch.get_num_threads()} threads")]
     gpus = {torch.cuda.get_device_name(index): index for index in reversed(range(torch.cuda.device_count()))}
     places += [(torch.device("cuda", index), name, f"GPU {index}") for name, index in gpus.items()]
@@ -72,7 +76,7 @@ def _measure(device: torch.device, name: str, conditions: str) -> Device:
     if on_gpu:
         with _float32_precision("high"):
             tf32 = _product_rate(device, torch.float32)
-        if tf32 > 1.1 * flops["float32"]:  # otherwise the setting changed nothing
+        if tf32 > _LEAST_TF32_GAIN * flops["float32"]:
             flops["tf32"] = tf32
         for key, dtype in (("float8", torch.float8_e4m3fn), ("int8", torch.int8)):
             with suppress(RuntimeError, ValueError):  # older GPUs have no such product
@@ -80,7 +84,7 @@ def _measure(device: torch.device, name: str, conditions: str) -> Device:
     rates: dict[Any, float] = {dtype: float(f"{rate / 1e12:.4g}") for dtype, rate in flops.items()}
     vector: dict[Any, float] = {dtype: rates[dtype] for dtype in ("float64", "float32")}
     if on_gpu and torch.version.hip is None:
-        del rates["float32"]  # NVIDIA's tensor cores don't do it
+        del rates["float32"]  # NVIDIA's tensor cores have no float32 product.
     card = torch.cuda.get_device_properties(device) if on_gpu else None
     return Device(
         name=name,
@@ -108,12 +112,12 @@ def _seconds_per_call(device: torch.device, call: Callable[[], object]) -> float
         return (time.perf_counter() - start) / calls
 
     trial(1)  # warms up
-    calls = min(1 + int(_LONG_ENOUGH / 3 / trial(1)), 100)
+    calls = min(1 + int(_LONG_ENOUGH / 3 / trial(1)), _MOST_CALLS)
     return min(trial(calls) for _ in range(_TRIALS))
 
 
 def _product(device: torch.device, dtype: torch.dtype, size: int) -> Callable[[], object]:
-    # Random values: chips draw less power on constants, and so run faster than in real use.
+    # The values are random because chips draw less power on constants, and run faster than in real use.
     left, right = (torch.randn(size, size, device=device).mul_(4).to(dtype) for _ in range(2))
     if dtype == torch.int8:
         return lambda: private.int8_product(left, right.t())
@@ -141,7 +145,7 @@ def _streaming_rate(device: torch.device) -> float:
 
 
 def _time_ops(device: torch.device, peaks: Device) -> Iterator[Timing]:
-    """Those that would take long at the device's peaks are left out."""
+    """Time the ops that the model of attainable time is fitted to, except those that would be slow here."""
 
     def random(dtype: str, *shape: int) -> torch.Tensor:
         return torch.randn(shape, device=device).to(getattr(torch, dtype))
@@ -150,8 +154,11 @@ def _time_ops(device: torch.device, peaks: Device) -> Iterator[Timing]:
         return Timing(op, dtype, sizes, _device_seconds(device, lambda: function(*args)) * 1e9)
 
     single, half = peaks.vector["float32"], "float16" if device.type == "cuda" else "bfloat16"
-    has_fast_half = peaks.matrix[half] > 1.5 * single
-    for dtype, rate in [("float32", single), *[(half, peaks.matrix[half])] * has_fast_half]:
+    has_fast_half = peaks.matrix[half] > _LEAST_HALF_GAIN * single
+    rates = {"float32": single}
+    if has_fast_half:
+        rates[half] = peaks.matrix[half]
+    for dtype, rate in rates.items():
         for sizes in _PRODUCTS:
             batch, m, k, n = sizes
             if 2 * batch * m * k * n / rate < _LONG_ENOUGH:
@@ -177,7 +184,7 @@ def _device_seconds(device: torch.device, call: Callable[[], object]) -> float:
     if device.type != "cuda":
         return _seconds_per_call(device, call)
     with torch.cuda.device(device):
-        hold_up, trials = _product(device, torch.float32, 4096), []
+        hold_up, trials = _product(device, torch.float32, _HOLD_UP_SIZE), []
         for _ in range(_TRIALS):
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
             hold_up()

@@ -1,4 +1,4 @@
-"""What torch can record on this machine. `pyprof doctor` runs it in a process that may safely crash."""
+"""Describes torch's build and the GPUs. It runs in its own process, since a broken driver can crash it."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""A trace file for each rank of a distributed job."""
+"""Gives each rank of a distributed job its own trace file."""
 
 import hashlib
 import os
@@ -18,7 +18,7 @@ _RANK_VARIABLES = (
 
 
 def rank_and_size() -> tuple[int, int] | None:
-    """As torchrun, mpirun or srun gave them; None unless there are several ranks."""
+    """This process's rank and the number of ranks, from torchrun, mpirun or srun. None for a lone process."""
     for rank_name, size_name in _RANK_VARIABLES:
         rank, size = os.environ.get(rank_name, ""), os.environ.get(size_name, "")
         if rank.isdecimal() and size.isdecimal() and int(size) > 1:
@@ -37,7 +37,7 @@ def _with_rank(file: Path, rank: int) -> Path:
 
 
 class Claim:
-    """One rank's wish for a file, in a job without a launcher's variables.
+    """One rank's request for a file, in a job whose ranks were started without torchrun, mpirun or srun.
 
     Ranks that ask for the same file each get their rank added to its name. A rank that is alone gets the
     file itself, so a program can name its own. They find each other through a short list in the temporary folder.
@@ -59,7 +59,7 @@ class Claim:
         return self.own_file if self._is_shared() else self._alone_at
 
     def settle(self, saved_in: Path | None = None) -> None:
-        """The recording is finished. `saved_in` is where, if another job had the name `own_file`."""
+        """Give the finished trace its final name. It is in `saved_in` if another job had the name `own_file`."""
         was_settled, self._is_settled = self._is_settled, True
         self.own_file = saved_in or self.own_file
         if was_settled or self._is_shared() or not self.own_file.exists():
@@ -69,7 +69,7 @@ class Claim:
         self._hand_back()  # Another rank may have come just now, too early to find it there.
 
     def _hand_back(self) -> None:
-        """A rank that finished before the next one began has taken the file, and now gets its own name."""
+        """Rename the trace of a rank that took the plain name because it finished before the others began."""
         stamps = self._stamps()
         for rank, stamp in stamps.items() if len(stamps) > 1 else ():
             with suppress(FileNotFoundError):
@@ -94,6 +94,7 @@ class Claim:
 
 
 def _stamp(file: Path) -> str:
+    """Identifies a file across a renaming."""
     status = file.stat()
     return f"{status.st_ino}:{status.st_size}"
 

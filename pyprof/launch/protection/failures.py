@@ -39,7 +39,9 @@ def _explained(error: BaseException, overlay: Overlay) -> str | None:
     printed = (
         (error.stderr or error.output) if isinstance(error, subprocess.CalledProcessError) else str(error)
     )
-    for line in reversed(os.fsdecode(printed or "").splitlines()):  # The writer's own words name the file.
+    for line in reversed(
+        os.fsdecode(printed or "").splitlines()
+    ):  # The library's own message names the file.
         complaint = line.strip().rstrip(".")
         if _DENIED.search(line):
             return f"a write was stopped: {complaint}. {_RULE}, and can't redirect this writer"
@@ -49,7 +51,7 @@ def _explained(error: BaseException, overlay: Overlay) -> str | None:
             and any(_is_out_of_reach(word, overlay) for word in _WORD.findall(complaint))
         ):
             return f"{complaint}. {_RULE}, and can't redirect this code to it"
-    # Such a program has printed its complaint, which we have not seen.
+    # The program's stderr was not captured, so we can't tell why it failed.
     if isinstance(error, subprocess.CalledProcessError) and error.stderr is None:
         command = error.cmd if isinstance(error.cmd, str) else " ".join(map(str, error.cmd))
         return (
@@ -60,19 +62,19 @@ def _explained(error: BaseException, overlay: Overlay) -> str | None:
 
 
 def _was_redirected(error: BaseException) -> bool:
-    """Then a missing file is the script's own fault."""
+    """Whether the failed call went through the overlay. If so, a missing file is the script's own fault."""
     frames = traceback.extract_tb(error.__traceback__)
     return any(frame.filename.startswith(os.path.dirname(__file__)) for frame in frames)
 
 
 def _is_out_of_reach(path: str, overlay: Overlay) -> bool:
-    """Whether it exists for Python alone. For a file that was to be made, that is asked of its folder."""
+    """Whether the path, or the folder of a new file, exists only in the overlay, where native code can't see it."""
     known = path if os.path.exists(path) else os.path.dirname(path)
     return os.path.exists(known) and overlay.find(known).is_diverted
 
 
 def _users_line(error: BaseException) -> str:
-    """With its text, since some writers do not say which file they meant."""
+    """The script's line that failed, with its text, since some libraries do not name the file."""
     libraries = (sysconfig.get_path("stdlib"), os.path.dirname(__file__))
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if (

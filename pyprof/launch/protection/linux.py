@@ -27,8 +27,8 @@ _MAKING_DEVICES = AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK
 _BASIC_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
 _ACCELERATORS = ("nvidia*", "gdrdrv", "kfd", "dri", "dxg", "accel", "infiniband")
 
-# Landlock has no rule for these. The numbers are fchmodat2, setxattrat, removexattrat and file_setattr,
-# which are the same on every processor, and newer than most copies of libseccomp.
+# Landlock has no rule for changes to a file's metadata. The numbers are fchmodat2, setxattrat,
+# removexattrat and file_setattr, which are the same on every processor, and too new for libseccomp's names.
 _METADATA_CALLS = (
     *("chmod", "fchmod", "fchmodat", "chown", "fchown", "lchown", "fchownat"),
     *("utime", "utimes", "futimesat", "utimensat"),
@@ -74,7 +74,7 @@ def _restrict_paths(scratch: str) -> None:
 
 
 def _close_landlocks_gaps() -> None:
-    """A seccomp filter sees no paths, so these rules hold in the scratch folder too."""
+    """Filter the system calls that Landlock ignores. Seccomp sees no paths, so this covers the scratch folder too."""
     try:
         import pyseccomp as seccomp
     except (RuntimeError, OSError) as error:
@@ -85,7 +85,7 @@ def _close_landlocks_gaps() -> None:
 
     rules = seccomp.SyscallFilter(seccomp.ALLOW)
     skip, deny, absent = seccomp.ERRNO(0), seccomp.ERRNO(errno.EACCES), seccomp.ERRNO(errno.ENOSYS)
-    for call in _METADATA_CALLS:  # They seem to succeed, since copying and linking end with one.
+    for call in _METADATA_CALLS:  # These pretend to succeed, because copying a file ends with one.
         rules.add_rule(skip, call)
     for request in _ATTRIBUTE_REQUESTS:
         rules.add_rule(deny, "ioctl", masked(1, 0xFFFFFFFF, request))

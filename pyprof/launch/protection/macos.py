@@ -1,4 +1,4 @@
-"""The rule, as a profile for the sandbox of macOS."""
+"""Forbids writes outside the scratch folder on macOS, with a profile for its sandbox."""
 
 import subprocess
 

@@ -14,7 +14,7 @@ from pyprof.model.errors import PyprofError
 SHARED_MEMORY = "/dev/shm"
 # What running programs keep there: semaphores, and the blocks of torch, Python, OpenMP, NCCL and CUDA.
 _PROGRAMS_PREFIXES = ("sem.", "torch_", "psm_", "__KMP_", "nccl-", "cuda.shm.")
-_NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
+_NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000  # CLONE_NEWNS and CLONE_NEWUSER; the next are mount's MS_ flags
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 0x1, 0x20, 0x1000, 0x4000, 0x80000
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -40,12 +40,12 @@ def seal_stored_files(scratch: str) -> None:
 
 
 def _looks_stored(entry: Path) -> bool:
-    """Programs name their blocks with numbers or random letters, and make no folders."""
+    """Whether it looks like the user's data. Programs make no folders, and give their blocks no extension."""
     return any(entry.iterdir()) if entry.is_dir() else entry.suffix[1:2].isalpha()
 
 
 def _can_seal(entries: list[Path], scratch: str) -> bool:
-    """Tried in a copy of this process, since a namespace that proves useless can't be left again."""
+    """Try the mounts in a forked child, because a namespace that proves useless can't be left again."""
     if (pid := os.fork()) == 0:
         try:
             _seal(entries, scratch)
@@ -57,7 +57,7 @@ def _can_seal(entries: list[Path], scratch: str) -> bool:
 
 def _seal(entries: list[Path], scratch: str) -> None:
     user, group = os.geteuid(), os.getegid()
-    if _libc.unshare(_NEW_MOUNTS):  # Only root may do that without a namespace of users.
+    if _libc.unshare(_NEW_MOUNTS):  # Only root may do that without a user namespace.
         _check(_libc.unshare(_NEW_MOUNTS | _NEW_USERS))
         maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
         for name, text in maps.items():
@@ -69,7 +69,7 @@ def _seal(entries: list[Path], scratch: str) -> None:
         with suppress(FileNotFoundError):  # Its program has just removed it.
             _mount(entry, _BIND | _RECURSIVE)
             _mount(entry, _BIND | _REMOUNT | _READ_ONLY | kept_flags)
-    os.chdir(os.getcwd())  # or it would still be the folder beneath the mount
+    os.chdir(os.getcwd())  # Otherwise the working folder would still be the writable one beneath the mount.
 
 
 def _mount(path: str | Path, flags: int) -> None:

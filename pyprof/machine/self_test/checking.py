@@ -15,7 +15,7 @@ from pyprof.api.loading import load
 from pyprof.machine.self_test.claims import FORMAT, INDEX, Claim, Index, Outcome
 from pyprof.model.errors import InputError, PyprofError
 
-_MOST_BYTES = 64 << 20  # of one member; a real one has less than a hundredth of that
+_MOST_BYTES = 64 << 20  # The limit for one file in the archive. Real ones are a hundred times smaller.
 _SUMMED = {"flops": "FLOPs", "bytes": "bytes"}
 
 

@@ -1,4 +1,4 @@
-"""What the self-test's programs claim, and the index of its archive. Recording needs no library for these."""
+"""What the self-test's programs claim, and the index of its archive. These need only the standard library."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,15 +7,18 @@ from typing import Literal, Protocol
 
 FORMAT = 1
 INDEX = "self-test.json"
-SKIPPED, STEPS = 2, 3  # of each program's steps
-SIDE = 256  # of the square matrices that the scripts multiply
+SKIPPED, STEPS = 2, 3  # how many of each program's steps are skipped, and then recorded
+SIDE = 256  # the side of the square matrices that the scripts multiply
 
 Step = Callable[[], object]
 
 
 @dataclass
 class Claim:
-    """Of the rows whose columns match `where`: the sum of `flops` or `bytes`, or how many values `of` takes."""
+    """A figure that a trace must give for the rows whose columns match `where`.
+
+    If `of` is `flops` or `bytes`, the figure is that column's sum. Otherwise it is its number of distinct values.
+    """
 
     what: str
     expected: int
@@ -50,7 +53,7 @@ class Trial(Protocol):
     trace: Path
 
     def record(self, step: Step, first: Step | None = None) -> None:
-        """Skip `SKIPPED` steps and record `STEPS`. With `first`, skip none: that is step 0, and all are marked."""
+        """Skip `SKIPPED` steps and record `STEPS`. If `first` is given, it is step 0 and nothing is skipped."""
 
     def benchmark(self, step: Step) -> tuple[Sequence[int], str]:
         """As `pyprof.benchmark` with `STEPS` calls. Gives their nanoseconds, and the clock's name."""

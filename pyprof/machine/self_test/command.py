@@ -1,4 +1,4 @@
-"""Running either half of the self-test, or both, and printing a line for each program."""
+"""Runs either half of the self-test, or both, and prints a line for each program."""
 
 import shlex
 from collections import Counter
@@ -8,7 +8,7 @@ from pyprof.machine.self_test.claims import Index, Outcome
 from pyprof.machine.self_test.recording import record
 from pyprof.model.output import printable
 
-_MOST_CHARACTERS = 300  # The log has the rest.
+_MOST_CHARACTERS = 300  # A longer reason would flood the table, and the log has all of it.
 
 
 def record_and_check(archive: str) -> int:

@@ -24,7 +24,7 @@ FORWARD = UP + UP_BIAS + DOWN
 BACKWARD = UP + 2 * DOWN  # The batch needs no gradient.
 PRODUCTS = "mm|addmm"
 LONG_SIDE = 8192  # A product of such matrices takes milliseconds on any GPU.
-STOPS = 25 if ON_GPU else 3  # The test suite makes hundreds on a CPU.
+STOPS = 25 if ON_GPU else 3  # recordings beside busy threads; pyprof's own tests cover the CPU
 
 
 class Net(nn.Module):

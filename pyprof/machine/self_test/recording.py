@@ -25,7 +25,7 @@ PACKAGE = Path(pyprof.__file__).parent
 PROGRAMS = Path(__file__).with_name("programs.py")
 SCRIPT_FOLDER = Path(__file__).with_name("scripts")
 LOG = "log.txt"
-_HANG_SECONDS = 300
+_HANG_SECONDS = 300  # The slowest process compiles, which takes about a minute.
 _ERROR = re.compile(r"[\w.]+Error\b")
 _TRACES_OF_RUN = {"torch": "run-torch.json", "nsys": "run-nsys.sqlite"}
 
@@ -110,17 +110,14 @@ def _record_script(folder: Path, script: Script, machine: dict[str, Any]) -> Out
 
 
 def _python(folder: Path, *arguments: str) -> str | None:
-    """Why it failed, if it did. All that it prints goes to the log."""
+    """Run Python, and say why it failed if it did. All that it prints goes to the log."""
     paths = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
     if not PACKAGE.parent.name.endswith("-packages"):  # a clone that may not be installed
         paths.insert(0, str(PACKAGE.parent))
     # The small ops gain nothing from threads, which slow them greatly on a busy machine.
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
-    for variable in (
-        "WORLD_SIZE",
-        "OMPI_COMM_WORLD_SIZE",
-        "SLURM_STEP_NUM_TASKS",
-    ):  # A rank renames its trace.
+    # Without these, the process does not take itself for a rank and rename its trace.
+    for variable in ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"):
         environment.pop(variable, None)
     with (folder / LOG).open("ab") as log:
         start = log.tell()

@@ -13,7 +13,7 @@ PRODUCT = 2 * SIDE**3
 @dataclass(frozen=True)
 class Script:
     name: str
-    file: str  # in nvtx/self_test_scripts/
+    file: str  # in the folder scripts/
     claims: tuple[Claim, ...]
     collector: str = "torch"
     options: tuple[str, ...] = ()

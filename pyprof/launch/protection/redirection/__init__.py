@@ -1,1 +1,1 @@
-"""What each Python process of a protected script does to itself. It imports only the standard library."""
+"""Sends each Python process's writes to the scratch folder. It imports only the standard library."""

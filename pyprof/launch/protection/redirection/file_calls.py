@@ -36,6 +36,7 @@ class FileCalls:
         self._overlay = overlay
 
     def replacements(self) -> dict[Any, Callable[..., Any]]:
+        """Each built-in function, with the one that replaces it."""
         by_name: dict[str, Callable[..., Any]] = {
             **{name: partial(self._read, name) for name in _READERS},
             **{name: partial(self._change_metadata, name) for name in _METADATA_WRITERS},
@@ -87,7 +88,7 @@ class FileCalls:
             return False
 
     def _change_metadata(self, function: str, path: Any, *args: Any, **kwargs: Any) -> None:
-        """A real file is not worth copying for its mode or its times."""
+        """Change only the script's own files. A real file is not worth copying for its mode or its times."""
         place = self._find(path, kwargs.get("dir_fd"), kwargs.get("follow_symlinks", True))
         if isinstance(path, int):
             if place.source == place.twin:
@@ -98,7 +99,9 @@ class FileCalls:
             getattr(real, function)(place.twin, *args, **kwargs)
 
     def _open_file(self, file: Any, *args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("opener") is None and len(args) < 7:  # An opener of the script's calls `os.open`.
+        if (
+            kwargs.get("opener") is None and len(args) < 7
+        ):  # The script's own opener, the seventh argument, calls `os.open`.
             kwargs["opener"] = partial(self._open_descriptor, mode=0o666)
         return _real_io.open(file, *args, **kwargs)
 

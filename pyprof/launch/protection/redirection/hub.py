@@ -1,4 +1,4 @@
-"""Keeps everything from being sent to the Hugging Face Hub. Its only switch would stop downloads too."""
+"""Stops uploads to the Hugging Face Hub. The library's offline mode would stop downloads too."""
 
 import sys
 from collections.abc import Callable
@@ -52,7 +52,7 @@ def _load_card(
 
 
 def _only_reading(get_session: Callable[[], Any]) -> Any:
-    """Stops what the lists above lack. The session is one of requests or of httpx, which both have `send`."""
+    """Refuse any change that the lists above miss. The session is from requests or httpx; both have `send`."""
     session = get_session()
 
     def send(request: Any, *args: Any, **kwargs: Any) -> Any:

@@ -12,7 +12,7 @@ from pyprof.launch.protection.redirection.wrapping import Detour, divert
 
 
 def _at(position: int, keyword: str, locate: Callable[[str], str]) -> Detour:
-    """Changes the argument that has this position, counting `self`, or this keyword."""
+    """A detour that passes one path argument through `locate`. Its `position` counts `self`."""
 
     def located(value: Any) -> Any:
         if type(value) is list:
@@ -51,7 +51,7 @@ class NativeCalls:
         return self._write(path, keeps_content=True)
 
     def _by_mode(self, position: int, keyword: str) -> Detour:
-        """For a function whose path is followed by a `mode`."""
+        """A detour for a function whose `mode`, after the path, says whether it reads or writes."""
 
         def detour(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             mode = (args[position + 1] if len(args) > position + 1 else kwargs.get("mode")) or "r"
@@ -69,9 +69,8 @@ class NativeCalls:
         path = unquote(uri.path) if uri else address
         if path in ("", ":memory:") or (uri and "mode=memory" in uri.query):
             return address
-        has_log = os.path.exists(
-            f"{path}-wal"
-        )  # It holds the latest rows, and even a reader writes beside it.
+        # The write-ahead log holds the latest rows, and with one even a reader writes files.
+        has_log = os.path.exists(f"{path}-wal")
         if has_log:
             self._update(f"{path}-wal")
         only_reads = uri and not has_log and ("mode=ro" in uri.query or "immutable=1" in uri.query)
@@ -82,7 +81,7 @@ class NativeCalls:
         return connect(self._database(os.fsdecode(database)), *args, **kwargs)
 
     def _downloaded(self, download: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """A new download's true path, which any reader can open."""
+        """Give a new download's path in the scratch folder, which native code can open too."""
         path = download(*args, **kwargs)
         if isinstance(path, str) and (place := self._overlay.find(path, follow=False)).source == place.twin:
             return place.twin

@@ -1,7 +1,7 @@
 """The files as the script sees them: the real ones, beneath its own changes.
 
-Each changed path has a twin in the scratch folder, and each removed path a mark. Nothing is kept in memory, so
-all of the script's processes see the same files.
+Each changed path has a *twin*, which is the script's version of it in the scratch folder. Each removed path has
+a *mark* there, which hides the real one. Nothing is kept in memory, so all the script's processes see the same.
 """
 
 import errno
@@ -15,14 +15,17 @@ from typing import NamedTuple
 
 from pyprof.launch.protection.scratch import Scratch
 
-real = SimpleNamespace(**vars(os))  # as it is before any redirection
+real = SimpleNamespace(**vars(os))  # the functions of `os`, as they are before any redirection
 # A twin that is a link with this prefix stands for a real file, so that renaming a checkpoint copies nothing.
 _STANDS_FOR = "/./."
 _MOST_LINKS = 40  # as in Linux
 _COPY_BYTES = 1 << 20
+_MOST_OF_FREE_SPACE = 0.5  # that one copy may take, because other jobs need the disk too
 
 
 class Place(NamedTuple):
+    """Where a path leads in the overlay."""
+
     name: str  # the whole path, with no links in it
     twin: str  # where a change goes; the name itself for devices and for the scratch folder
     source: str  # where its content is now, if it exists
@@ -128,6 +131,7 @@ class Overlay:
         return f"{self._scratch.removals}/{hashlib.sha256(os.fsencode(name)).hexdigest()}"
 
     def is_merged(self, folder: Place) -> bool:
+        """Whether the script sees both a real folder's entries and its twin's."""
         return folder.twin != folder.source and _is_folder(folder.twin)
 
     def names_in(self, folder: Place) -> list[str]:
@@ -138,7 +142,7 @@ class Overlay:
         return list(dict.fromkeys([*kept, *real.listdir(folder.twin)]))
 
     def to_write(self, place: Place, keeps_content: bool) -> str:
-        """Where to write it."""
+        """Prepare the twin, as a copy of the real file if its content is kept, and give its path."""
         if place.source == place.twin == place.name:
             return place.name
         _make_folders(os.path.dirname(place.twin))
@@ -153,7 +157,7 @@ class Overlay:
         status = real.stat(place.source)
         size = status.st_size if keeps_content else 0
         disk = real.statvfs(self._scratch.folder)
-        if size > disk.f_bavail * disk.f_frsize // 2:  # Other jobs need that disk too.
+        if size > disk.f_bavail * disk.f_frsize * _MOST_OF_FREE_SPACE:
             reason = "pyprof has no room for a copy to change; set TMPDIR to a larger disk"
             raise OSError(errno.ENOSPC, reason, place.name)
         with suppress(FileNotFoundError):
@@ -171,7 +175,7 @@ class Overlay:
         return self.to_write(place, keeps_content=False)
 
     def gather(self, place: Place) -> str:
-        """Make the twin whole: give it a stand-in for each real file that it lacks."""
+        """Complete a twin, with a link to each real file that it lacks, so that it can be read or moved alone."""
         is_folder = _is_folder(place.source)
         if place.source == place.twin or not _exists(place.source):
             return place.twin
@@ -227,7 +231,7 @@ class Overlay:
             real.rmdir(old)
 
     def link(self, old: Place, new: Place) -> None:
-        """A real file gets no second name, since a write to that name would change it."""
+        """Make a hard link between twins only, since a write through a link to a real file would change it."""
         if stat.S_ISDIR(real.lstat(old.source).st_mode):
             raise failure(errno.EPERM, old.name)
         source, twin = self.gather(old), self.to_create(new)
@@ -253,7 +257,7 @@ class Overlay:
         real.close(descriptor)
 
     def changes(self) -> list[tuple[str, str]]:
-        """Each path that ended up changed, as the script gave it and in whole."""
+        """Each path that ended up changed, both as the script gave it and as an absolute path."""
         if not _exists(self._scratch.changes):
             return []
         with open(self._scratch.changes, "rb") as file:

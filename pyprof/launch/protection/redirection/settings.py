@@ -5,12 +5,12 @@ from typing import Any
 
 from pyprof.launch.protection.scratch import Scratch
 
-# Compilers write these from native code or from other programs.
+# Compilers write these caches from native code or from other programs, which can't be redirected.
 _CACHES = (
     *("TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "PYTORCH_KERNEL_CACHE_PATH", "TRITON_CACHE_DIR"),
     *("CUDA_CACHE_PATH", "MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR"),
 )
-# They name a server, or a run that only the server knows.
+# These variables name a server, or a run that only the server knows.
 _UNSET = (
     *("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "TRACKIO_SPACE_ID", "TRACKIO_SERVER_URL"),
     *("TRACKIO_DATASET_ID", "TRACKIO_BUCKET_ID", "TRACKIO_WEBHOOK_URL"),
@@ -49,7 +49,7 @@ def settings(scratch: Scratch) -> dict[str, str | None]:
 
 
 def pin_settings(scratch: Scratch) -> None:
-    """Scripts often set a tracker's variables themselves, or load them from a file."""
+    """Keep our values in `os.environ`, since scripts often set a tracker's variables themselves."""
     pinned, environment = settings(scratch), type(os.environ)
     assign = environment.__setitem__
 

@@ -1,4 +1,4 @@
-"""Changing a library's functions, if and when the script imports it."""
+"""Replaces a library's functions, if and when the script imports it."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -7,12 +7,12 @@ from typing import Any
 
 from pyprof.model.importing import when_imported
 
-# It is given the library's function, and then the arguments of the script's call.
+# A detour is called in place of a library's function, with that function and then the script's arguments.
 Detour = Callable[..., Any]
 
 
 def divert(module_name: str, detours: dict[str, Detour]) -> None:
-    """A name is a function's, or `Class.method`. Those that this release of the library lacks are left out."""
+    """Install detours, keyed by `function` or `Class.method`. Names that the library lacks are skipped."""
 
     def patch(module: ModuleType) -> None:
         for dotted_name, detour in detours.items():
@@ -42,7 +42,7 @@ def _diverted(owner: Any, name: str, detour: Detour) -> Any:
 
 
 def _diverted_class(original: type, detour: Detour) -> type:
-    """A native class can't be changed. Its stand-in makes objects of the original, and counts them as its own."""
+    """A native class can't be patched, so a stand-in makes objects of it and passes `isinstance` for them."""
 
     class StandIn(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
