@@ -92,6 +92,12 @@ def is_tracing_mode(mode: Any) -> bool:
     return hasattr(mode, "_mode_key")
 
 
+def is_faking() -> bool:
+    """Whether ops run on fake tensors, with no tracer recording them into a graph."""
+    tracing = filter(is_tracing_mode, map(mode_at, range(mode_count())))
+    return [mode._mode_key.name for mode in tracing] == ["FAKE"]
+
+
 class ObservingMode(_python_dispatch.TorchDispatchMode):
     """A dispatch mode that also sees higher-order ops, and that leaves torch.compile working as usual."""
 

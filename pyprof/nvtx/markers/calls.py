@@ -45,6 +45,7 @@ class Op:
     name: str
     differentiable: bool = False  # Autograd may have made a node for it just before the call.
     in_place: bool = False
+    is_fake: bool = False  # It is called on fake tensors, so it computes nothing.
     is_scope: bool = False  # Its marker says only where it is: the work inside has names of its own.
     is_function_forward: bool = False  # Autograd always makes a node for a custom Function.
     # The arguments whose values do not affect the cost. None stands for every float.
@@ -213,7 +214,7 @@ class Calls:
             facts += sparse_facts(positional)
             signature = Signature(op.name, values_of(positional), named_values(kwargs, named), extra=facts)
             phase = None if node else place.phase
-            device = device_of(positional + named)
+            device = "meta" if op.is_fake else device_of(positional + named)
             marker = Marker(
                 None if op.is_scope else signature, place.path, place.module, place.stack, node, phase, device
             )

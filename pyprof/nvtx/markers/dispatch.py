@@ -3,6 +3,8 @@
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from types import FrameType
 from typing import Any
 
@@ -25,6 +27,8 @@ class MarkingMode(private.ObservingMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if private.mode_count():
+            if private.is_faking():
+                return _run_fake(func, args, kwargs, sys._getframe().f_back)
             if private.is_tracing_mode(private.mode_at(0)):
                 return func(*args, **kwargs)  # The op is being traced, so it does no work.
         elif types and any(map(private.has_own_dispatch, types)):
@@ -54,6 +58,23 @@ def _run_plain(func: Any, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]
             raise
         finally:
             close()
+
+
+def _run_fake(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType | None) -> Any:
+    """A fake tensor claims a real device. The marker says `meta`, so that the op is known to do no work."""
+    op, run = _known.get(id(func)) or _learn(func)
+    if run is _run_unmarked or torch.compiler.is_compiling():
+        return func(*args, **kwargs)
+    close = calls.open(_fake_form(op), args, kwargs, caller)
+    try:
+        return func(*args, **kwargs)
+    finally:
+        close()
+
+
+@cache
+def _fake_form(op: Op) -> Op:
+    return replace(op, is_fake=True, facts=None)
 
 
 def _run_restored(
