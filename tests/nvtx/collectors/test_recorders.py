@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import threading
 import time
 import warnings
@@ -62,7 +63,10 @@ def has_mode():
 
 @pytest.fixture
 def small_pieces(monkeypatch):
+    """Only the count of markers ends a piece: not the clock, nor what other tests' threads happen to do."""
     monkeypatch.setattr(torch_profiler, "_MARKERS_IN_A_PIECE", 20)
+    monkeypatch.setattr(torch_profiler, "_SECONDS_IN_A_PIECE", math.inf)
+    monkeypatch.setattr(safe_points, "is_safe_now", safe_points.is_safe_on_this_thread)
 
 
 # Timed steps
