@@ -19,7 +19,7 @@ from types import FrameType
 
 from pyprof.nvtx.collectors import native_threads
 from pyprof.nvtx.collectors.ranks import has_process_group
-from pyprof.nvtx.collectors.safe_points import outermost_op
+from pyprof.nvtx.collectors.safe_points import frames_of_other_threads, outermost_op
 
 Condition = Callable[[], bool]
 
@@ -109,7 +109,10 @@ def _python_threads() -> dict[int, int]:
 
 
 def _frame_of(ident: int) -> FrameType | None:
-    return sys._current_frames().get(ident)
+    """Another thread's innermost frame. For this thread, the frame of the op that it is in, if any."""
+    if ident == threading.get_ident():
+        return outermost_op(sys._getframe())
+    return frames_of_other_threads().get(ident)
 
 
 def _place_of(ident: int) -> tuple[FrameType, int] | None:

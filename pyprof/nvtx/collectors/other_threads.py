@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 from pyprof.nvtx.collectors import native_threads
+from pyprof.nvtx.collectors.safe_points import frames_of_other_threads
 from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import code_run_by, not_compiled_itself
 
@@ -52,7 +53,8 @@ class OtherThreads:
         return tuple(sorted({*worked, *self._started}))
 
     def _using_torch(self) -> list[threading.Thread]:
-        frames = sys._current_frames()
+        frames = frames_of_other_threads()
+        frames[threading.get_ident()] = sys._getframe(1)  # This frame itself would make a reference cycle.
         others = [thread for thread in threading.enumerate() if thread is not self._own]
         return [thread for thread in others if _runs_torchs_users(frames.get(thread.ident or 0))]
 

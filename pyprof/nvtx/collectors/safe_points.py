@@ -33,11 +33,20 @@ def is_safe_on_this_thread() -> bool:
     return not (is_inside_op() or is_capturing_graph())
 
 
+def frames_of_other_threads() -> dict[int, FrameType]:
+    """The innermost frame of each other thread, by its `ident`.
+
+    Holding this thread's own frame would make a reference cycle, which keeps all its callers' tensors alive.
+    """
+    frames = sys._current_frames()
+    del frames[threading.get_ident()]
+    return frames
+
+
 def is_safe_now() -> bool:
     if not is_safe_on_this_thread():
         return False
-    others = sys._current_frames()
-    del others[threading.get_ident()]
+    others = frames_of_other_threads()
     return all(map(_is_quiet, others.values())) and all(
         map(native_threads.is_out_of_work, native_threads.gloo_workers())
     )

@@ -1,11 +1,13 @@
 """The recorder as a whole, in this process: timed steps, pieces and other profilers."""
 
+import gc
 import gzip
 import json
 import math
 import threading
 import time
 import warnings
+import weakref
 from contextlib import contextmanager
 from functools import cache
 
@@ -253,6 +255,24 @@ def test_a_record_function_can_still_be_scripted():
 
     with quiet(), pyprof.profile():
         assert torch.jit.script(annotated)(torch.ones(1)).item() == 2
+
+
+@pytest.mark.parametrize("memory", [False, True])
+def test_starting_and_stopping_keep_none_of_the_callers_tensors_alive(memory):
+    """Without the garbage collector, so that a reference cycle of ours through the caller's frame shows."""
+
+    def step(recording):
+        tensor = torch.ones(2)
+        recording.step()
+        return weakref.ref(tensor)
+
+    gc.disable()
+    try:
+        with pyprof.profile(skip=2, steps=2, memory=memory) as recording:
+            alive = [step(recording)() is not None for _ in range(5)]
+    finally:
+        gc.enable()
+    assert alive == [False] * 5
 
 
 # The true step time
