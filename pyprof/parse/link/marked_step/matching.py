@@ -59,6 +59,7 @@ class Match:
             marked = np.flatnonzero(calls.is_token & calls.is_marked & ((calls.node >= 0) == in_node))
             self._align(marked, tokens[(calls.node[tokens] >= 0) == in_node])
         self._withhold_replaced_modules()
+        self._withhold_bypassed_lines()
         self._withhold_lines_of_evaluation()
 
     def _align(self, marked: Ints, timed: Ints) -> None:
@@ -108,6 +109,26 @@ class Match:
         ]
         withheld = self.tokens[(path >= 0) & np.isin(step * len(numbers) + path, replaced)]
         self.donors[:PHASE, withheld] = -1
+
+    def _withhold_bypassed_lines(self) -> None:
+        """Borrow no line that the recorder saw a step go round, and no stack that passes through such a line."""
+        steps_by_lines: dict[tuple[str, ...], list[int]] = {}
+        for label in self._host.labels:
+            if label.note and label.note.kind == "bypassed":
+                steps_by_lines.setdefault(label.note.paths, []).extend(label.note.numbers)
+        if not steps_by_lines:
+            return
+        step = self._step_of(self.tokens)
+        for lines, steps in steps_by_lines.items():
+            tokens = self.tokens[np.isin(step, steps)]
+            for fact, frames in ((STACK, slice(None)), (LINE, slice(-1, None))):
+                borrowed = self.label_for(fact, tokens)
+                bypassed = [
+                    number
+                    for number in np.unique(borrowed[borrowed >= 0])
+                    if not set(lines).isdisjoint(self._host.labels[number].stack[frames])
+                ]
+                self.donors[fact, tokens[np.isin(borrowed, bypassed)]] = -1
 
     def _withhold_lines_of_evaluation(self) -> None:
         """Borrow no line for a pass without gradients. It repeats the training pass's modules from another line."""
