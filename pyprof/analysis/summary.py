@@ -69,6 +69,7 @@ class Run(Measure["Run"]):
     messages: dict[str, _Note] = field(default_factory=dict)
     kinds: Counter[str] = field(default_factory=Counter)  # rows of each kind
     untimed_files: int = 0
+    borrowing_files: int = 0  # whose steps take their modules and lines from one marked step
     ranks: int = 0
     ranks_without_steps: int = 0
     counted_steps: int = 0
@@ -86,6 +87,7 @@ class Run(Measure["Run"]):
             messages["was written without --copies, so time spent copying shows as idle"] = _Note(name)
         untimed = any(process.shown["start"].has_nulls() for process in file.shown)
         yield Run([name], formats=Counter([file.capture.format]), messages=messages, untimed_files=untimed)
+        yield Run(borrowing_files=facts.timed_without_markers)
         if file.request.only_memory:
             return
         for process in file.shown:

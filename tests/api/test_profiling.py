@@ -135,3 +135,15 @@ def test_saved_benchmarks_can_be_summarised_and_compared(cli, tmp_path):
     summary = json.loads(cli("summary", tmp_path / "fast.parquet", "--json").stdout)
     assert summary["benchmark"]["mean_ns"] == pytest.approx(fast.mean_ns, abs=1)
     assert cli("diff", tmp_path / "fast.parquet", tmp_path / "slow.jsonl", "--fail-over", 5).returncode == 3
+
+
+def test_a_table_by_line_says_when_its_lines_are_borrowed(tmp_path):
+    def table(**window):
+        with pyprof.profile(tmp_path / "t.json", **window) as recording:
+            for _ in range(3):
+                torch.ones(4, 4) @ torch.ones(4, 4)
+                recording.step()
+        return " ".join(repr(recording.result.summary("line")).split())
+
+    assert "come from the one step that had markers" in table(skip=1, steps=2)
+    assert "come from the one step" not in table()

@@ -15,6 +15,10 @@ from pyprof.report.sections.totals import TotalsColumns
 TOP = 10
 TOP_MODULES = 14
 
+_BORROWED = (
+    "Modules and lines come from the one step that had markers. If a later step took another branch with the same "
+    "ops, we can't tell. With `pyprof.init()` in the script, every step has its own."
+)
 _BOILERPLATE = re.compile(r"^void |at::native::|\(anonymous namespace\)::|<unnamed>::")
 _EMPTY_SHAPES = re.compile(r"(, ?\[\])+(?=\]$)")
 
@@ -48,7 +52,7 @@ class GroupSection(Section):
 
     def blocks(self) -> Iterator[Table | Chart]:
         if self.page:  # the reader chooses the key there, so the page's script makes the table
-            yield Chart(self.id, {})
+            yield Chart(self.id, {}, self._note("line"))
         elif self.summary.has_work:
             yield self._table(self.summary.request.keys[0])
 
@@ -108,7 +112,12 @@ class GroupSection(Section):
             columns=names + columns.columns,
             rows=rows,
             footer=[*footer, sum_row("total", self.total)],
+            note=self._note(key),
         )
+
+    def _note(self, key: str) -> str:
+        is_by_place = not {"line", "path", "layer"}.isdisjoint(key.split(","))
+        return _BORROWED if is_by_place and self.summary.run.borrowing_files else ""
 
 
 def _group_record(group: Group, key: str, columns: TotalsColumns) -> Record:
