@@ -1,16 +1,28 @@
 """What each key groups rows by, and how it names a group."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from pyprof.analysis.rows import IS_NAMED_BY_KERNEL
 from pyprof.model.tables import decode_list
+
+_COUNTER = re.compile(
+    r"((?<![a-z])(?:(?:micro|mini|global|train|time)?(?:step|batch)|iter(?:ation)?|it|epoch|req(?:uest)?|round|run|trial"
+    r"|token|frame|sample|loop|rep(?:eat)?|warm_?up)(?:[ _]?(?:id|idx|index|no|num|number))?[ _#:=\[(-]*)\d+",
+    re.IGNORECASE,
+)
 
 Name = tuple[str, str | None]  # with a shape, or under two keys with the second one's name
 
 
-def _op_name(op: str | None, kernel: str | None) -> str:
+def _op_name(op: str | None, kernel: str | None, named_dtype: str | None) -> str:
+    """`named_dtype` is None unless the op is read from a kernel's name, and empty if that has no dtype."""
+    if op and named_dtype is not None:
+        words = " + ".join(part.replace("_", " ").strip() for part in op.split("+"))
+        return f"{words} ({named_dtype})" if named_dtype else words
     return op or f"(no op) {kernel or ''}".rstrip()
 
 
@@ -27,15 +39,21 @@ def _line_name(line: str | None, is_def: bool | None) -> str:
 
 
 def _layer_name(layer: str | None, ranges: str | None) -> str:
-    return "/".join(decode_list(layer) or decode_list(ranges)) or "(no layer)"
+    return "/".join(decode_list(layer) or map(_unnumbered, decode_list(ranges))) or "(no layer)"
+
+
+def _unnumbered(name: str) -> str:
+    """`step 17` gives `step N`. The number in `layer 3` tells which part of the model it is, so it stays."""
+    return _COUNTER.sub(r"\1N", name)
 
 
 _KERNEL_WITHOUT_OP = _unless_known("op", pl.coalesce("short_name", "kernel"))
+_NAMED_DTYPE = pl.when(IS_NAMED_BY_KERNEL).then(pl.col("dtype").fill_null(""))
 # The first records have the class only in PyProf's column.
 _CLASS = pl.when(pl.col("path").is_not_null()).then(pl.coalesce("module_class", "mod"))
 _KEYS: dict[str, tuple[list[Any], Callable[..., str]]] = {
-    "op": (["op", _KERNEL_WITHOUT_OP], _op_name),
-    "shape": (["op", _KERNEL_WITHOUT_OP, "shape"], lambda op, kernel, _shape: _op_name(op, kernel)),
+    "op": (["op", _KERNEL_WITHOUT_OP, _NAMED_DTYPE], _op_name),
+    "shape": (["op", _KERNEL_WITHOUT_OP, _NAMED_DTYPE, "shape"], lambda *values: _op_name(*values[:-1])),
     "path": (["path", _unless_known("path", pl.col("phase"))], _path_name),
     "class": ([_CLASS, _unless_known("path", pl.col("phase"))], _path_name),
     "layer": (["layer", "ranges"], _layer_name),

@@ -17,6 +17,8 @@ SPELL_NAME = pl.coalesce("op", "name").cast(pl.String).str.strip_prefix("aten::"
 IS_COPY = pl.col("kind").is_in(COPY_KINDS)
 IS_COMMUNICATION = pl.col("category").eq_missing("communication")
 IS_BACKWARD = pl.col("phase").is_in(["backward", "recompute"]).fill_null(False)
+# No op was recorded, so the row's `op` is what its kernel's name says. Such a row is not priced.
+IS_NAMED_BY_KERNEL = pl.col("basis").eq_missing("inferred") & pl.col("unpriced").is_not_null()
 IS_PRICED = pl.col("flops").is_not_null() | pl.col("bytes").is_not_null()
 
 

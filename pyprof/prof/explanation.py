@@ -41,7 +41,9 @@ def _facts(row: dict[str, Any], launch: Launch, charge: Charge | None) -> Iterat
     elif launch.ops:
         for place, value in enumerate(launch.ops[-1].args or ()):
             yield "Arguments", f"{place} = {_text(value)}"
-    if row["basis"] == "none":
+    elif row["op"]:
+        yield "Inferred", f"{row['op']}, from the kernel's name"
+    if row["unpriced"]:
         cause = charge.outcome.cause if charge and not isinstance(charge.outcome, Priced) else None
         yield "Not priced", "; ".join(filter(None, (cause, _WHY_NOT.get(row["unpriced"]))))
         return

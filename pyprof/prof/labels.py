@@ -8,6 +8,7 @@ from pyprof.model.tables import COPY_KINDS
 from pyprof.prof.evaluation import Failure, Priced
 from pyprof.prof.formulas import formula_for
 from pyprof.prof.kernels.names import MATRIX_CATEGORIES, KernelInfo, describe
+from pyprof.prof.kernels.operations import operation
 from pyprof.prof.ops.binding import as_signature, op_name
 from pyprof.prof.ops.call import tensors_in
 from pyprof.prof.ops.tensors import operands_text
@@ -48,6 +49,9 @@ def label(launch: Launch, charge: Charge | None) -> Labels:
     )
     if launch.ops:
         labels = _described(labels, launch, info)
+    elif launch.kind == "kernel" and (op := operation(launch.kernel or "")):
+        # The name tells what it is, but not how large, so the row stays unpriced.
+        labels = labels._replace(op=op, basis="inferred", helper=info.helper and op != "fill_")
     if is_copy:
         return labels._replace(flops=0, basis="exact", unpriced=None, category="copy", tc="-")
     if charge and isinstance(charge.outcome, Failure):

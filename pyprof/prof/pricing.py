@@ -27,7 +27,8 @@ from pyprof.prof.user_formulas import UserFormulas
 __all__ = ["PricingOptions", "explain", "price"]
 
 _DEFAULTS = PricingOptions()
-_ROW_FACTS = ("kind", "copy_direction", "copy_bytes", "calls", "matched", "replayed", "launch_start")
+_CONVOLUTIONS = ("convolution", "convolution_backward")
+_ROW_FACTS = ("kind", "copy_direction", "copy_bytes", "calls", "matched", "replayed", "launch_start", "dir")
 
 
 def price(capture: Capture, options: PricingOptions = _DEFAULTS) -> Capture:
@@ -115,14 +116,20 @@ def _by_row(cells: pl.DataFrame, work: pl.DataFrame, recorder: str) -> pl.DataFr
     # A copy within one device's memory reads it and writes it.
     passes = pl.when(pl.col("copy_direction") == "DtoD").then(2).otherwise(1)
     unlaunched = (pl.col("unpriced") == "no-op") & pl.col("launch_start").is_null() & (recorder != "pyprof")
+    # A convolution's kernel is named after its arithmetic, which a transposed one has in the other pass.
+    is_named_convolution = pl.col("depth").is_null() & pl.col("op").is_in(_CONVOLUTIONS)
+    convolution = (
+        pl.when(pl.col("dir") == "bprop").then(text(_CONVOLUTIONS[1])).otherwise(text(_CONVOLUTIONS[0]))
+    )
     rows = cells.hstack(work.select(_ROW_FACTS)).with_columns(
+        op=pl.when(is_named_convolution).then(convolution).otherwise("op"),
         call=pl.col("calls").list.get(pl.col("depth"), null_on_oob=True),
         flops=pl.when(~sizeless).then("flops"),
         bytes=pl.when(is_copy).then(pl.col("copy_bytes") * passes).otherwise("bytes"),
         basis=pl.when(sizeless)
         .then(text("none"))
         # `matched` would suggest that only the op is borrowed, so an assumption keeps its row `inferred`.
-        .when(pl.col("matched") & (pl.col("basis") != "none") & ~pl.col("assumed"))
+        .when(pl.col("matched") & pl.col("unpriced").is_null() & ~pl.col("assumed"))
         .then(text("matched"))
         .otherwise("basis"),
         unpriced=pl.when(sizeless)

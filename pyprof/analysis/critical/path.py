@@ -17,7 +17,7 @@ _OUTSIDE = "(outside any op)"
 _ACTIVITIES = {"data": "loading data", "sync": "synchronising", "alloc": "allocating"}
 _PLACE = ("path", "line", "line_is_def", "phase")
 _OF_WORK = ("op", "kernel", "short_name", "category", "layer", "ranges", "step", *_PLACE)
-_OF_OWN_OP = ("shape", "dtype", "module_class", "mod")
+_OF_OWN_OP = ("basis", "unpriced", "shape", "dtype", "module_class", "mod")
 
 
 def chains(graph: Graph, heads: Collection[int], stops: Collection[int]) -> Iterator[Times]:

@@ -120,7 +120,7 @@ def _rows(process: Process, kinds: dict[int, str]) -> pl.DataFrame:
     collectives = collective_names(process)
     rows = process.rows.with_row_index("row")
     rows = rows.filter(process.in_shown) if process.shown.height < rows.height else rows
-    unpriced = pl.col("basis").fill_null("none") == "none"
+    unpriced = (pl.col("basis").fill_null("none") == "none") | pl.col("unpriced").is_not_null()
     return rows.with_columns(
         period=pl.col("step").replace_strict(periods, default=None, return_dtype=pl.String),
         collective=pl.col("row").replace_strict(collectives, default=None, return_dtype=pl.String),

@@ -9,7 +9,7 @@ import polars as pl
 
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.process import File
-from pyprof.analysis.rows import IS_COPY, TIME
+from pyprof.analysis.rows import IS_COPY, IS_NAMED_BY_KERNEL, TIME
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.units import share_of
 from pyprof.prof.ops.call import ASSUMPTION_PREFIX
@@ -20,7 +20,7 @@ UNPRICED_OPS_KEPT = 20  # for each rank; more than a summary names, and few enou
 _MARKERS = "record with `pyprof run` or pyprof.nvtx.init()"
 _REASONS = {
     "no-launch": ("its launch was not recorded", "synchronise before starting the profiler"),
-    "no-op": ("no op was recorded around its launch", _MARKERS),
+    "no-op": ("no op was recorded around its launch, so only its kernel's name tells what it is", _MARKERS),
     "no-arguments": ("its op has no shapes", f"pass record_shapes=True, or {_MARKERS}"),
     "no-formula": ("its op has no formula", "write one with @pyprof.formula and pass --formulas"),
     "few-arguments": (
@@ -122,13 +122,15 @@ def _of_rows(rows: pl.DataFrame) -> Coverage:
     sums = Coverage()
     keys = ("basis", "unpriced", "op")
     for basis, reason, op, time in rows.lazy().group_by(keys).agg(TIME).collect().iter_rows():
-        sums.basis[basis or "none"] += time
-        if basis in ("none", None):
+        # The shares are of costs, and an op that is inferred from a kernel's name has none.
+        basis = "none" if reason or not basis else basis
+        sums.basis[basis] += time
+        if basis == "none":
             sums.reason[reason or "no-op"] += time
             if op:
                 sums.unpriced_op[op] += time
     known = [pl.col("path").is_not_null(), pl.col("line").is_not_null(), pl.col("line_is_def")]
-    known.append(pl.col("op").is_not_null() & ~IS_COPY)
+    known.append(pl.col("op").is_not_null() & ~IS_COPY & ~IS_NAMED_BY_KERNEL)
     times = rows.select(
         (pl.col("duration") * mask).sum().alias(str(index)) for index, mask in enumerate(known)
     )

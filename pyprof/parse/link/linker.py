@@ -28,6 +28,7 @@ from pyprof.parse.link.ops.pyprof_columns import with_pyprofs_columns
 from pyprof.parse.link.scopes.attribution import Attributor
 from pyprof.parse.link.scopes.phases import with_phases
 from pyprof.parse.link.scopes.placing import placed
+from pyprof.parse.link.scopes.unmarked_phases import with_unmarked_phases
 from pyprof.parse.link.steps.finding import with_steps
 from pyprof.parse.replay.orphans import with_matches
 
@@ -143,7 +144,8 @@ def _gpu_rows(work: pl.DataFrame, host: HostRanges, attributor: Attributor) -> p
     points, order = host.points(launches)
     point = positions_of(launches["index"].to_numpy()[order], len(work))
     rows = work.hstack(rows_at(attributor.at(points), point)).with_columns(pl.col("dir").fill_null("fprop"))
-    return with_matches(with_phases(_with_own_ops(rows, first_free_id=len(attributor.ops.track))))
+    rows = with_phases(_with_own_ops(rows, first_free_id=len(attributor.ops.track)))
+    return with_unmarked_phases(with_matches(rows))
 
 
 def _with_own_ops(rows: pl.DataFrame, first_free_id: int) -> pl.DataFrame:

@@ -41,21 +41,26 @@ class Rule(Struct, forbid_unknown_fields=True):
     role: str | None = None
     unit: str | None = None
     dtype: str | None = ""  # None where the name misleads
+    op: str | None = None
+
+
+def searched_text(name: str) -> str:
+    return name[:_TELLING_LENGTH].lower()
 
 
 @lru_cache(maxsize=65536)
 def describe(name: str) -> KernelInfo:
     """Classify a kernel. The name may be mangled, demangled by any tool, or cut short."""
-    text = name[:_TELLING_LENGTH].lower()
-    function = _function_name(text)
-    kind = _first_match("categories", function, text)
+    text = searched_text(name)
+    function = function_name(text)
+    kind = first_match("categories", function, text)
     category, helper, role = kind.category, kind.helper, kind.role
     if category == "conv":
-        role = _first_match("roles", function, text).role
+        role = first_match("roles", function, text).role
     multiplies = category in MATRIX_CATEGORIES and not helper
-    unit = _first_match("units", function, text).unit if multiplies else None
+    unit = first_match("units", function, text).unit if multiplies else None
     is_generated = category.startswith("triton")  # its name lists ops, such as `convert_element_type`
-    dtype = None if is_generated else _first_match("dtypes", function, text).dtype
+    dtype = None if is_generated else first_match("dtypes", function, text).dtype
     if dtype == "":
         dtype = _cpp_dtype(text)
     opaque = _OPAQUE.search(text)
@@ -99,7 +104,7 @@ def _rules_for(section: str, function: str) -> list[Rule]:
     return [rule for rule in rules()[section] if _matches(rule.function, function)]
 
 
-def _first_match(section: str, function: str, text: str) -> Rule:
+def first_match(section: str, function: str, text: str) -> Rule:
     return next((rule for rule in _rules_for(section, function) if _matches(rule.name, text)), Rule())
 
 
@@ -109,7 +114,7 @@ _MANGLED_START = re.compile(r"_zn?l?")
 _MANGLED_PART = re.compile(r"l?(\d{1,3})")
 
 
-def _function_name(text: str) -> str:
+def function_name(text: str) -> str:
     """`void a::b<c>(d)` and `_ZN1a1bI1cEEv1d` both give `a::b`."""
     if start := _MANGLED_START.match(text):
         parts, position = [], start.end()

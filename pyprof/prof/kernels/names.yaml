@@ -62,7 +62,7 @@ categories:
      name: ['flashattn(fwdcombine|bwd(pre|post)process)', 'fmhabwd(ograddoto|convertqgrad)', 'fmhafwdsplitkvcombine']}
   - {category: reduction, role: bias_grad, function: ['calc_bias_diff', 'bgrad', 'bias_?(grad|bwd)', 'convbwdb$']}
 
-  - {category: copy, function: ['reshape_and_cache', 'concat_and_cache', 'copy_blocks', 'append_?paged_?kv']}
+  - {category: copy, function: ['reshape_and_cache', 'concat_and_cache', 'copy_blocks', 'append_?paged_?kv', 'store_kv', 'set_kv_buffer']}
   - {category: softmax, function: ['soft_?max']}
   - category: attention
     function: ['flash_?(fwd|bwd|attn|attention|mla|decod)', 'fmha', 'attention', '(^|[_:])attn(_|$)', 'sdpa', '^bwd_kernel_(d[kq]|fuse)',
@@ -163,3 +163,91 @@ dtypes:
   - {dtype: float64, name: ['(?<![a-z])d(884|gemm|cudnn)', '_f64f64_', '^cupy_\w+?__float64', 'tensorop_d\d+', 'nhwc_fp64']}
   - {dtype: float32, name: ['(?<![a-z_])sgemm_', '(simt|ampere|volta|turing|maxwell|pascal)_s(gemm|cudnn|fprop|[dw]grad)', '_f32f32_', '^cupy_\w+?__float32',
                             '^igemm_\w+_fp32', 'miopensp3asm\w*_fp32', 'fmha_cutlass[fb]_f32']}
+
+# The op of a kernel that no recorded op launched; operations.py reads these three lists. This one is for
+# matrix work that is more than a plain product, convolution or attention.
+products:
+  - {op: moe_experts, function: ['fused_moe', 'fmoe', 'moe_?(gemm|wna16|marlin)', 'marlin_moe', 'matmul_ogs', '^_finalize_matmul', '^bmm_\w+_dynb']}
+  - {op: _grouped_mm, name: ['groupproblemshape', 'grouped_?gemm', 'gemm_?grouped']}
+  - {op: attention, function: ['^triton_\w*flex']}
+  - {op: convolution, function: ['^triton_\w*convolution']}
+
+# For other kernels. One that is in neither list is called after its functor, or after its function.
+operations:
+  - {op: all_reduce, function: ['all_?reduce', 'cross_device_reduce', 'quick_?reduce']}
+  - {op: all_gather, function: ['all_?gather']}
+  - {op: reduce_scatter, function: ['reduce_?scatter']}
+  - {op: all_to_all, function: ['all_?(to|2)_?all', 'moe_?a2a']}
+  - {op: send_recv, function: ['^[nr]ccl\w*sendrecv']}
+  - {op: broadcast, function: ['^[nr]ccl\w*broadcast']}
+  - {op: reduce, function: ['^[nr]ccl\w*_reduce']}
+  - {op: collective, function: ['^[nr]ccl', 'mscc?l']}
+  - {op: _fused_adam, function: [multi_tensor_apply], name: [adam]}
+  - {op: _fused_sgd, function: [multi_tensor_apply], name: [sgd]}
+  - {op: _foreach_norm, name: [lpnorm, l2norm]}
+  - {op: _amp_foreach_non_finite_check_and_unscale_, name: [non_finite_check]}
+  - {op: _foreach_addcmul, function: [multi_tensor_apply], name: ['pointwiseop.*multiplies']}
+  - {op: _foreach_addcdiv, function: [multi_tensor_apply], name: ['pointwiseop.*divides']}
+  - {op: _amp_update_scale_, function: [amp_update_scale]}
+  - {op: fill_, function: ['s(et|cale)(packed)?tensor', scalefilter, subtensoropwithscalar, fillbuffer, '^memset']}
+  - {op: _to_copy, function: [subtensoropwithcast]}
+  - {op: copy_, function: [subtensoropwithsubtensor, copybuffer, '^memcpy']}
+  - {op: add, function: ['op\dd?tensor', 'op_generic_tensor', 'optensor']}
+  - {op: cat, function: [catarray]}
+  - {op: _log_softmax, name: ['log_?softmax', 'softmax_warp_\w+<[^,]+, [^,]+, [^,]+, [^,]+, (true|\(bool\)1)']}
+  - {op: _softmax, function: ['(?<!topk)(?<!gating)(?<!topk_)soft_?max']}
+  - {op: batch_norm, name: ['batch_?norm', '(^|[_:])bn_(fw|bw)']}
+  - {op: group_norm, name: ['group_?norm', 'computefusedparams', 'computeinternalgradients', 'computebackwardfusedparams']}
+  - {op: rms_norm, name: ['rms_?norm', 'vectorized_layer_norm_kernel<[^,]+, [^,]+, (true|\(bool\)1)']}
+  - {op: layer_norm, name: ['layer_?norm', '(^|[_:])ln_(fwd|bwd|tma)', 'gammabeta', 'cucompute(part)?grad']}
+  - {op: var_mean, function: [rowwisemoments]}
+  - {op: dropout, function: [dropout]}
+  - {op: nll_loss, function: [nll_loss, classnll]}
+  - {op: adaptive_avg_pool, function: ['adaptive_?av']}
+  - {op: max_pool, function: ['(?<!adaptive_)max_?pool']}
+  - {op: avg_pool, function: ['av(era)?ge?_?pool']}
+  - {op: embedding_bag, function: ['embedding_?bag', 'embedding_\w*codegen']}
+  - {op: embedding_backward, function: [embedding_backward, compute_grad_weight, sum_and_scatter, krn_partial]}
+  - {op: index_select, function: [indexselect, vectorized_gather]}
+  - {op: index_add, function: ['index(func|add)']}
+  - {op: index_put_, function: [indexing_backward]}
+  - {op: index_put_, name: [index_put]}
+  - {op: index, function: [index_elementwise], name: [index_kernel_impl]}
+  - {op: scatter_add, function: [scatter_gather], name: [reduceadd]}
+  - {op: scatter, function: [scatter_gather], name: ['internal_kernel<(true|\(bool\)1)']}
+  - {op: gather, function: [scatter_gather]}
+  - {op: moe_routing, function: ['moe::\w*::routing', 'moe_align', 'topk_?(gating|softmax|sigmoid)', '_routing', 'bitmatrix']}
+  - {op: topk, function: ['top_?k(?!\w*sampl)', 'computeblock(wise|digit)']}
+  - {op: sort, function: [sort]}
+  - {op: sort, function: [rocprim], name: [sort]}
+  - {op: cumsum, function: ['devicescan', 'tensor_kernel_scan']}
+  - {op: cumsum, function: [rocprim], name: [scan_]}
+  - {op: reduce, function: [rocprim], name: [reduce]}
+  - {op: nonzero, function: [rocprim]}
+  - {op: nonzero, function: [deviceselect, devicecompact]}
+  - {op: fft, function: [fft]}
+  - {op: silu_and_mul, function: [act_and_mul], name: [silu]}
+
+# ATen's functors that are not called after their op, once words such as `kernel` and `cuda` are dropped.
+functors:
+  - {op: copy_, function: ['^(direct_)?copy', '^copy_device']}
+  - {op: _to_copy, function: ['float\w*_copy$']}
+  - {op: fill_, function: ['^fill$']}
+  - {op: add, function: ['^plus$']}
+  - {op: sub, function: ['^minus$']}
+  - {op: mul, function: ['^multiplies$']}
+  - {op: div, function: ['^divides$', '^div_true$']}
+  - {op: threshold_backward, function: ['^threshold$']}  # a ReLU's gradient; the forward is a clamp
+  - {op: dropout_backward, function: ['^masked_scale$']}
+  - {op: var_mean, function: ['^welford']}
+  - {op: argmax, function: ['^arg_max']}
+  - {op: argmin, function: ['^arg_min']}
+  - {op: max, function: ['^max_(nan|values)']}
+  - {op: min, function: ['^min_(nan|values)']}
+  - {op: norm, function: ['^norm_(one|two|zero)']}
+  - {op: all, function: ['^and$']}
+  - {op: any, function: ['^or$']}
+  - {op: uniform_, function: ['^uniform']}
+  - {op: normal_, function: ['^normal']}
+  - {op: eq, function: ['^compare_eq$']}
+  - {op: mse_loss, function: ['^mse$']}

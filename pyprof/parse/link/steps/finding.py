@@ -1,7 +1,7 @@
 """Finds the steps of each process, and the step of each row.
 
 The sources are, in order of preference: an inference engine's ranges, step markers, a model's generation
-calls, optimizer steps, calls of the model, and a kernel sequence that repeats.
+calls or the kernels that pick its tokens, optimizer steps, calls of the model, and a kernel sequence that repeats.
 """
 
 from collections.abc import Sequence
@@ -17,8 +17,9 @@ from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Track
 from pyprof.parse.link.notes import breaks, notes_of
 from pyprof.parse.link.steps.marked import step_ranges
-from pyprof.parse.link.steps.optimizers import deduced_ends, noted_ends
+from pyprof.parse.link.steps.optimizers import deduced_ends, noted_ends, unmarked_ends, with_skipped_steps
 from pyprof.parse.link.steps.repetition import SEQUENCE_COLUMNS, repeating_steps
+from pyprof.parse.link.steps.sampling import sampled_steps
 from pyprof.parse.link.steps.serving import NamedStep, engine_ranges, engine_steps, generation_steps
 
 _SAME_SIZE = 0.02  # steps whose kernel counts differ by less than this share are a steady loop
@@ -49,7 +50,15 @@ def with_steps(
     step = np.full(len(rows), -1)
     tables = []
     needed = rows.select(
-        "pid", "moment", "start", "duration", "before_recording", "ops", "outer_call", *SEQUENCE_COLUMNS
+        "pid",
+        "moment",
+        "start",
+        "duration",
+        "before_recording",
+        "ops",
+        "outer_call",
+        "replayed",
+        *SEQUENCE_COLUMNS,
     )
     for (pid,), process in (
         needed.with_row_index().sort("moment", maintain_order=True).group_by("pid", maintain_order=True)
@@ -61,12 +70,13 @@ def with_steps(
         found = _from_markers(_in_process(markers, host, pid), host)
         if served := engine_steps(_in_process(engines, host, pid), host, recorded["moment"].to_numpy()):
             found = _from_named("engine", served, found)
-        elif generated := generation_steps(recorded):
+        elif generated := generation_steps(recorded) or sampled_steps(recorded):
             found = _with_names(found, generated) if found else _from_named("generate", generated, None)
         if found is None:
             ends = noted_ends(_in_process(rounds, host, pid), host)
             if not len(ends):
                 ends = deduced_ends(_in_process(optimizers, host, pid), host, recorded)
+                ends = with_skipped_steps(ends if len(ends) else unmarked_ends(recorded), recorded)
             found = (
                 _from_optimizer(ends, recorded, own_waits)
                 or _from_model_calls(_in_process(model_calls, host, pid), recorded, own_waits)

@@ -5,12 +5,13 @@ import polars as pl
 
 from pyprof.model.rounds import Ending, Rounds
 from pyprof.model.signature import Tensor, Value, decode_ops
-from pyprof.parse.arrays import Ints
+from pyprof.parse.arrays import Ints, changes
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Track
 
 Shapes = frozenset[tuple[int, ...]]
 _LEAST_SHARED_SHAPES = 0.8  # two steps of one optimizer differ only in a few parameters without gradients
+_UPDATES_THE_SCALE = "amp_update_scale"  # in the names of the op and of its kernel
 _MOST_OPTIMIZERS = 8  # More than this are one optimizer whose parameters take turns.
 
 
@@ -84,3 +85,39 @@ def _told_apart(names: list[str], shapes: list[Shapes]) -> list[int]:
         if numbers[-1] == len(known) and len(known) < _MOST_OPTIMIZERS:
             known.append((name, own))
     return numbers
+
+
+def unmarked_ends(rows: pl.DataFrame) -> Ints:
+    """The ends of the steps where only kernels' names show the optimizer. Updates that take turns share a step."""
+    passes = rows.select(
+        "moment", "kernel", "grid", "phase", "kind", "ops", turn=(pl.col("phase") == "backward").cum_sum()
+    )
+    updates = passes.filter(
+        pl.col("phase") == "optimizer",
+        pl.col("kind") == "kernel",
+        pl.col("turn") > 0,
+        pl.col("ops").is_null(),
+    )
+    turns = updates.group_by("turn", maintain_order=True).agg(
+        pl.col("moment").last(), which=pl.struct("kernel", "grid").hash().sum()
+    )
+    ends, which = turns["moment"].to_numpy(), turns["which"].to_numpy()
+    for count in range(1, _MOST_OPTIMIZERS):
+        later = which[count:]  # An optimizer's first update also creates its state.
+        if len(later) >= 2 * count and (later[count:] == later[:-count]).all():
+            return ends[count - 1 :: count]
+    return ends
+
+
+def with_skipped_steps(ends: Ints, rows: pl.DataFrame) -> Ints:
+    """Add the steps in which GradScaler found an overflow: it updates its scale, but calls no optimizer."""
+    names = [name for name in rows["kernel"].unique().drop_nulls() if _UPDATES_THE_SCALE in name]
+    if not names:
+        return ends
+    scalings, backward = (
+        rows.filter(condition)["moment"].to_numpy()
+        for condition in (pl.col("kernel").is_in(names), pl.col("phase") == "backward")
+    )
+    passes = np.searchsorted(backward, scalings)
+    is_skipped = (passes > 0) & ~np.isin(passes, np.searchsorted(backward, ends)) & changes(passes)
+    return np.union1d(ends, scalings[is_skipped])

@@ -22,9 +22,9 @@ _EMBEDDING = re.compile(r"(aten::)?embedding")
 class NamedStep(NamedTuple):
     start: int
     end: int
-    kind: str
+    kind: str | None
     tokens: int | None
-    requests: int
+    requests: int | None
     repeated_tokens: int = 0
 
 

@@ -1,0 +1,60 @@
+"""Every GPU trace of the corpus, with its ops, shapes and markers taken out, against the whole trace."""
+
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from pyprof.analysis.findings.measure import Findings
+from pyprof.analysis.request import Request
+from pyprof.model.errors import Warnings
+from pyprof.parse import reading
+from pyprof.pipeline.digest import summarise
+from pyprof.prof.pricing import price
+from tests.conftest import CORPUS
+
+_WITHOUT_TORCHS_KERNELS = (
+    *("cpu-only-gloo", "failed-export", "no-kernel-table", "no-kernels"),  # no GPU work
+    "old-schema",  # a database's own CUDA kernels, whose names are of no library
+    *("vllm-decode-capture", "vllm-piecewise-capture"),  # read with their replays
+)
+_PATTERNS = (
+    "kineto/*",
+    "nsys/*",
+    "nvprof/*",
+    "fixes/*",
+    "pairs/*",
+    "serving/*",
+    "memory/*.gz",
+    "ranks/*/rank0*",
+)
+TRACES = [
+    str(path.relative_to(CORPUS))
+    for pattern in _PATTERNS
+    for path in sorted(CORPUS.glob(pattern))
+    if path.name.partition(".")[0] not in _WITHOUT_TORCHS_KERNELS
+]
+
+
+def whole_and_stripped(path, monkeypatch):
+    """Reads the file once, and links its events twice."""
+    stripped, linked = [], reading._linked
+
+    def link_both(events):
+        work = events.work.with_columns(own_ops=None)
+        bare = replace(events, texts=[], ranges=events.ranges.clear(), work=work, warnings=Warnings())
+        stripped.append(linked(bare))
+        return linked(events)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(reading, "_linked", link_both)
+        whole = reading.read(path)
+    return price(whole), price(stripped[0])
+
+
+def share(rows, condition):
+    return rows.filter(condition)["duration"].sum() / rows["duration"].sum()
+
+
+def findings_of(capture):
+    return [finding.id for finding in summarise(capture, Request(("op",)))[Findings]]
