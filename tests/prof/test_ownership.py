@@ -136,14 +136,15 @@ def test_every_unpriced_row_says_why():
         row(SGEMM, replayed=True),
     )
     assert table(result, "op", "unpriced") == [
-        (None, "no-launch"),
-        (None, "no-op"),
+        ("mm", "no-launch"),
+        ("mm", "no-op"),
         ("mm", "no-arguments"),
         ("mylib::op", "no-formula"),
         *[("mm", "bad-arguments")] * 2,
         ("add", "bad-arguments"),
         ("mm", "data-dependent"),
-        *[(None, "graph")] * 2,
+        (None, "graph"),
+        ("mm", "graph"),
     ]
     assert set(table(result, "flops", "bytes", "basis")) == {(None, None, "none")}
     assert result.warnings["mm is not priced: the inner dimensions differ"] == 2

@@ -20,7 +20,7 @@ class Served(NamedTuple):
     """One kind of step. Figures are means for one step on one device."""
 
     name: str
-    requests: float
+    requests: float | None  # None where only kernels show the steps
     tokens: float | None
     time_per_token_ns: float | None
     weight_bytes: float | None
@@ -49,7 +49,7 @@ class _Sums(Additive):
         is_known = unpriced <= MOST_UNPRICED and self.weight_bytes > 0
         return Served(
             name,
-            self.requests / self.steps,
+            self.requests / self.steps if self.requests else None,
             self.tokens / self.told_steps if self.tokens else None,
             self.told_ns / self.tokens if self.tokens else None,
             self.weight_bytes / self.devices if is_known else None,

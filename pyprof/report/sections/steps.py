@@ -119,6 +119,8 @@ class StepSection(Section):
 
 
 def _load(served: Served) -> str:
+    if served.requests is None:
+        return "told by its kernels, with its tokens unknown"
     requests = counted(served.requests, "request")
     if served.tokens is None:
         return requests
