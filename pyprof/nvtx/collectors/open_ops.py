@@ -17,6 +17,8 @@ from collections.abc import Callable
 from functools import partial
 from types import FrameType
 
+import torch
+
 from pyprof.nvtx.collectors import native_threads
 from pyprof.nvtx.collectors.ranks import has_process_group
 from pyprof.nvtx.collectors.safe_points import frames_of_other_threads, outermost_op
@@ -41,8 +43,13 @@ _unnamed_workers: set[int] = set()
 
 
 def note_idle_workers() -> None:
-    """Torch 2.6 gives Gloo's threads no name, so any native thread that is seen out of work may be one."""
-    if has_process_group() and not native_threads.gloo_workers():
+    """Torch 2.6 gives Gloo's threads no name, so any native thread that is seen out of work may be one.
+
+    Without Gloo none is noted: other libraries' threads sleep in ways that look like a wait for a rank.
+    """
+    if not (has_process_group() and "gloo" in torch.distributed.get_backend_config()):
+        _unnamed_workers.clear()
+    elif not native_threads.gloo_workers():
         native = set(native_threads.ids()).difference(_python_threads())
         _unnamed_workers.update(filter(native_threads.is_out_of_work, native))
 

@@ -4,11 +4,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import torch
 
 import pyprof
 from pyprof.nvtx import private
-from pyprof.nvtx.collectors import open_ops
+from pyprof.nvtx.collectors import native_threads, open_ops
 from tests.conftest import ROOT
 from tests.nvtx.collectors.test_recorders import complaints, multiply, rows_of
 
@@ -56,3 +57,18 @@ def test_a_thread_that_only_sleeps_is_not_said_to_be_left_out():
     leave.set()
     thread.join()
     assert complaints(recording.trace) == ""
+
+
+def test_without_gloo_no_native_thread_is_waited_for(monkeypatch):
+    """Each would cost every stop the whole wait for a collective."""
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    monkeypatch.setattr(native_threads, "ids", lambda: [1 << 22])
+    monkeypatch.setattr(native_threads, "is_out_of_work", lambda thread: True)
+    torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
+    try:
+        open_ops.note_idle_workers()
+    finally:
+        torch.distributed.destroy_process_group()
+    monkeypatch.setattr(native_threads, "is_out_of_work", lambda thread: pytest.fail("it was waited for"))
+    open_ops.let_collectives_end()
