@@ -77,7 +77,7 @@ def serving_of(work: pl.DataFrame, model: ModelConfig | None) -> Serving:
 
 def _with_windows(calls: pl.DataFrame, model: ModelConfig | None) -> tuple[pl.DataFrame, list[str]]:
     """No op records its layer, so a step's nth call is taken as the nth layer's, if the counts agree."""
-    if model is None:
+    if model is None or not model.windows:
         return _with_quick_layers_unknown(calls), []
     windows = [UNKNOWN_WINDOW if window is None else window for window in model.windows]
     layers = len(windows)

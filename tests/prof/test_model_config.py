@@ -42,3 +42,27 @@ def test_a_bad_file_is_refused_before_the_trace_is_read(tmp_path, cli, data):
     result = cli("summary", tmp_path / "absent", "--config", path)
     assert result.returncode == 1
     assert "model.json" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "expected"),
+    [
+        (
+            "dbrx",
+            {"n_layers": 3, "n_heads": 4, "ffn_config": {"moe_num_experts": 16, "moe_top_k": 4, "ffn_hidden_size": 96}},
+            {"windows": (0, 0, 0), "heads": 4, "experts": 16, "chosen_experts": 4, "expert_width": 96},
+        ),
+        ("mpt", {"n_layers": 2, "n_heads": 8}, {"windows": (0, 0), "heads": 8}),
+        ("t5", {}, {"windows": ()}),
+        ("nemotron_h", {"layers_block_type": ["mamba", "attention", "moe"]}, {"windows": (0,), "gated": False}),
+        ("gpt_neo", {"num_layers": 2, "attention_types": [[["global", "local"], 1]]}, {"windows": (0, 256)}),
+        ("qwen2_5_omni", {"thinker_config": {"text_config": {"num_hidden_layers": 2}}}, {"windows": (0, 0)}),
+        ("segformer", {}, {"windows": (), "heads": None}),
+    ],
+)  # fmt: skip
+def test_configurations_as_transformers_saves_them(tmp_path, model, keys, expected):
+    from transformers import AutoConfig
+
+    AutoConfig.for_model(model, **keys).save_pretrained(tmp_path)
+    config = load_config(str(tmp_path))
+    assert {name: getattr(config, name) for name in expected} == expected

@@ -35,6 +35,13 @@ class _Layer:
         return multiply_add(self.image.dtype) * positions * self.weight.numel
 
     @property
+    def pixels_read(self) -> Tensor:
+        """The image, less what a stride that is longer than the filter skips."""
+        dimensions = zip(self.image.shape[2:], self.output.shape[2:], self.weight.shape[2:], strict=True)
+        shape = (*self.image.shape[:2], *(min(size, places * taps) for size, places, taps in dimensions))
+        return self.image if self.transposed or shape == self.image.shape else like(self.image, shape)
+
+    @property
     def groups(self) -> int:
         return (self.output if self.transposed else self.image).shape[1] // max(1, self.weight.shape[1])
 
@@ -155,7 +162,9 @@ def convolution(call: Call) -> Cost:
     layer = _Layer(source, weight, _output(call, source, weight, transposed), transposed)
     layer.check()
     output = like(layer.output, layer.output.shape[-len(given.shape) :])
-    cost = Cost(layer.flops, size_of(source, weight, output), (output,), params=_params(call, layer))
+    cost = Cost(
+        layer.flops, size_of(layer.pixels_read, weight, output), (output,), params=_params(call, layer)
+    )
     cost = with_addend(with_addend(cost, call.optional("bias")), call.optional("z"))
     return with_addend(cost, like(output, (0,))) if call.name.endswith("relu") else cost
 
@@ -197,7 +206,7 @@ def convolution_backward(call: Call) -> Cost:
     if data:
         parts.append(Part("dgrad", layer.flops, size_of(weight, like(source))))
     if weights:
-        parts.append(Part("wgrad", layer.flops, size_of(source, like(weight))))
+        parts.append(Part("wgrad", layer.flops, size_of(layer.pixels_read, like(weight))))
     if bias:
         parts.append(Part("vector", gradient.numel, size_of(like(gradient, gradient.shape[1:2]))))
     # The incoming gradient counts once, however many kernels read it, so they share it.

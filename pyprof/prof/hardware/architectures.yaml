@@ -22,7 +22,15 @@
   names: RTX A\d
   vector: {float64: 4, float32: 256}
   matrix: {tf32: 512, float16: 1024, bfloat16: 1024, int8: 2048}
-- capabilities: ["8.9", "12.0"]
+- capabilities: ["12.0"]
+  names: GeForce RTX
+  vector: {float64: 4, float32: 256}
+  matrix: {tf32: 256, float16: 512, bfloat16: 512, float8: 1024, int8: 2048, float4: 4096}
+- capabilities: ["12.0"]
+  names: RTX PRO \d+ Blackwell
+  vector: {float64: 4, float32: 256}
+  matrix: {tf32: 512, float16: 1024, bfloat16: 1024, float8: 2048, int8: 2048, float4: 4096}
+- capabilities: ["8.9"]
   names: GeForce RTX
   vector: {float64: 4, float32: 256}
   matrix: {tf32: 256, float16: 512, bfloat16: 512, float8: 1024, int8: 2048}

@@ -15,6 +15,21 @@ from pyprof.prof.datafiles import parse_yaml
 VERSION = 2  # Version 1 is the same without `watts` and `attainable`.
 _LARGEST_FILE = 1 << 20  # The built-in table is 30 kB, so a file above this is something else.
 _NUMBERS = ("version", "sm_count", "memory_gb", "gb_per_s", "watts", *get_args(RateType), *get_args(Constant))
+_OTHER_SPELLINGS = {
+    "float64": "fp64 f64 double",
+    "float32": "fp32 f32 float single",
+    "tf32": "tfloat32 tensorfloat32",
+    "float16": "fp16 f16 half",
+    "bfloat16": "bf16",
+    "float8": "fp8 f8 e4m3 float8_e4m3fn",
+    "float4": "fp4 f4 nvfp4 mxfp4 float4_e2m1fn_x2",
+    "int8": "i8",
+}
+_RATE_TYPES = {word: name for name, others in _OTHER_SPELLINGS.items() for word in (name, *others.split())}
+
+
+def _usual_spelling(key: str) -> str:
+    return _RATE_TYPES.get(key.lower().removeprefix("torch."), key)
 
 
 class _Versioned(Struct):
@@ -37,7 +52,7 @@ def read_devices(path: str | Path) -> tuple[Device, ...]:
             data = file.read(_LARGEST_FILE + 1)
         if len(data) > _LARGEST_FILE:
             raise InputError(path, "is larger than 1 MB, so it is not a device file")
-        document = parse_yaml(data, _NUMBERS)
+        document = parse_yaml(data, _NUMBERS, _usual_spelling)
         if document is None:
             raise InputError(path, "the device file is empty")
         if (version := msgspec.convert(document, _Versioned).version) > VERSION:

@@ -13,6 +13,7 @@
 #   nsys-ai         github.com/GindaChen/nsys-ai@ab196ea, src/nsys_ai/hardware.py
 #   Lockwood        glennklockwood.com/garden/processors
 #   RTX whitepaper  NVIDIA's RTX Blackwell whitepaper, table 3, as others quote it
+#   RTX PRO whitepaper  its counterpart for the RTX PRO cards, table 4, as others quote it
 #   H100 table      NVIDIA's H100 product table, as others quote it; likewise H200 table and A10G sheet
 #   gpu-datasheet   github.com/astroC86/gpu-datasheet, README.md
 #   KPU tables      github.com/stillwater-sc/KPU-Simulator, docs/external-knowledge/rtx_30_series_specs_table.md and kin
@@ -646,15 +647,15 @@ devices:
     matrix_tflops: {float64: 40, tf32: 1250, float16: 2500, bfloat16: 2500, float8: 5000, int8: 5000, float4: 10000}
     source: ml-engineering, hmc-tech.com, zdszero.github.io
   - name: B300
-    # Sources disagree on int8 and float64, and give float4 up to 15,000.
+    # An eighth of an HGX board. Sources disagree on int8, and later ones give float4 as 13,500.
     device_names: [NVIDIA B300 SXM6 AC]
     compute_capability: "10.3"
     memory_gb: 288
     watts: 1100
     gb_per_s: 8000
-    vector_tflops: {float32: 80}
-    matrix_tflops: {tf32: 1125, float16: 2250, bfloat16: 2250, float8: 4500, float4: 12600}
-    source: ml-engineering, driver list
+    vector_tflops: {float64: 1.25, float32: 75}
+    matrix_tflops: {float64: 1.25, tf32: 1125, float16: 2250, bfloat16: 2250, float8: 4500, float4: 13125}
+    source: Lockwood, fibermall.com, driver list
   - name: GB300
     device_names: [NVIDIA GB300]
     compute_capability: "10.3"
@@ -664,6 +665,7 @@ devices:
     vector_tflops: {float32: 80}
     matrix_tflops: {tf32: 1250, float16: 2500, bfloat16: 2500, float8: 5000, float4: 15000}
     source: ml-engineering, driver list
+  # The RTX whitepaper gives the 5090 twice its int8 rate in float4. The smaller cards have the same SM.
   - name: RTX 5050
     device_names: [NVIDIA GeForce RTX 5050]
     compute_capability: "12.0"
@@ -672,7 +674,7 @@ devices:
     watts: 130
     gb_per_s: 320
     vector_tflops: {float64: 0.206, float32: 13.2}
-    matrix_tflops: {tf32: 13.2, float16: 26.3, bfloat16: 26.3, float8: 52.6, int8: 105}
+    matrix_tflops: {tf32: 13.2, float16: 26.3, bfloat16: 26.3, float8: 52.6, int8: 105, float4: 211}
     source: 2,570 MHz; KPU tables, CYBIRD
   - name: RTX 5060
     device_names: [NVIDIA GeForce RTX 5060]
@@ -682,7 +684,7 @@ devices:
     watts: 145
     gb_per_s: 448
     vector_tflops: {float64: 0.3, float32: 19.2}
-    matrix_tflops: {tf32: 19.2, float16: 38.4, bfloat16: 38.4, float8: 76.7, int8: 153}
+    matrix_tflops: {tf32: 19.2, float16: 38.4, bfloat16: 38.4, float8: 76.7, int8: 153, float4: 307}
     source: 2,497 MHz; prepmusiclog.com, CYBIRD
   - name: RTX 5060 Ti
     device_names: [NVIDIA GeForce RTX 5060 Ti]
@@ -691,7 +693,7 @@ devices:
     watts: 180
     gb_per_s: 448
     vector_tflops: {float64: 0.37, float32: 23.7}
-    matrix_tflops: {tf32: 23.7, float16: 47.4, bfloat16: 47.4, float8: 94.8, int8: 190}
+    matrix_tflops: {tf32: 23.7, float16: 47.4, bfloat16: 47.4, float8: 94.8, int8: 190, float4: 379}
     source: 2,572 MHz; cputronic.com, CYBIRD
   - name: RTX 5070
     device_names: [NVIDIA GeForce RTX 5070]
@@ -701,7 +703,7 @@ devices:
     watts: 250
     gb_per_s: 672
     vector_tflops: {float64: 0.482, float32: 31}
-    matrix_tflops: {tf32: 31, float16: 62, bfloat16: 62, float8: 123, int8: 247}
+    matrix_tflops: {tf32: 31, float16: 62, bfloat16: 62, float8: 123, int8: 247, float4: 494}
     source: gpumap
   - name: RTX 5070 Ti
     device_names: [NVIDIA GeForce RTX 5070 Ti]
@@ -711,7 +713,7 @@ devices:
     watts: 300
     gb_per_s: 896
     vector_tflops: {float64: 0.687, float32: 44}
-    matrix_tflops: {tf32: 44, float16: 88, bfloat16: 88, float8: 176, int8: 352}
+    matrix_tflops: {tf32: 44, float16: 88, bfloat16: 88, float8: 176, int8: 352, float4: 703}
     source: gpumap
   - name: RTX 5080
     device_names: [NVIDIA GeForce RTX 5080]
@@ -721,7 +723,7 @@ devices:
     watts: 360
     gb_per_s: 960
     vector_tflops: {float64: 0.879, float32: 56}
-    matrix_tflops: {tf32: 56, float16: 113, bfloat16: 113, float8: 225, int8: 450}
+    matrix_tflops: {tf32: 56, float16: 113, bfloat16: 113, float8: 225, int8: 450, float4: 900}
     source: gpumap
   - name: RTX 5090
     device_names: [NVIDIA GeForce RTX 5090]
@@ -731,8 +733,39 @@ devices:
     watts: 575
     gb_per_s: 1792
     vector_tflops: {float64: 1.64, float32: 104.8}
-    matrix_tflops: {tf32: 104.8, float16: 209.5, bfloat16: 209.5, float8: 419, int8: 838}
+    matrix_tflops: {tf32: 104.8, float16: 209.5, bfloat16: 209.5, float8: 419, int8: 838, float4: 1676}
     source: gpumap, RTX whitepaper
+  - name: RTX PRO 6000
+    device_names: [NVIDIA RTX PRO 6000 Blackwell Workstation Edition]
+    compute_capability: "12.0"
+    sm_count: 188
+    memory_gb: 96
+    watts: 600
+    gb_per_s: 1792
+    vector_tflops: {float64: 1.97, float32: 126}
+    matrix_tflops: {tf32: 251.9, float16: 503.8, bfloat16: 503.8, float8: 1007.6, int8: 1007.6, float4: 2015.2}
+    source: 2,617 MHz; RTX PRO whitepaper
+  - name: RTX PRO 6000 Max-Q
+    device_names: [NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition]
+    compute_capability: "12.0"
+    sm_count: 188
+    memory_gb: 96
+    watts: 300
+    gb_per_s: 1792
+    vector_tflops: {float64: 1.71, float32: 109.7}
+    matrix_tflops: {tf32: 219.5, float16: 438.9, bfloat16: 438.9, float8: 877.9, int8: 877.9, float4: 1755.7}
+    source: 2,280 MHz; RTX PRO whitepaper
+  - name: RTX PRO 6000 Server
+    # Its data sheet has no dense matrix rates. These are the workstation card's, scaled by the float32 rates.
+    device_names: [NVIDIA RTX PRO 6000 Blackwell Server Edition]
+    compute_capability: "12.0"
+    sm_count: 188
+    memory_gb: 96
+    watts: 600
+    gb_per_s: 1597
+    vector_tflops: {float64: 1.88, float32: 120}
+    matrix_tflops: {tf32: 240, float16: 480, bfloat16: 480, float8: 960, int8: 960, float4: 1920}
+    source: NVIDIA's data sheet, as others quote it
   - name: MI100
     device_names: [AMD Instinct MI100]
     compute_capability: "9.0"
@@ -808,6 +841,7 @@ devices:
     matrix_tflops: {float64: 163.4, float32: 163.4, tf32: 653.7, float16: 1307.4, bfloat16: 1307.4, float8: 2614.9, int8: 2614.9}
     source: ROCm, docs.vultr.com
   - name: MI350X
+    # Its float4 rate is twice that of float8, as the MI355X's is.
     device_names: [AMD Instinct MI350X]
     compute_capability: "9.5"
     sm_count: 256
@@ -815,7 +849,7 @@ devices:
     watts: 1000
     gb_per_s: 8000
     vector_tflops: {float32: 144.2}
-    matrix_tflops: {float64: 72.1, float32: 144.2, float16: 2309.6, bfloat16: 2309.6, float8: 4614, int8: 4614}
+    matrix_tflops: {float64: 72.1, float32: 144.2, float16: 2309.6, bfloat16: 2309.6, float8: 4614, int8: 4614, float4: 9228}
     source: PyTorch
   - name: MI355X
     # The MI350X at 2.4 GHz for 2.2, which gives the float32 and float64 matrix rates.

@@ -8,14 +8,19 @@ import polars as pl
 from pyprof.model.device import Device
 from pyprof.model.errors import Warnings
 from pyprof.model.tables import TEXT, Gpu
+from pyprof.prof.hardware import winograd
+from pyprof.prof.hardware.constants import family_of
 from pyprof.prof.hardware.derived import MIG
 from pyprof.prof.hardware.devices import chosen_devices, lookalikes, match_device
 from pyprof.prof.kernels.names import MATRIX_CATEGORIES, KernelInfo, describe
 from pyprof.prof.kernels.numbered import stand_ins
+from pyprof.prof.ops.call import ASSUMPTION_PREFIX
 
 # Every warning of this module starts with this, so that output without a roofline can leave them out.
 WARNING_PREFIX = "peaks: "
 
+_ABOVE_THE_ROOF = pl.col("eff") > 1.05  # Clocks and timers are a few percent off their nominal rates.
+_RATES = ("ideal_ns", "gbps", "bound", "eff")
 _KEYS = ("kind", "gpu", "kernel", "category", "dtype", "copy_direction")
 _NO_RATE = (
     "no {rate} is known for {device}, so rows that need it have no bound or efficiency; "
@@ -34,6 +39,7 @@ class _Peaks(NamedTuple):
     peak_bytes: float | None = None
     least_flops: float | None = None  # a lower bound on peak_flops, for when that is unknown
     lack: str | None = None  # why the row may get no bound
+    cache_bytes: float | None = None  # only where the peaks are this GPU's true limits
 
 
 def add_roofline(work: pl.DataFrame, device: str | None, warnings: Warnings) -> pl.DataFrame:
@@ -43,17 +49,63 @@ def add_roofline(work: pl.DataFrame, device: str | None, warnings: Warnings) -> 
     distinct = keys.unique()
     places = {(kind == "cpu", gpu) for kind, gpu in distinct.select("kind", "gpu").unique().iter_rows()}
     devices = {(cpu, gpu): match_device(None if cpu else Gpu.decode(gpu), chosen) for cpu, gpu in places}
+    caches = {place: _cache_bytes(Gpu.decode(place[1]), found) for place, found in devices.items() if found}
     peaks = []
     for kind, gpu, kernel, category, dtype, direction in distinct.iter_rows():
         crosses_a_link = category == "communication" or (kind == "memcpy" and direction != "DtoD")
         found = None if crosses_a_link else devices[kind == "cpu", gpu]
-        peaks.append(_peaks(found, kernel or "", category, dtype) if found else _Peaks())
+        limits = _peaks(found, kernel or "", category, dtype) if found else _Peaks()
+        peaks.append(limits._replace(cache_bytes=caches.get((kind == "cpu", gpu))))
     schema = dict.fromkeys(_Peaks._fields, pl.Float64) | {"lack": TEXT}
     table = distinct.hstack(pl.DataFrame(peaks, schema, orient="row"))
     looked_up = keys.join(table, _KEYS, "left", nulls_equal=True, maintain_order="left").drop(_KEYS)
-    work = with_rates(work.with_columns(looked_up))
+    work = with_rates(work.with_columns(looked_up), winograd.gains(work))
+    work = _without_impossible_rates(_without_refuted_attention(work, warnings))
     _warn(work, devices, chosen, warnings)
-    return work.drop("least_flops", "lack")
+    return work.drop("least_flops", "lack", "cache_bytes")
+
+
+def _cache_bytes(gpu: Gpu, device: Device) -> float | None:
+    """None if a row may well beat the peaks, because they were measured or are another product's."""
+    family = family_of(device)
+    is_limit = family.name and device.device_names and not device.attainable
+    return family.cache_mb * 2**20 if is_limit and not _is_another_product(gpu, device) else None
+
+
+def _beats_the_device() -> pl.Expr:
+    in_cache = (pl.col("bound") == "memory") & (pl.col("bytes") <= pl.col("cache_bytes"))
+    return (_ABOVE_THE_ROOF & pl.col("cache_bytes").is_not_null() & ~in_cache).fill_null(False)
+
+
+def _without_refuted_attention(work: pl.DataFrame, warnings: Warnings) -> pl.DataFrame:
+    """Attention above its roof sees fewer keys than was assumed, and so may its other calls, however slow."""
+    guessed = ((pl.col("category") == "attention") & (pl.col("basis") == "inferred")).fill_null(False)
+    guessed &= ~pl.col("params").cast(pl.String).str.contains("window=", literal=True).fill_null(False)
+    ops = work.filter(_beats_the_device()).filter(guessed)["op"].cast(pl.String).unique().sort().to_list()
+    if not ops:
+        return work
+    for op in ops:
+        for assumption in [text for text in warnings if text.startswith(f"{ASSUMPTION_PREFIX}{op}:")]:
+            del warnings[assumption]
+        warnings.add(
+            f"{op} is not priced: it is too quick to see every key, so it has a sliding window or a mask "
+            "that the trace doesn't record"
+        )
+    kept = ~(guessed & pl.col("op").is_in(ops))
+    return work.with_columns(
+        *(pl.when(kept).then(name) for name in ("flops", "bytes", "tflops", *_RATES)),
+        basis=pl.when(kept).then("basis").otherwise(pl.lit("none", TEXT)),
+        unpriced=pl.when(kept).then("unpriced").otherwise(pl.lit("data-dependent", TEXT)),
+    )
+
+
+def _without_impossible_rates(work: pl.DataFrame) -> pl.DataFrame:
+    """A row that beats the bandwidth with more data than the cache holds moved an unknown part of its bytes.
+
+    The cache held the rest, or an operand was broadcast and the trace has no strides to show it.
+    """
+    known = ~(_beats_the_device() & (pl.col("bound") == "memory"))
+    return work.with_columns(pl.when(known).then(name) for name in _RATES)
 
 
 def rate_type_of(dtype: str | None) -> str | None:
@@ -113,13 +165,14 @@ def _product_peak(
     return matrix or (vector if dtype == "float64" else None)
 
 
-def with_rates(work: pl.DataFrame) -> pl.DataFrame:
+def with_rates(work: pl.DataFrame, gain: pl.Expr | float = 1.0) -> pl.DataFrame:
+    """`gain` is how many counted FLOPs each operation of a row's algorithm stands for."""
     flops, size, duration = pl.col("flops"), pl.col("bytes"), pl.col("duration")
     does_work = ((flops > 0) | (size > 0)) & ~pl.col("helper").fill_null(False)
     timed = does_work & (duration > 0)
-    compute_ns = pl.when(flops == 0).then(0.0).otherwise(flops / pl.col("peak_flops") * 1e9)
+    compute_ns = pl.when(flops == 0).then(0.0).otherwise(flops / gain / pl.col("peak_flops") * 1e9)
     memory_ns = size / pl.col("peak_bytes") * 1e9
-    longest_compute_ns = pl.coalesce(compute_ns, flops / pl.col("least_flops") * 1e9)
+    longest_compute_ns = pl.coalesce(compute_ns, flops / gain / pl.col("least_flops") * 1e9)
     is_memory_bound = does_work & (memory_ns >= longest_compute_ns)
     is_compute_bound = does_work & (compute_ns > memory_ns)
     return work.with_columns(

@@ -9,7 +9,7 @@ from pyprof.model.errors import InputError, UsageError
 from pyprof.model.tables import Gpu
 from pyprof.parse.reading import read
 from pyprof.prof.hardware.device_file import read_devices
-from pyprof.prof.hardware.devices import find_device, known_devices
+from pyprof.prof.hardware.devices import chosen_devices, find_device, known_devices
 
 FILE = """\
 version: 1
@@ -181,7 +181,7 @@ def test_a_value_is_read_by_its_key_and_not_by_its_looks(write, number):
         ("1e3", "900e9", "< 10000000.0 - at `$.devices[0].gb_per_s`"),
         ("1e3", "!!python/object/apply:os.getcwd []", "got `array`"),
         ("gb_per_s", "bandwidth", "unknown field `bandwidth` - at `$.devices[0]`"),
-        ("float16", "fp16", "'fp16' - at `key` in `$.devices[0].matrix_tflops`"),
+        ("float16", "fp17", "'fp17' - at `key` in `$.devices[0].matrix_tflops`"),
         ("{float32: 10}", "{float32: 10, float32: 9}", "line 6: not valid YAML: `float32` is given twice"),
         ("{float32: 10}", "{float32: 10", "line 7: not valid YAML"),
         ("name: Lab card", "kind: gpu", "missing required field `name`"),
@@ -213,3 +213,16 @@ def test_a_mutated_file_is_read_or_refused(tmp_path_factory, at, cut, inserted):
         assert read_devices(path)
     except InputError as error:
         assert error.file == str(path)
+
+
+def test_dtypes_are_read_as_people_type_them(write):
+    text = "version: 2\ndevices:\n- {name: X, vector_tflops: {FP32: 20}, matrix_tflops: {bf16: 3e2, %s: 9}}"
+    [device] = read_devices(write(text % "torch.half"))
+    assert (device.vector_tflops, device.matrix_tflops) == ({"float32": 20}, {"bfloat16": 300, "float16": 9})
+    with pytest.raises(InputError, match="given twice"):
+        read_devices(write(text % "bfloat16"))
+
+
+@pytest.mark.parametrize(("name", "sparse_tops"), [("RTX 5090", 3352), ("RTX PRO 6000", 4030)])
+def test_float4_is_half_of_the_advertised_sparse_rate(name, sparse_tops):
+    assert chosen_devices(name)[0].matrix_tflops["float4"] == pytest.approx(sparse_tops / 2, rel=0.001)

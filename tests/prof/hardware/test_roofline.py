@@ -167,3 +167,41 @@ def test_a_measured_nvidia_float32_rate_is_no_tensor_core_rate(monkeypatch):
 def test_calibration_checks_its_output_first(tmp_path):
     with pytest.raises(PyprofError, match="cannot write"):
         calibrate(str(tmp_path / "missing" / "machine.yaml"))
+
+
+def test_more_bytes_than_the_cache_holds_cannot_beat_the_bandwidth():
+    def row(duration, **options):  # 1,555 MB at 1,555 GB/s is 1 ms, and the cache holds 40 MB
+        return rated(category="elementwise", flops=1000, bytes=1555 * 10**6, duration=duration, **options)
+
+    assert row(980_000)["eff"] == pytest.approx(1 / 0.98)
+    assert [row(700_000)[name] for name in ("bytes", "gbps", "bound", "eff")] == [
+        1555 * 10**6,
+        None,
+        None,
+        None,
+    ]
+    assert row(700_000, device="T4")["eff"] > 5  # the peaks are at fault
+
+
+@pytest.mark.parametrize(
+    ("kernels", "shares"),
+    [
+        (["ampere_scudnn_winograd_128x128_ldg1_ldg4_relu_tile148t_nt_v1"], [16 / 36]),
+        (
+            [
+                "winogradForwardData4x4",
+                "ampere_sgemm_32x128_nn",
+                "winogradForwardOutput4x4",
+                "ampere_sgemm_64x64",
+            ],
+            [None, 36 / 144, None, 1],
+        ),
+        (["winogradForwardFilter9x9_5x5", "ampere_sgemm_32x128_nn"], [None, 81 / 625]),
+    ],
+)
+def test_winograds_roof_is_for_the_multiplications_that_it_does(kernels, shares):
+    common = {**GEMM, "gpu": A100.encode(), "category": "conv", "call": 1}
+    columns = {name: [value] * len(kernels) for name, value in common.items()}
+    columns |= {"kernel": kernels, "helper": [share is None for share in shares]}
+    work = add_roofline(with_copy_columns(conform(columns, {**WORK, **PRICES})), None, Warnings())
+    assert work["ideal_ns"].to_list() == [share and pytest.approx(2e6 * share) for share in shares]

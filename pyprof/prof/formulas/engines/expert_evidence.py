@@ -67,12 +67,17 @@ def layer_of(call: Call) -> Layer:
         experts = _configured(call, "experts", "how many experts there are")
     weights, activations = _operand_types(call, products[0], inside)
     chosen = _chosen(call, inside, tokens, experts)
-    local, width = _from_weights(call, inside, hidden) or _local_and_width(
-        call, _buffer_width(inside, tokens * chosen, hidden, products[0]), experts
-    )
+    if call.context.model is None or call.context.model.gated:
+        local, width = _from_weights(call, inside, hidden) or _local_and_width(
+            call, _buffer_width(inside, tokens * chosen, hidden, products[0]), experts
+        )
+        up_width = 2 * width
+    else:
+        local, width = _local_and_width(call, None, experts)
+        up_width = width
     (weight_bytes, _), (activation_bytes, dtype) = _TYPES[weights], _TYPES[activations]
     return Layer(
-        tokens, chosen, experts, local, hidden, width, 2 * width, weight_bytes, activation_bytes, dtype
+        tokens, chosen, experts, local, hidden, width, up_width, weight_bytes, activation_bytes, dtype
     )
 
 
