@@ -52,3 +52,7 @@ class NotRecorded(Unpriceable):
 
 class SizeIsData(NotRecorded):
     """The cost depends on what a tensor holds, which no recorder shows."""
+
+
+class AnotherOp(Unpriceable):
+    """The call only shares its name with the op that the formula is for."""

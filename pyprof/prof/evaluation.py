@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pyprof.model.dispatch import OUTCOME, RAISED, SPARSE
 from pyprof.model.signature import Signature, Tensor
-from pyprof.prof.cost import Cost, NotRecorded, Part, SizeIsData, Unpriceable
+from pyprof.prof.cost import AnotherOp, Cost, NotRecorded, Part, SizeIsData, Unpriceable
 from pyprof.prof.formulas import formula_for, onednn, sparse
 from pyprof.prof.kernels.names import describe
 from pyprof.prof.kernels.roles import multipliers
@@ -58,6 +58,8 @@ _MISFIT = Failure(
 def evaluate(signature: Signature, context: Context, user: UserFormulas) -> Priced | Failure:
     try:
         return _evaluate(signature, context, user)
+    except AnotherOp:
+        return _NO_FORMULA
     except NotRecorded as error:
         return Failure(_why_missing(signature, error), str(error), worth_a_warning=bool(signature.args))
     except Unpriceable as error:
@@ -88,8 +90,9 @@ def _evaluate(signature: Signature, context: Context, user: UserFormulas) -> Pri
     formula = formula_for(name)
     if formula is None or (formula.category == "view" and context.kernels):
         return _NO_FORMULA
-    # A view needs no arguments, and a collective may find its sizes in an enclosing call.
-    if formula.category in ("view", "communication"):
+    # A view needs no arguments, and a collective may find its sizes in an enclosing call, and the backward of an
+    # autograd Function in its forward.
+    if formula.category in ("view", "communication") or name.endswith("Backward"):
         return price_call(bind(signature, context) if signature.args else Call(name, {}, signature, context))
     if signature.args is None and context.forward:
         return _from_forward(name, context)

@@ -22,6 +22,7 @@ from pyprof.prof.formulas import (  # noqa: F401 (importing a family registers i
     reductions,
     resampling,
     sorting,
+    transformer_engine,
     views,
 )
 from pyprof.prof.formulas.registry import BY_NAME, BY_RULE, Formula

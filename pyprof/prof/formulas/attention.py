@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pyprof.model.signature import Tensor
 from pyprof.prof.cost import Cost, Part, SizeIsData, Unpriceable
 from pyprof.prof.formulas.norms import NORMALISE_STEPS
+from pyprof.prof.formulas.packing import Side, packed_pairs
 from pyprof.prof.formulas.pointwise import STEPS
 from pyprof.prof.formulas.registry import each, prices
 from pyprof.prof.ops.call import Call
@@ -14,7 +15,6 @@ from pyprof.prof.ops.dtypes import short_name
 from pyprof.prof.ops.neighbours import inherit
 from pyprof.prof.ops.tensors import broadcast, like, one_pass, size_of, visible_pairs
 
-EQUAL_LENGTHS = "its sequences are equally long, which gives the least work; the trace lacks their lengths"
 # Ops that take (batch, length, heads, size); all others take (batch, heads, length, size).
 _LENGTH_FIRST = ("_flash_attention", "_efficient_attention", "flash_attn::")
 # FlashAttention's kernels have `Is_causal` among the flags that follow their traits.
@@ -30,6 +30,7 @@ class _Problem:
     key_heads: int
     queries: int
     keys: int
+    packed: bool = False  # then `queries` and `keys` are the sequences' mean lengths
 
 
 def _problem(call: Call, query: Tensor, key: Tensor) -> _Problem:
@@ -39,11 +40,8 @@ def _problem(call: Call, query: Tensor, key: Tensor) -> _Problem:
     length_first = call.name.startswith(_LENGTH_FIRST)
     if starts and starts.numel > 1 and (len(query.shape) == 3 or (length_first and query.shape[0] == 1)):
         batch = starts.numel - 1
-        if batch > 1:
-            call.assume(EQUAL_LENGTHS)
-        return _Problem(
-            batch, query.shape[-2], key.shape[-2], query.shape[-3] // batch, key.shape[-3] // batch
-        )
+        queries, keys = query.shape[-3] // batch, key.shape[-3] // batch
+        return _Problem(batch, query.shape[-2], key.shape[-2], queries, keys, packed=True)
     if min(len(query.shape), len(key.shape)) < (4 if length_first else 2):
         raise Unpriceable("the query or key has too few dimensions")
     if length_first:
@@ -72,15 +70,24 @@ def _is_causal(call: Call) -> bool:
 
 
 def _pairs(call: Call, problem: _Problem, causal: bool) -> int:
-    """The (query, key) pairs of one head that no causal mask or sliding window hides."""
-    queries, keys = problem.queries, problem.keys
+    """The (query, key) pairs of one head, in all sequences, that no causal mask or sliding window hides."""
     ends_align = "flash_att" in call.name and "for_cpu" not in call.name
-    shift = keys - queries if ends_align or call.arguments.get("custom_mask_type") == 2 else 0
+    ends_align = ends_align or call.arguments.get("custom_mask_type") == 2
     left, right = (int(call.setting(f"window_size_{side}", -1)) for side in ("left", "right"))
     if (window := int(call.setting("window_size", 0))) > 0:
         left = window - 1
     right = 0 if causal else right
-    return visible_pairs(queries, keys, shift, left, right)
+
+    def pairs(queries: int, keys: int) -> int:
+        return visible_pairs(queries, keys, keys - queries if ends_align else 0, left, right)
+
+    def side(name: str) -> Side:
+        longest = call.arguments.get(f"max_{name[0]}") or call.arguments.get(f"max_seqlen_{name[0]}")
+        return Side(call.tensor(name).shape[-3], longest)
+
+    if problem.packed:
+        return packed_pairs(call, problem.batch, side("query"), side("key"), pairs)
+    return problem.batch * pairs(problem.queries, problem.keys)
 
 
 _FUSED = (
@@ -113,7 +120,7 @@ def attention(call: Call) -> Cost:
     output = like(query, (*batch, *query.shape[-3:-1], value_size))
     mask = call.optional("attn_mask") or call.optional("attn_bias") or call.optional("bias")
     return Cost(
-        flops=2 * problem.batch * problem.heads * _pairs(call, problem, causal) * (size + value_size),
+        flops=2 * problem.heads * _pairs(call, problem, causal) * (size + value_size),
         bytes=size_of(query, key, value, mask, output),
         outputs=(output,),
         params=f"B={problem.batch},H={problem.heads},Hkv={problem.key_heads},Lq={problem.queries},"
@@ -126,11 +133,16 @@ def attention(call: Call) -> Cost:
 def attention_backward(call: Call) -> Cost:
     """2·B·H·(3·D + 2·Dv) for each visible pair: the scores again, and the gradients of the weights, the
     value, the query and the key. With equal head sizes that is 2.5 times the forward."""
-    forward = attention(call)
-    size, value_size = call.tensor("query").shape[-1], call.tensor("value").shape[-1]
+    query, key, value, gradient = map(call.tensor, ("query", "key", "value", "grad_output"))
+    return with_gradients(attention(call), query, key, value, gradient, call.optional("logsumexp"))
+
+
+def with_gradients(forward: Cost, query: Tensor, key: Tensor, value: Tensor, *read: Tensor | None) -> Cost:
+    """The cost of the backward of `forward`, which also reads the tensors of `read`."""
+    size, value_size = query.shape[-1], value.shape[-1]
     flops = forward.flops // max(1, size + value_size) * (3 * size + 2 * value_size)
-    gradients = tuple(like(call.tensor(name)) for name in ("query", "key", "value"))
-    moved = forward.bytes + size_of(call.tensor("grad_output"), call.optional("logsumexp"), *gradients)
+    gradients = (like(query), like(key), like(value))
+    moved = forward.bytes + size_of(*read, *gradients)
     return Cost(flops, moved, gradients, params=forward.params, dtype=forward.dtype)
 
 

@@ -12,8 +12,8 @@ from pyprof.prof.ops.tensors import like, one_pass, size_of
 
 _STATISTICS_STEPS = 3  # a sum, and a sum of squares
 NORMALISE_STEPS = _STATISTICS_STEPS + 2  # then a subtraction and a scale
-_INPUT_GRADIENT_STEPS = 9
-_RMS_INPUT_GRADIENT_STEPS = 7  # There is no mean to subtract.
+INPUT_GRADIENT_STEPS = 9
+RMS_INPUT_GRADIENT_STEPS = 7  # There is no mean to subtract.
 _FROZEN_INPUT_GRADIENT_STEPS = 2  # With fixed statistics, the gradient is only scaled.
 
 
@@ -95,7 +95,7 @@ def norm_backward(call: Call) -> Cost:
     weight's and 1 for the bias's, each only if asked for."""
     source, weight, is_rms = call.tensor("self"), call.optional("weight"), "rms" in call.name
     data, weights, bias = call.mask("output_mask", (True, bool(weight), bool(weight) and not is_rms))
-    input_steps = _RMS_INPUT_GRADIENT_STEPS if is_rms else _INPUT_GRADIENT_STEPS
+    input_steps = RMS_INPUT_GRADIENT_STEPS if is_rms else INPUT_GRADIENT_STEPS
     if not _uses_batch_statistics(call):
         input_steps = _FROZEN_INPUT_GRADIENT_STEPS
     parameter = weight or call.optional("bias") or like(source, source.shape[1:2])
@@ -130,7 +130,7 @@ def gather_statistics(call: Call) -> Cost:
 def batch_norm_input_gradient(call: Call) -> Cost:
     """6 steps for each element."""
     source = call.tensor("self")
-    return one_pass(call, (_INPUT_GRADIENT_STEPS - _STATISTICS_STEPS) * source.numel, like(source))
+    return one_pass(call, (INPUT_GRADIENT_STEPS - _STATISTICS_STEPS) * source.numel, like(source))
 
 
 @prices("norm", "_weight_norm _weight_norm_interface _weight_norm_interface_backward")

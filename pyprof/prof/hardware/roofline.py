@@ -20,6 +20,7 @@ from pyprof.prof.ops.call import ASSUMPTION_PREFIX
 WARNING_PREFIX = "peaks: "
 
 _ABOVE_THE_ROOF = pl.col("eff") > 1.05  # Clocks and timers are a few percent off their nominal rates.
+_NO_WINDOW = re.compile(rf"{ASSUMPTION_PREFIX}(\S+): .*no sliding window")
 _RATES = ("ideal_ns", "gbps", "bound", "eff")
 _KEYS = ("kind", "gpu", "kernel", "category", "dtype", "copy_direction")
 _NO_RATE = (
@@ -81,12 +82,13 @@ def _without_refuted_attention(work: pl.DataFrame, warnings: Warnings) -> pl.Dat
     """Attention above its roof sees fewer keys than was assumed, and so may its other calls, however slow."""
     guessed = ((pl.col("category") == "attention") & (pl.col("basis") == "inferred")).fill_null(False)
     guessed &= ~pl.col("params").cast(pl.String).str.contains("window=", literal=True).fill_null(False)
-    ops = work.filter(_beats_the_device()).filter(guessed)["op"].cast(pl.String).unique().sort().to_list()
+    assumed = {match[1]: text for text in warnings if (match := _NO_WINDOW.match(text))}
+    too_quick = work.filter(_beats_the_device()).filter(guessed)["op"].unique() if assumed else ()
+    ops = sorted(assumed.keys() & set(too_quick))
     if not ops:
         return work
     for op in ops:
-        for assumption in [text for text in warnings if text.startswith(f"{ASSUMPTION_PREFIX}{op}:")]:
-            del warnings[assumption]
+        del warnings[assumed[op]]
         warnings.add(
             f"{op} is not priced: it is too quick to see every key, so it has a sliding window or a mask "
             "that the trace doesn't record"

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from pyprof.model.engine_steps import INSIDE, parse_step
 from pyprof.model.signature import Unknown
+from pyprof.model.tables import Gpu
 from pyprof.prof.evaluation import Failure, evaluate
 from pyprof.prof.formulas import formula_for
 from pyprof.prof.formulas.engines.forms import _LISTED
@@ -18,6 +19,7 @@ from pyprof.prof.pricing import price
 from tests.prof.building import capture, cost_of, nvtx, op, priced, row, sizes, t, table
 
 NONE = Unknown("other")
+A100 = Gpu("NVIDIA A100-SXM4-40GB").encode()
 ATTEND = "kernel_unified_attention_2d"
 
 
@@ -404,3 +406,116 @@ def test_attention_that_rests_on_an_assumption_is_inferred_and_names_it(tmp_path
     assert bases == ["inferred"] and "no part of the prompts was cached" in warnings
     bases, warnings = replayed(with_lengths, config=str(config))
     assert bases == ["matched"] and "assumed" not in warnings
+
+
+Q8, SCALES = t(2, 4, 5, 8, dtype="int8"), t(2, 4, 1)
+MORE_CASES = [
+    (call("norm::rmsnorm", X, X, h(64), 1e-6, False), 4 * 256, 2 * 512 + 128),
+    (call("flashinfer_kernels::fused_add_rmsnorm", X, X, h(64), 1e-6), 5 * 256, 4 * 512 + 128),
+    (call("silu_and_mul::silu_and_mul", h(4, 32), X, False), 3 * 128, 512 + 256),
+    (call("vllm::flashinfer_rotary_embedding", i64(4), X, h(4, 16), 16, h(99, 8), True), 3 * 160, 640 + 32 + 64),
+    (call("aiter::layernorm2d_fwd", X, h(64), h(64), 1e-6), 7 * 256, 1024 + 256),
+    (call("aiter::rope_bwd_impl", X, X, t(4, 32), 0, True, False), 3 * 256, 1024),
+    # Sixteen elements share a scale, or 32 in the MX formats.
+    (call("_C::scaled_fp4_quant", X, t(), True), 3 * 256, 512 + 128 + 16),
+    (call("_C::scaled_fp4_quant", X, t(), True, u8(4, 32), i32(128, 1)), 3 * 256, 512 + 128 + 16),
+    (call("_C::scaled_fp4_experts_quant", u8(4, 32), i32(9999, 1), X, t(8)), 3 * 256, 512 + 128 + 16),
+    (call("flashinfer::fp4_quantize", X, NONE, 32, True), 3 * 256, 512 + 128 + 8),
+    (call("vllm::flashinfer_mxfp8_quantize_8x4", X), 3 * 256, 512 + 256 + 8),
+    (call("_moe_C::topk_sigmoid", t(4, 2), i32(4, 2), i32(4, 2), h(4, 8), True, NONE), 2 * 32, 32 + 32 + 64),
+    # 400 rows reach all 8 experts.
+    (
+        call("_C::cutlass_moe_mm", h(400, 32), f8(400, 64), f8(8, 32, 64), t(400, 1), t(8, 32), i64(8)),
+        2 * 400 * 32 * 64,
+        25600 + 25600 + 16384 + 1600 + 1024,
+    ),
+    (
+        call("_C::cutlass_fp4_group_mm", h(400, 32), u8(400, 32), u8(8, 32, 32), f8(9999, 4), f8(8, 32, 4), t(8)),
+        2 * 400 * 32 * 64,
+        25600 + 12800 + 8192 + 1024,
+    ),
+    (
+        call("sageattention::qk_int8_sv_f16_accum_f32_attn", Q8, Q8, *[h(2, 4, 5, 8)] * 2, SCALES, SCALES, 1, 1, 2),
+        4 * 2 * 4 * 15 * 8,
+        640 + 1280 + 64,
+    ),
+    (
+        call("sageattention_sm90::qk_int8_sv_f8_x", Q8, Q8, f8(2, 8, 5, 8), h(2, 4, 5, 8), *[SCALES] * 3, 0, 0),
+        4 * 2 * 5 * 16 * 8,
+        640 + 640 + 640 + 96,
+    ),
+    (
+        call("aiter::fmha_v3_bwd", *[h(2, 5, 4, 8)] * 5, t(2, 4, 5), 0.0, 1.0, True, -1, -1, False),
+        10 * 2 * 4 * 15 * 8,
+        8 * 640 + 160,
+    ),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("signature", "flops", "moved"), MORE_CASES, ids=lambda value: getattr(value, "op", "")
+)
+def test_counts_of_other_libraries_and_forms(signature, flops, moved):
+    test_counts(signature, flops, moved)
+
+
+def test_sglangs_wrapper_of_ragged_attention():
+    cache = h(999, 1, 2, 8)
+    ragged = call(
+        "sglang_profiler::attention_paged_attention_ragged_100", h(2, 4, 8), u8(9), h(2, 4, 8), cache, cache
+    )
+    assert cost_of(ragged, step=MIXED).flops == 4 * 4 * 8 * 40
+
+
+def test_a_window_among_the_arguments_is_used():
+    paged = call("aiter::paged_attention_v1", h(2, 4, 8), u8(9), h(2, 4, 8), NHD, NHD, *[NONE] * 14, 6)
+    assert cost_of(paged, step=MIXED).flops == 4 * 4 * 8 * 2 * 6
+
+
+def packed(name, lengths, longest):
+    tokens, starts = h(sum(lengths), 4, 8), i32(len(lengths) + 1)
+    if name.startswith("aiter"):
+        sums = t(4, sum(lengths))
+        return call(
+            name, *[tokens] * 5, sums, starts, starts, longest, longest, 0.0, 1.0, False, True, -1, -1
+        )
+    return call(name, *[tokens] * 3, starts, starts, longest, longest, 0.0, 1.0, True, -1, -1)
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=6))
+@pytest.mark.parametrize(
+    ("name", "factor"), [("flash_attn::_flash_attn_varlen_forward", 4), ("aiter::mha_varlen_bwd", 10)]
+)
+def test_packed_attention_is_priced_at_the_least_that_its_longest_sequence_allows(name, factor, lengths):
+    flops = factor * 4 * 8 * len(visible([(length, length) for length in lengths]))
+    least = cost_of(packed(name, lengths, max(lengths))).flops
+    assert flops / 3 <= least <= flops
+    if len(set(sorted(lengths)[:-1])) <= 1:
+        assert least == flops
+
+
+def test_packed_attention_whose_longest_length_is_only_a_limit_is_not_priced():
+    assert (
+        failure(packed("flash_attn::_flash_attn_varlen_forward", [64] * 16, 4096)).reason == "data-dependent"
+    )
+
+
+def test_a_window_that_every_layer_has_shows_in_a_rate_above_the_roof():
+    def rows(window):
+        """Each key is 64 bytes, and the GPU reads 1,555 in a nanosecond."""
+        steps = [
+            row(
+                ATTEND,
+                layer(1),
+                ranges=json.dumps([step_range((), [(1, keys)])]),
+                gpu=A100,
+                duration=min(keys, window) // 20,
+            )
+            for keys in (2_000_000, 4_000_000)
+        ]
+        return priced(*steps)
+
+    assert table(rows(window=4_000_000), "flops") == [128 * 2_000_000, 128 * 4_000_000]
+    windowed = rows(window=1_900_000)
+    assert table(windowed, "flops", "eff", "basis") == [(None, None, "none")] * 2
+    assert "too quick" in " ".join(windowed.warnings) and "assumed" not in " ".join(windowed.warnings)

@@ -1,7 +1,7 @@
 """Adds the tensors that are used inside an inference engine's op to that op's signature.
 
 Some of those ops take a layer's name in place of its weights or cache. The tensors that they allocate and
-view are then the only evidence of the sizes.
+view are then the only evidence of the sizes. Likewise for the tokens that Transformer Engine's layers gather.
 """
 
 import re
@@ -15,14 +15,16 @@ from pyprof.model.signature import Signature, Tensor
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Points, Track
 
-_TAKES_A_LAYER = re.compile(r"(vllm|sglang)::(moe_forward|unified_attention)\w*")
+_HIDES_SIZES = re.compile(
+    r"(vllm|sglang)::(moe_forward|unified_attention)\w*|_(LayerNorm)?Linear|_LayerNormMLP"
+)
 _MOST_TENSORS = 64  # keeps the signature small; the weights and the cache come early
 
 
 def add_inner_tensors(host: HostRanges, track: Track) -> None:
     """Give each such call a new label in `track`. Calls with the same ops inside share one."""
     opaque = host.per_label(
-        lambda label: label.signature is not None and bool(_TAKES_A_LAYER.fullmatch(label.name))
+        lambda label: label.signature is not None and bool(_HIDES_SIZES.fullmatch(label.name))
     )
     if not opaque.any():
         return

@@ -1,19 +1,22 @@
 """Engines' attention. With a paged cache the op doesn't record its lengths, so the step's range gives them."""
 
 import math
+import operator
 from dataclasses import dataclass
 
 from pyprof.model.engine_steps import INSIDE, Requests
 from pyprof.model.signature import Tensor
 from pyprof.prof.cost import Cost, NotRecorded, SizeIsData
-from pyprof.prof.formulas.attention import EQUAL_LENGTHS
-from pyprof.prof.formulas.engines.forms import engine_formula, family_of, require
+from pyprof.prof.formulas.attention import with_gradients
+from pyprof.prof.formulas.engines.forms import engine_formula, family_of, operand_bytes, require
+from pyprof.prof.formulas.packing import EQUAL_LENGTHS, Side, packed_pairs
 from pyprof.prof.kernels.names import describe
 from pyprof.prof.ops.call import Call, tensors_in
 from pyprof.prof.ops.dtypes import element_size, short_name
 from pyprof.prof.ops.tensors import visible_pairs
 
 FAMILIES = ("attention", "decode_attention", "attention_layer")
+_MASK_IS_AN_ARGUMENT = ("attention", "attention_backward")
 UNKNOWN_WINDOW = -1  # The layer may well see only some of the keys, and nothing says how many.
 _NO_LENGTHS = "the op doesn't record the lengths of its sequences"
 
@@ -49,9 +52,11 @@ class _Mask:
 
 
 def _mask(call: Call) -> _Mask:
-    if "left" in call.arguments or ("key" in call.arguments and family_of(call.name) == "attention"):
+    if "left" in call.arguments or ("key" in call.arguments and family_of(call.name) in _MASK_IS_AN_ARGUMENT):
         causal = call.setting("is_causal", False, doubtful=True)
         return _Mask(int(call.setting("left", -1)), 0 if causal else int(call.setting("right", -1)))
+    if call.known("window") and (given := int(call.setting("window", 0))) > 0:
+        return _Mask(given - 1)
     window = call.context.window
     if window == UNKNOWN_WINDOW:
         raise SizeIsData(
@@ -85,12 +90,20 @@ def _requests(call: Call, tokens: int, only_decode: bool, whole_step: bool) -> l
     return parts
 
 
+def _serves_only(call: Call, requests: Requests) -> bool:
+    """Whether the call's longest sequence must be one of these."""
+    starts = call.optional("starts")
+    return starts is not None and starts.numel - 1 == requests.count
+
+
 def _extent(call: Call, requests: Requests, mask: _Mask) -> _Extent:
     count, queries, keys = requests.count or 1, requests.tokens or 0, requests.keys
     squares, pairs = requests.squares, requests.pairs
-    if squares is None or (pairs is None and keys is not None):
+    if squares is None:
+        side = Side(queries, call.arguments.get("max_queries") if _serves_only(call, requests) else None)
+        squares = packed_pairs(call, count, side, side, operator.mul)
+    if pairs is None and keys is not None:
         call.assume(EQUAL_LENGTHS)
-    squares = queries * queries // count if squares is None else squares
     if keys is None:
         keys, pairs = _keys_of_prefill(call, count, queries, squares)
     pairs = queries * keys // count if pairs is None else pairs
@@ -197,10 +210,41 @@ def attention(call: Call) -> Cost:
         return _cost(
             call, heads, mask, [_extent(call, Requests(count, queries, keys, squares, squares), mask)]
         )
-    if starts and count > 1:
-        call.assume(EQUAL_LENGTHS)
-    pairs = count * mask.pairs(queries // count, keys // count)
+    if starts:
+        sides = Side(queries, call.arguments.get("max_queries")), Side(keys, call.arguments.get("max_keys"))
+        pairs = packed_pairs(call, count, *sides, mask.pairs)
+    else:
+        pairs = count * mask.pairs(queries // count, keys // count)
     return _cost(call, heads, mask, [_Extent(count, queries, keys, pairs)])
+
+
+@engine_formula("attention", one_type=True)
+def attention_backward(call: Call) -> Cost:
+    """2·H·(3·D + 2·Dv) for each pair of a query and a key that the mask leaves. With equal head sizes that is
+    2.5 times the forward."""
+    query, key, value, gradient, sums = map(call.tensor, ("query", "key", "value", "grad_output", "sums"))
+    return with_gradients(attention(call), query, key, value, gradient, sums)
+
+
+@engine_formula("attention")
+def quantised_attention(call: Call) -> Cost:
+    """4·B·H·D for each pair of a query and a key that the mask leaves."""
+    query, key, value, out = map(call.tensor, ("query", "key", "value", "out"))
+    require(len(query.shape) == len(key.shape) == 4 and out.shape == query.shape, "the result doesn't fit")
+    head_axis, length_axis = (1, 2) if call.integer("heads_first") else (2, 1)
+    (batch, *_, size), queries, keys = query.shape, query.shape[length_axis], key.shape[length_axis]
+    causal = call.integer("is_causal")
+    return Cost(
+        flops=4
+        * batch
+        * query.shape[head_axis]
+        * size
+        * visible_pairs(queries, keys, 0, -1, 0 if causal else -1),
+        bytes=operand_bytes(call),
+        params=f"B={batch},H={query.shape[head_axis]},Hkv={key.shape[head_axis]},Lq={queries},Lk={keys},"
+        f"D={size},causal={causal},{short_name(query.dtype)},{short_name(value.dtype)},",
+        dtype=query.dtype,
+    )
 
 
 @engine_formula("attention")

@@ -122,7 +122,7 @@ def expert_product(call: Call) -> Cost:
     source, weight, out = map(call.tensor, ("self", "weight", "out"))
     require(len(weight.shape) == 3, "the weight is not one for each expert")
     (inner, dtype), local = unpacked(source), weight.shape[0]
-    columns = out.shape[-1] if "marlin" in call.name else weight.shape[1]
+    columns = out.shape[-1] if "marlin" in call.name or "cutlass" in call.name else weight.shape[1]
     require_weights(weight, local * columns * inner)
     rows_in, rows_out = (math.prod(tensor.shape[:-1]) for tensor in (source, out))
     rows, tokens = max(rows_in, rows_out), min(rows_in, rows_out)

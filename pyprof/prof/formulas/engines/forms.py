@@ -19,7 +19,15 @@ _LISTED = {
     for names, forms in ops.items()
     for op in names.split()
 }
-_NUMBERED = re.compile(r"(sglang_profiler::\w+)_\d+")
+# Names that vary with the call's place in the source, or with how the library was built, and how they are listed.
+_VARYING = (
+    (re.compile(r"(sglang_profiler::\w+)_\d+"), r"\1"),
+    (
+        re.compile(r"(?:flashinfer_kernels|norm|rope|sampling|cascade|page|\w+_and_mul)::(\w+)"),
+        r"flashinfer::\1",
+    ),
+    (re.compile(r"sageattention\w*::qk_int8_sv_\w+"), "sageattention::qk_int8_sv"),
+)
 _WORD = re.compile(r"(\w+)(\?)?(!)?(?::(\w))?")
 _SCALARS: dict[str, tuple[type, ...]] = {"i": (int,), "b": (bool,), "d": (int, str)}
 _REWRITTEN = " (written)"
@@ -27,8 +35,8 @@ _FURTHER = "further "
 
 
 def _listed_name(op: str) -> str:
-    numbered = _NUMBERED.fullmatch(op)
-    return numbered[1] if numbered else op.removesuffix("_")
+    listed = (match.expand(name) for pattern, name in _VARYING if (match := pattern.fullmatch(op)))
+    return next(listed, op.removesuffix("_"))
 
 
 @lru_cache(maxsize=4096)

@@ -11,8 +11,9 @@ from pyprof.prof.ops.call import Call
 from pyprof.prof.ops.dtypes import element_size, is_float
 from pyprof.prof.ops.tensors import like, size_of
 
-_RMS_STEPS = 3
-_ROTATION_STEPS = 3
+RMS_STEPS = 3
+ROTATION_STEPS = 3
+_NVFP4_BLOCK, _MX_BLOCK = 16, 32  # how many elements share a scale
 
 
 def _pass(call: Call, flops: int, *new: Tensor) -> Cost:
@@ -40,19 +41,16 @@ def _activation_steps(op: str) -> int:
 
 @engine_formula("norm", one_type=True)
 def norm(call: Call) -> Cost:
-    """For each element 3 steps to normalise, 1 each for a weight and a residual, and 1 to quantise, or 3 with
-    a scale of its own. A residual sum is written too."""
+    """For each element 3 steps to normalise (5 in a layer norm), 1 each for a weight, a bias and a residual, and
+    1 to quantise, or 3 with a scale of its own. A residual sum is written too."""
     source, weight, residual = call.tensor("self"), call.optional("weight"), call.optional("residual")
     require(not weight or weight.numel == source.shape[-1], "the weight is not as long as a row")
     require(not residual or residual.numel == source.numel, "the residual's size is not the input's")
     if call.optional("out"):
         _require_result(call, source.numel)
     new = [] if call.optional("out") or in_place(call, "self") else [like(source)]
-    steps = _RMS_STEPS + _scaling_steps(call)
-    if weight:
-        steps += 1
-    if residual:
-        steps += 1
+    steps = (NORMALISE_STEPS if "bias" in call.arguments else RMS_STEPS) + _scaling_steps(call)
+    steps += sum(operand is not None for operand in (weight, residual, call.optional("bias")))
     return _pass(call, steps * source.numel, *new)
 
 
@@ -80,7 +78,15 @@ def rotary(call: Call) -> Cost:
     moved = 2 * rotated * element_size(query.dtype) + size_of(positions, like(table, (tokens, rotated_size)))
     if key and (value := call.optional("value")):
         moved += size_of(value) + (key.numel + value.numel) * element_size(call.tensor("key_cache").dtype)
-    return Cost(_ROTATION_STEPS * rotated, moved, dtype=query.dtype)
+    return Cost(ROTATION_STEPS * rotated, moved, dtype=query.dtype)
+
+
+@engine_formula("elementwise", one_type=True)
+def rotary_copy(call: Call) -> Cost:
+    """3 steps for each element, which is read and written."""
+    _require_result(call, call.tensor("self").numel)
+    call.note("whole heads are taken to be rotated")
+    return _pass(call, ROTATION_STEPS * call.tensor("self").numel)
 
 
 @engine_formula("norm")
@@ -91,7 +97,7 @@ def norm_and_rotary(call: Call) -> Cost:
     require(packed.shape[-1] == (heads + call.integer("value_heads")) * size, "the heads don't fill a row")
     call.note("whole heads are taken to be rotated")
     touched = like(packed, (*packed.shape[:-1], heads * size))
-    return Cost((_RMS_STEPS + 1 + _ROTATION_STEPS) * touched.numel, 2 * size_of(touched))
+    return Cost((RMS_STEPS + 1 + ROTATION_STEPS) * touched.numel, 2 * size_of(touched))
 
 
 @engine_formula("elementwise", one_type=True)
@@ -118,6 +124,18 @@ def quantise(call: Call) -> Cost:
     require(element_size(source.dtype) > 1, "the input is already quantised")
     _require_result(call, source.numel)
     return _pass(call, _scaling_steps(call) * source.numel)
+
+
+@engine_formula("elementwise")
+def quantise_in_blocks(call: Call) -> Cost:
+    """3 steps for each element, to find its block's scale and apply it. A byte of scale is written for each block."""
+    source = call.tensor("self")
+    require(source.shape and element_size(source.dtype) > 1, "the input is already quantised")
+    if call.optional("out"):
+        _require_result(call, source.numel)
+    block = call.setting("block", _MX_BLOCK if "mxfp" in call.name else _NVFP4_BLOCK)
+    written = source.numel // (1 if "fp8" in call.name else 2) + source.numel // int(block)
+    return Cost(3 * source.numel, size_of(source) + written, dtype=source.dtype)
 
 
 @engine_formula("copy")
@@ -160,11 +178,11 @@ def sample(call: Call) -> Cost:
 @engine_formula("sort")
 def route(call: Call) -> Cost:
     """For each of the router's scores, a softmax's 5 steps or a sigmoid's 1, and a comparison."""
-    scores, choices = call.tensor("self"), call.tensor("choices")
+    scores, choices = call.tensor("self"), call.tensor("choices", "self")
     require(
         is_float(scores.dtype) and scores.shape[:-1] == choices.shape[:-1], "the scores don't fit the choices"
     )
-    return _pass(call, (1 + (1 if "sigmoid" in call.name else SOFTMAX_STEPS)) * scores.numel)
+    return _pass(call, (1 + (SOFTMAX_STEPS if "softmax" in call.name else 1)) * scores.numel)
 
 
 @engine_formula("sort")
