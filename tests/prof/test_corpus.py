@@ -19,9 +19,17 @@ FAMILIES = {
 }
 
 
+# The last-level caches in MiB, from the makers' architecture whitepapers.
+CACHES = {"P100": 4, "V100": 6, "A100": 40, "H100": 50, "MI300X": 256}
+
+
 @cache
+def priced_rows(path):
+    return price(read(path)).work
+
+
 def kernels(path):
-    return price(read(path)).work.filter(~pl.col("kind").is_in(COPY_KINDS))
+    return priced_rows(path).filter(~pl.col("kind").is_in(COPY_KINDS))
 
 
 def priced_share(work):
@@ -89,3 +97,23 @@ def test_the_example_prices_vllms_norms(corpus):
     result = price(read(corpus / "kineto/vllm-fp8-b200.json.gz"), PricingOptions((str(example),)))
     norms = result.work.filter(op="_C::fused_add_rms_norm")
     assert set(norms.select("flops", "bytes").rows()) == {(5 * 888 * 2880, 2 * (4 * 888 + 1) * 2880)}
+
+
+def test_only_data_that_fits_the_cache_is_above_the_roof(corpus):
+    """Over every trace that names its GPU and has shapes or copies. The serving traces have tests of their own."""
+    folders = ("kineto", "nsys", "nvprof", "pairs", "syncs", "ranks/dlrm-v100")
+    rated = 0
+    for path in sorted(path for folder in folders for path in (corpus / folder).iterdir()):
+        rows = priced_rows(path)
+        rated += rows["eff"].count()
+        above = rows.filter(pl.col("eff") > 1.05).select("gpu", "bound", "bytes", "op")
+        for gpu, bound, moved, op in above.unique().rows():
+            [cache] = (size for name, size in CACHES.items() if name in gpu)
+            assert bound == "memory" and moved <= cache * 2**20, (path.name, op)
+    assert rated > 30_000
+
+
+def test_unfused_winograd_products_are_below_their_roof(corpus):
+    """cuDNN's 4×4 tiles do a quarter of the multiplications. These kernels reach three times the V100's peak."""
+    work = kernels(corpus / "kineto/resnet50-workers4-v100.json.gz").filter(pl.col("tflops") > 2 * 15.7)
+    assert work.height > 100 and work["eff"].is_between(0.5, 1).all()

@@ -38,7 +38,7 @@ def calls(rows, op):
 
 
 @pytest.mark.parametrize(
-    ("name", "target"), [(REPLAY, 0.98), (PIECEWISE, 0.98), (SGLANG, 0.995), (B200, 0.9)]
+    ("name", "target"), [(REPLAY, 0.98), (PIECEWISE, 0.98), (SGLANG, 0.995), (B200, 0.98)]
 )
 def test_coverage_times_and_products(corpus, rows_of, name, target):
     rows = rows_of(name)
@@ -76,9 +76,10 @@ def test_the_configuration_gives_the_quicker_layers_their_window(rows_of):
 
 
 @pytest.mark.parametrize(
-    ("name", "configured"), [(REPLAY, True), (PIECEWISE, False), (SGLANG, False), (B200, True)]
+    ("name", "configured"),
+    [(REPLAY, False), (REPLAY, True), (PIECEWISE, False), (SGLANG, False), (B200, False), (B200, True)],
 )
 def test_nothing_is_above_its_roofline(rows_of, name, configured):
     rows = rows_of(name, configured)
     assert rows["eff"].count() > 200
-    assert rows.filter(pl.col("eff") > 1.1).select("op", "eff").rows() == []
+    assert rows.filter(pl.col("eff") > 1.05).select("op", "eff").rows() == []

@@ -145,6 +145,7 @@ def _passes(call: Call, layers: _Layers, products: int) -> int:
 def _product_dtype(call: Call, products: list[int], source: Tensor) -> str | None:
     """The operands are recorded before autocast and before the library casts them to 8 bits."""
     named = next(filter(None, (describe(call.context.kernels[place]).dtype for place in products)), None)
+    dtype: str | None
     if named and element_size(named) < 2:
         dtype = named
     elif any(map(_CASTS.search, call.context.kernels)):
