@@ -23,6 +23,8 @@ def _op_name(op: str | None, kernel: str | None, named_dtype: str | None) -> str
     if op and named_dtype is not None:
         words = " + ".join(part.replace("_", " ").strip() for part in op.split("+"))
         return f"{words} ({named_dtype})" if named_dtype else words
+    if not op and kernel and kernel.startswith(("Memcpy", "Memset")):  # its name says all that an op would
+        return kernel
     return op or f"(no op) {kernel or ''}".rstrip()
 
 

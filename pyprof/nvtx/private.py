@@ -299,6 +299,26 @@ def last_dynamo_switch_slot() -> Slot:
     return sys.modules[DYNAMO_FRAMES_MODULE], "_maybe_set_eval_frame"
 
 
+def generated_module_name(graph: Any) -> str:
+    """The name of the file, less `.py`, with the code that runs one of Inductor's compiled graphs."""
+    return str(getattr(graph, "cache_key", None))
+
+
+def printed_graph(graph: Any) -> str:
+    """A compiled graph's ATen ops as text, with the lines that they came from. Older releases don't keep it."""
+    return getattr(graph, "inductor_post_grad_graph_str", None) or ""
+
+
+def leaves_of_running_node() -> list[Any]:
+    """For each gradient that the running autograd node returns, the leaf tensor that it is for, or None."""
+    node = running_node()
+    return (
+        [getattr(following, "variable", None) for following, _ in node.next_functions if following]
+        if node
+        else []
+    )
+
+
 def has_compiled() -> bool:
     """Whether Dynamo has compiled anything. After that, patching module calls can make it compile again."""
     frames = sys.modules.get("torch._dynamo.convert_frame")

@@ -24,6 +24,7 @@ from pyprof.nvtx.markers.arguments import (
     tensors_in,
     values_of,
 )
+from pyprof.nvtx.markers.compiled_runs import running
 from pyprof.nvtx.markers.nodes import Nodes
 from pyprof.nvtx.markers.places import Place, Places
 from pyprof.nvtx.markers.ranges import Close, Label, close_nothing, layers, listeners, open_layer
@@ -141,11 +142,13 @@ class Calls:
         has_new_nodes = private.next_sequence_number() > self._nodes.thread.next_number
         if node is None:
             created = self._claim(op, args, kwargs, place) if has_new_nodes else None
+            place = self._in_compiled_graph(place, caller)
             return self._label(op, args, kwargs, place, None, created is not None).open(created)
 
         recomputing = place.phase == "recompute"
         number, origin = self._nodes.identify(node, always_placed=has_new_nodes or recomputing)
         forward, forward_layers = origin or (self._places.named(None), ())
+        forward = self._in_compiled_graph(forward, caller)
         if not (recomputing or has_new_nodes or forward_layers):
             return self._label(op, args, kwargs, forward, node.name(), False).open(number)
 
@@ -162,6 +165,15 @@ class Calls:
             else:
                 ranges.callback(self._label(op, args, kwargs, forward, node.name(), False).open(number))
             return ranges.pop_all().close
+
+    def _in_compiled_graph(self, place: Place, caller: FrameType | None) -> Place:
+        """The stack shows only where a compiled graph was called. Add the module and line inside it."""
+        origin = running.run and listeners.ops and running.run.origin(caller, self._places.modules)
+        if not origin:
+            return place
+        outer = (place.path, place.module) if place.path and place.module else None
+        stack = (*place.stack, origin.line) if origin.line else place.stack
+        return self._places.named(origin.module or outer, stack, place.phase)
 
     def _claim(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], place: Place) -> int | None:
         """Take the autograd nodes made since the last op. Returns the number of this op's own, if it has one."""

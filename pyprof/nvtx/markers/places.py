@@ -62,11 +62,11 @@ class Places:
             place.sites.clear()
         self._places, self._stacks, self._named = [], {}, {}
 
-    def named(self, name: Name | None, stack: tuple[str, ...] = ()) -> Place:
+    def named(self, name: Name | None, stack: tuple[str, ...] = (), phase: str | None = None) -> Place:
         """The place with this module and these lines, for work that has no call stack of its own."""
-        place = self._named.get((name, stack))
+        place = self._named.get((name, stack, phase))
         if place is None:
-            place = self._named[name, stack] = self._new_place(name, stack, None)
+            place = self._named[name, stack, phase] = self._new_place(name, stack, phase)
         return place
 
     def _new_place(self, name: Name | None, stack: tuple[str, ...], phase: str | None) -> Place:
@@ -172,6 +172,14 @@ def locals_of(frame: FrameType) -> dict[str, Any]:
 
 def _is_module(candidate: Any) -> bool:
     return issubclass(type(candidate), Module) and private.is_initialised(candidate)
+
+
+def modules_known_to(frame: FrameType | None) -> Iterator[Module]:
+    """The modules that the innermost frame of user code has in its variables, or in its file's."""
+    while frame and not is_user_code(frame):
+        frame = frame.f_back
+    if frame:
+        yield from filter(_is_module, (*locals_of(frame).values(), *frame.f_globals.values()))
 
 
 def _modules_in(frames: list[FrameType]) -> Iterator[Module]:

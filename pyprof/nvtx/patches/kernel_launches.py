@@ -9,6 +9,7 @@ from typing import Any
 from pyprof.model.signature import Named
 from pyprof.nvtx import private
 from pyprof.nvtx.markers.calls import Op, calls
+from pyprof.nvtx.markers.compiled_runs import graph_running
 from pyprof.nvtx.markers.ranges import listeners
 from pyprof.nvtx.patching import Patches
 from pyprof.nvtx.private import never_compiled
@@ -23,6 +24,7 @@ def mark_kernels(patches: Patches) -> None:
         (private.AUTOTUNER_MODULE, partial(_mark_launches, "CachingAutotuner", _fused_op)),
         (private.CODE_CACHE_MODULE, _mark_cpp_kernels),
         (private.COMPILED_GRAPH_MODULE, partial(_mark_region, "CompiledFxGraph", "__call__")),
+        (private.COMPILED_GRAPH_MODULE, _follow_compiled_graphs),
         ("torch.cuda.graphs", partial(_mark_region, "CUDAGraph", "replay")),
     ):
         patches.when_imported(module, partial(patch, patches))
@@ -69,6 +71,18 @@ def _mark_region(name: str, method: str, patches: Patches, module: ModuleType) -
     """Give a module and a line to work that Python never sees launched: graph replays and C++ wrappers' kernels."""
     owner = getattr(module, name)
     patches.replace(owner, method, _marked(Op(name, is_scope=True), getattr(owner, method)))
+
+
+def _follow_compiled_graphs(patches: Patches, module: ModuleType) -> None:
+    call = module.CompiledFxGraph.__call__
+
+    @wraps(call)
+    @never_compiled
+    def run(graph: Any, inputs: Any) -> Any:
+        with graph_running(graph, inputs if listeners.ops else ()):
+            return call(graph, inputs)
+
+    patches.replace(module.CompiledFxGraph, "__call__", run)
 
 
 def _mark_cpp_kernels(patches: Patches, codecache: ModuleType) -> None:

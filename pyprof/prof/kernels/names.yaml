@@ -140,7 +140,7 @@ units:
 
 # The operands' type where a library spells it in its own way. C++ type names are read in kernels.py.
 dtypes:
-  - {dtype: null, function: ['elementwise_kernel_with_index', '^[nr]ccl']}  # an index's type, or a stand-in
+  - {dtype: null, function: ['elementwise_kernel_with_index', '^[nr]ccl', '^batched_transpose']}  # an index's type, or a stand-in
   - {dtype: null, function: ['cudnn_generated\w*_f16_']}  # it means either 16-bit type
   - {dtype: null, function: [distribution_], name: ['random_(from_to|full|kernel)']}
   - {dtype: complex64, function: [gemv], name: [', float2,']}
