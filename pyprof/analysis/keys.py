@@ -1,19 +1,13 @@
 """What each key groups rows by, and how it names a group."""
 
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from pyprof.analysis.numbered_ranges import FOLDED_RANGES
 from pyprof.analysis.rows import IS_NAMED_BY_KERNEL
 from pyprof.model.tables import decode_list
-
-_COUNTER = re.compile(
-    r"((?<![a-z])(?:(?:micro|mini|global|train|time)?(?:step|batch)|iter(?:ation)?|it|epoch|req(?:uest)?|round|run|trial"
-    r"|token|frame|sample|loop|rep(?:eat)?|warm_?up)(?:[ _]?(?:id|idx|index|no|num|number))?[ _#:=\[(-]*)\d+",
-    re.IGNORECASE,
-)
 
 Name = tuple[str, str | None]  # with a shape, or under two keys with the second one's name
 
@@ -41,12 +35,7 @@ def _line_name(line: str | None, is_def: bool | None) -> str:
 
 
 def _layer_name(layer: str | None, ranges: str | None) -> str:
-    return "/".join(decode_list(layer) or map(_unnumbered, decode_list(ranges))) or "(no layer)"
-
-
-def _unnumbered(name: str) -> str:
-    """`step 17` gives `step N`. The number in `layer 3` tells which part of the model it is, so it stays."""
-    return _COUNTER.sub(r"\1N", name)
+    return "/".join(decode_list(layer) or decode_list(ranges)) or "(no layer)"
 
 
 _KERNEL_WITHOUT_OP = _unless_known("op", pl.coalesce("short_name", "kernel"))
@@ -58,7 +47,7 @@ _KEYS: dict[str, tuple[list[Any], Callable[..., str]]] = {
     "shape": (["op", _KERNEL_WITHOUT_OP, _NAMED_DTYPE, "shape"], lambda *values: _op_name(*values[:-1])),
     "path": (["path", _unless_known("path", pl.col("phase"))], _path_name),
     "class": ([_CLASS, _unless_known("path", pl.col("phase"))], _path_name),
-    "layer": (["layer", "ranges"], _layer_name),
+    "layer": (["layer", FOLDED_RANGES], _layer_name),
     "line": (["line", "line_is_def"], _line_name),
     "kernel": (["kernel"], lambda kernel: kernel or "(no name)"),
     "category": (["category"], lambda category: category or "other"),

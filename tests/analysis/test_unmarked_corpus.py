@@ -14,7 +14,13 @@ from pyprof.prof.pricing import price
 from tests.conftest import CORPUS
 
 _WITHOUT_TORCHS_KERNELS = (
-    *("cpu-only-gloo", "failed-export", "no-kernel-table", "no-kernels"),  # no GPU work
+    *(
+        "cpu-only-gloo",
+        "failed-export",
+        "no-kernel-table",
+        "no-kernels",
+        "range-counters-a100",
+    ),  # no GPU work
     "old-schema",  # a database's own CUDA kernels, whose names are of no library
     *("vllm-decode-capture", "vllm-piecewise-capture"),  # read with their replays
 )
@@ -58,3 +64,13 @@ def share(rows, condition):
 
 def findings_of(capture):
     return [finding.id for finding in summarise(capture, Request(("op",)))[Findings]]
+
+
+@pytest.mark.parametrize("name", TRACES or ["absent"])
+def test_a_stripped_trace_tells_what_the_whole_one_does(corpus, name, monkeypatch):
+    whole, stripped = whole_and_stripped(corpus / name, monkeypatch)
+    assert stripped.work["ops"].is_null().all()
+    kernels = stripped.work.with_columns(true_dir=whole.work["dir"]).filter(kind="kernel")
+    assert share(kernels, pl.col("op").is_null()) <= 0.05
+    assert share(kernels, pl.col("dir") == pl.col("true_dir")) >= 0.95
+    assert kernels["flops"].is_null().all()

@@ -13,6 +13,7 @@ from pyprof.analysis.explore.periods import STEP
 from pyprof.analysis.keys import names_of
 from pyprof.analysis.measures.collective_matching import collective_names
 from pyprof.analysis.measures.groups import SUMS, host_sums
+from pyprof.analysis.numbered_ranges import FOLDED_RANGES
 from pyprof.analysis.process import Process
 from pyprof.analysis.what_if.change import Change
 from pyprof.model.tables import map_distinct
@@ -45,7 +46,10 @@ class Sited(NamedTuple):
 def sites_of(process: Process, kinds: dict[int, str], fixes: dict[str, Change]) -> Sited:
     """A site belongs to a finding if most of its time in the findings' scope is made faster by the fix."""
     rows = _rows(process, kinds)
-    raw, places = _numbered(rows.select(_RECORDED))
+    raw, places = _numbered(rows.with_columns(ranges=FOLDED_RANGES).select(_RECORDED))
+    raw = raw.with_columns(
+        step=pl.lit(None, pl.Int64)
+    )  # A site is of no one step, and its ranges are folded.
     named = raw.select(
         *(pl.col(name).cast(pl.String) for name in _AS_RECORDED),
         "peak_flops",

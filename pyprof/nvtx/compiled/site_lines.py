@@ -28,6 +28,19 @@ def lines_of(sites: list[Site], graph: Graph, parameters: set[str]) -> list[str 
     return [node.line if node else _line_between(nodes, place, fused) for place, node in enumerate(nodes)]
 
 
+def drop_casts_in_passing(sites: list[Site], graph: Graph) -> None:
+    """A kernel can cast a product's weight or gradient beside its own work. That ties it to no layer."""
+    library_ops = {site.op for site in sites}
+
+    def are_products(nodes: list[Node]) -> bool:
+        return bool(nodes) and all(node.op in library_ops for node in nodes)
+
+    for site in sites:
+        if site.op is None and not site.converts:
+            site.inputs = [name for name in site.inputs if not are_products(graph.readers_of(name))]
+            site.outputs = [place for place in site.outputs if not are_products(list(graph.makers_of(place)))]
+
+
 def _tied_to(site: Site, graph: Graph, parameters: set[str]) -> list[Node]:
     """The ops that read the site's parameters, then those that make its outputs, then those that read its inputs."""
     return [

@@ -4,7 +4,6 @@ Modules come from the parameters of each run, since one compiled block can serve
 """
 
 import linecache
-import os
 import sys
 import threading
 import weakref
@@ -18,12 +17,10 @@ import torch
 
 from pyprof.nvtx import private
 from pyprof.nvtx.compiled.graph_text import Graph
-from pyprof.nvtx.compiled.site_lines import lines_of
+from pyprof.nvtx.compiled.site_lines import drop_casts_in_passing, lines_of
 from pyprof.nvtx.compiled.wrapper_text import Wrapper
 from pyprof.nvtx.markers.module_paths import KnownModule, ModulePaths, Name
-from pyprof.nvtx.markers.places import is_user_code, modules_known_to
-
-_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+from pyprof.nvtx.markers.places import TORCH_FOLDER, is_user_code, modules_known_to
 
 
 class Origin(NamedTuple):
@@ -98,9 +95,10 @@ def _program(compiled: Any, file: str, parameters: Sequence[Any]) -> _Program:
         loaded = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
         graph = Graph(
             private.printed_graph(compiled),
-            lambda file: file in loaded and not file.startswith(_TORCH_FOLDER),
+            lambda file: file in loaded and not file.startswith(TORCH_FOLDER),
         )
         wrapper = Wrapper("".join(linecache.getlines(file)))
+        drop_casts_in_passing(wrapper.sites, graph)
         names = {name for name, each in zip(wrapper.inputs, parameters, strict=False) if each is not None}
         _programs[id(compiled)] = _Program(wrapper, lines_of(wrapper.sites, graph, names))
         weakref.finalize(compiled, _programs.pop, id(compiled), None)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
+import torch
 from torch.nn import Module
 
 import pyprof
@@ -26,6 +27,7 @@ _MOST_ALIKE = 64
 _UNSHARED = 3
 _ANSWER = "pyprof's module"  # A key among a frame's locals, which no variable can have as its name.
 _OUR_FOLDER = os.path.dirname(pyprof.__file__) + os.sep
+TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep  # Code that torch generates can have no module name.
 _NOT_USER_CODE = frozenset({"torch", "triton", *sys.stdlib_module_names})
 _OPTIMIZER_CODE = ("torch.optim.", "torch.amp.grad_scaler", "torch.nn.utils.clip_grad")
 
@@ -224,7 +226,11 @@ def is_user_code(frame: FrameType) -> bool:
     """Whether a frame runs anything but torch, Triton, the standard library, generated code or pyprof."""
     file, module = frame.f_code.co_filename, module_name_of(frame)
     generated = not module and file.startswith("<")
-    return not (generated or file.startswith(_OUR_FOLDER) or module.partition(".")[0] in _NOT_USER_CODE)
+    return not (
+        generated
+        or file.startswith((_OUR_FOLDER, TORCH_FOLDER))
+        or module.partition(".")[0] in _NOT_USER_CODE
+    )
 
 
 def _runs_a_compiled_backward(frames: list[FrameType]) -> bool:

@@ -9,6 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 import pyprof
 from pyprof.model.signature import Signature, Tensor
+from pyprof.nvtx.private import RELEASE
 from tests.nvtx.comparing import bits_of
 from tests.nvtx.programs import Cube, small_model, train
 
@@ -97,11 +98,38 @@ def test_inductors_fused_kernels_are_marked_and_give_the_same_results(listener):
     assert "gelu" in forward.signature.op
     assert Tensor((4, 8), "float32", (8, 1)) in forward.signature.args
     assert (forward.path, forward.phase) == ("Sequential", "forward")
-    assert (backward.node, backward.path, backward.stack) == (
-        "CompiledFunctionBackward",
-        "Sequential",
-        forward.stack,
-    )
+    assert (backward.node, backward.stack) == ("CompiledFunctionBackward", forward.stack)
+    products = [each.marker for each in listener.ops() if each.op in ("aten::addmm", "aten::mm")]
+    assert [(marker.path, bool(marker.node)) for marker in products] == [("0", False), ("0", True)]
+
+
+class TwoLayers(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = torch.nn.Linear(8, 16, bias=False), torch.nn.Linear(16, 8, bias=False)
+
+    def forward(self, x):
+        x = self.up(x)
+        return self.down(x)
+
+
+def test_one_compiled_block_has_the_layers_and_lines_of_each_use(listener):
+    """It has only products, so that no C++ is compiled. It is compiled before the markers are on."""
+    model, x = torch.nn.Sequential(TwoLayers(), TwoLayers()), torch.ones(4, 8, requires_grad=True)
+    for block in model:
+        block.compile()
+    model(x).sum().backward()
+    pyprof.init(force=True)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        model(x).sum().backward()
+    markers = [each.marker for each in listener.ops("aten::mm")]
+    forward = ["0.up", "0.down", "1.up", "1.down"]
+    assert [marker.path for marker in markers[:4]] == forward
+    assert sorted(marker.path for marker in markers[4:]) == sorted(forward * 2)
+    if RELEASE >= (2, 8):  # Earlier ones keep no lines with a compiled graph.
+        first = TwoLayers.forward.__code__.co_firstlineno
+        lines = {(marker.path[2:], marker.stack[-1]) for marker in markers}
+        assert lines == {("up", f"{__file__}:{first + 1}"), ("down", f"{__file__}:{first + 2}")}
 
 
 def test_triton_imported_after_init(marked, tmp_path, monkeypatch):

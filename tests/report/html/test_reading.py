@@ -128,7 +128,7 @@ def test_a_damaged_rank_is_named_and_left_out(report, ranks):
     ("name", "text"),
     [
         ("kineto/resnet18-train-mi300.json.gz", "bfloat16 matrix 1.31 PFLOP/s"),
-        ("kineto/vllm-graph-replay.json.gz", "(no op) _matmul_ogs"),
+        ("kineto/vllm-graph-replay.json.gz", "moe experts"),
         ("ranks/dlrm-v100", "all_to_all"),
         ("dict/custom-linear-p100.dict", "there is no roof"),
         ("onednn/unet-hang-v2.7.log", "unfinished-primitive"),
