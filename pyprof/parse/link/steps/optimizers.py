@@ -12,6 +12,7 @@ from pyprof.parse.link.nesting import Track
 Shapes = frozenset[tuple[int, ...]]
 _LEAST_SHARED_SHAPES = 0.8  # two steps of one optimizer differ only in a few parameters without gradients
 _UPDATES_THE_SCALE = "amp_update_scale"  # in the names of the op and of its kernel
+_JUST_AFTER = 1  # ns; a launch at the very end of a step would belong to the next
 _MOST_OPTIMIZERS = 8  # More than this are one optimizer whose parameters take turns.
 
 
@@ -101,7 +102,7 @@ def unmarked_ends(rows: pl.DataFrame) -> Ints:
     turns = updates.group_by("turn", maintain_order=True).agg(
         pl.col("moment").last(), which=pl.struct("kernel", "grid").hash().sum()
     )
-    ends, which = turns["moment"].to_numpy(), turns["which"].to_numpy()
+    ends, which = turns["moment"].to_numpy() + _JUST_AFTER, turns["which"].to_numpy()
     for count in range(1, _MOST_OPTIMIZERS):
         later = which[count:]  # An optimizer's first update also creates its state.
         if len(later) >= 2 * count and (later[count:] == later[:-count]).all():
@@ -120,4 +121,4 @@ def with_skipped_steps(ends: Ints, rows: pl.DataFrame) -> Ints:
     )
     passes = np.searchsorted(backward, scalings)
     is_skipped = (passes > 0) & ~np.isin(passes, np.searchsorted(backward, ends)) & changes(passes)
-    return np.union1d(ends, scalings[is_skipped])
+    return np.union1d(ends, scalings[is_skipped] + _JUST_AFTER)
