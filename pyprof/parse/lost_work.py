@@ -27,17 +27,17 @@ class Launches:
         runs_work = map_distinct(calls["name"], _runs_work, pl.Boolean)
         self._all = calls.filter(runs_work).drop("name").drop_nulls("correlation")
         keys = ["correlation"] if events.work["pid"].has_nulls() else ["pid", "correlation"]
-        self._lost = self._all.join(events.work.select(keys), keys, "anti")
-        if len(self._lost) and len(captured := calls_in_captures(events)):
-            self._lost = self._lost.join(captured, ["pid", "correlation"], "anti")
-        if len(self._lost):
-            self._lost = _apart_from(self._lost, self._all.join(events.work.select(keys), keys, "semi"))
+        self.lost = self._all.join(events.work.select(keys), keys, "anti")
+        if len(self.lost) and len(captured := calls_in_captures(events)):
+            self.lost = self.lost.join(captured, ["pid", "correlation"], "anti")
+        if len(self.lost):
+            self.lost = _apart_from(self.lost, self._all.join(events.work.select(keys), keys, "semi"))
         else:  # linking needs the memory
             self._all = self._all.clear()
 
     def accounted_for(self, capture: Capture) -> Capture:
         """Mark the steps that lost kernels as partial, so that no per-step figure rests on them."""
-        work = capture.work.filter(pl.col("kind") != "cpu") if len(self._lost) else None
+        work = capture.work.filter(pl.col("kind") != "cpu") if len(self.lost) else None
         if work is None or work.is_empty():
             return capture
         steps = capture.steps.with_row_index()
@@ -53,7 +53,7 @@ class Launches:
         partial = pl.col("partial") | pl.col("index").is_in(damaged.implode())
         steps = steps.with_columns(partial=partial).drop("index")
         capture.warnings.add(_STEPS_LOST, len(damaged))
-        in_all = max(len(self._lost) - work.select(_UNCLAIMED).item(), 0)
+        in_all = max(len(self.lost) - work.select(_UNCLAIMED).item(), 0)
         if steps["partial"].all() and in_all > NOTABLE_LOSS * len(work):
             capture.warnings.add(_WORK_LOST, in_all)
         facts = msgspec.structs.replace(capture.facts, lost_launches=in_all)
@@ -65,7 +65,7 @@ class Launches:
         The linker takes pauses out of the clock, so a lost launch is moved as far as the nearest kept one
         was.
         """
-        kept, lost = (table.cast({"pid": pl.Int64}).sort("start") for table in (self._all, self._lost))
+        kept, lost = (table.cast({"pid": pl.Int64}).sort("start") for table in (self._all, self.lost))
         kept = kept.join(work.select("pid", "correlation", "launch_start"), ["pid", "correlation"])
         shifts = kept.select("pid", "start", shift=pl.col("launch_start") - pl.col("start")).sort("start")
         lost = lost.join_asof(shifts, on="start", by="pid", strategy="nearest", check_sortedness=False)

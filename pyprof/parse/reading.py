@@ -15,6 +15,7 @@ from pyprof.parse.lost_work import Launches, with_cut_step_partial
 from pyprof.parse.packing import other_packer
 from pyprof.parse.readers.cupti import nsys_report
 from pyprof.parse.source import STDIN, Source, open_source
+from pyprof.parse.unnumbered_work import number_by_order
 
 _NO_RECORDS = "is empty: parse found no kernels, or failed; see what it said"
 _LONGEST_BLANK = 4096  # bytes; more blank space than this may be followed by content that we have not seen
@@ -140,5 +141,6 @@ def _read_database(path: Path, name: str) -> Capture:
 def _linked(events: Events) -> Capture:
     from pyprof.parse.link.linker import link
 
+    number_by_order(events)
     launches = Launches(events)
     return launches.accounted_for(link(events))

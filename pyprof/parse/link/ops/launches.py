@@ -7,6 +7,7 @@ from pyprof.model.errors import Warnings
 from pyprof.model.tables import TEXT, map_distinct
 from pyprof.parse.arrays import Ints, rows_at
 from pyprof.parse.events import Events
+from pyprof.parse.link.ops.dependent_launches import without_early_starts
 from pyprof.parse.link.ops.kernel_names import long_name, short_name
 from pyprof.parse.link.ops.streams import with_possible_times
 
@@ -30,6 +31,7 @@ def launched_work(events: Events, warnings: Warnings) -> pl.DataFrame:
         short_name=map_distinct(kernel, short_name),
     )
     work = with_possible_times(_with_peer_copies(work, launches["name"]), warnings)
+    work = without_early_starts(work, warnings)
     return _with_moments(work.with_columns(duration=pl.col("end") - pl.col("start")).drop("end"))
 
 
@@ -68,6 +70,7 @@ def _with_moments(rows: pl.DataFrame) -> pl.DataFrame:
     earlier = following.is_not_null() | (
         pl.col("start") < pl.col("start").filter(launched.is_not_null()).max().over("pid")
     )
+    earlier &= pl.col("correlation").is_not_null()  # without an id, its launch may well have been recorded
     return rows.with_columns(
         moment=pl.coalesce(previous, "start"), before_recording=previous.is_null() & has_launches & earlier
     )
