@@ -152,6 +152,7 @@ TRIGGERS = {
     "dropout-in-inference": (case(in_a_row((1000, "mm"), (5, "native_dropout", DROPOUT))), 5),
     "pageable-copy": (case([kernel(0, 1000), copy(1000, 300), copy(1300, 300)]), 300),
     "exposed-communication": (case([kernel(0, 1000), collective(900, 500)]), 200),
+    "pipeline-bubble": (case([kernel(0, 1000), collective(900, 500, "SendRecv")]), 0),
     "far-from-roofline": (case(roofline(1000, 100)), 500),
     "unfinished-primitive": (case([], facts={"unfinished": ["convolution backward_weights"]}), 0),
 }
@@ -237,6 +238,7 @@ NEAR_MISSES = {
     "pageable-copy of scalars": case([kernel(0, 1000), copy(1000, 300, size=4), copy(1300, 300, size=4)]),
     "pageable-copy of the weights": case([copy(0, 300), copy(300, 300), kernel(600, 1000)]),
     "exposed-communication that is hidden": case([kernel(0, 1000), collective(520, 500)]),
+    "pipeline-bubble that is hidden": case([kernel(0, 1000), collective(520, 500, "SendRecv")]),
     "far-from-roofline at a fair rate": case(roofline(1000, 300)),
     "far-from-roofline in a tiny kernel": case(roofline(4, 0.01)),
     "far-from-roofline in a sort": case(roofline(1000, 100, category="sort")),

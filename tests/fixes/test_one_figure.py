@@ -1,4 +1,4 @@
-"""For every finding in the corpus, the summary, the plan and `predict --fix` give one figure."""
+"""For every finding in the corpus, the summary, the plan and `predict --fix` give one figure and a narrow range."""
 
 from functools import partial
 
@@ -51,8 +51,19 @@ def test_the_summary_the_plan_and_the_prediction_agree(corpus, name):
         # Retiming the capture for each finding would be slow, and it feeds only the prediction's tables.
         return prediction_record(Prediction(Scenario(fixes=fixes), summary, summary))
 
+    whole = summary[Advice].time_ns
     for finding in record["findings"]:
         alone = predicted(finding["id"])
+        if not finding["possible_saving_ns"]:  # it has no effect to replay
+            continue
+        least, most = finding["possible_saving_ns"]
+        shares_left = [ns / alone["measured"][time] for ns in alone[time.replace("_ns", "_range_ns")]]
+        assert shares_left == pytest.approx([1 - most / whole, 1 - least / whole], abs=1e-4)
+        if finding["doubt"]:
+            assert finding[saving] is None and finding["id"] not in [each["id"] for each in record["plan"]]
+            continue
+        assert (finding["least_saving_ns"], finding["most_saving_ns"]) == (least, most)
+        assert least <= finding["saving_ns"] <= most and (most <= 2 * least or most < 0.03 * whole)
         assert alone["measured"][time] - alone[time] == pytest.approx(finding[saving], abs=2)
         if summary.scope_steps and frozenset([finding["id"]]) in planned:
             assert alone[time] == planned[frozenset([finding["id"]])]
@@ -62,7 +73,7 @@ def test_the_summary_the_plan_and_the_prediction_agree(corpus, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["kineto/qwen-h100.json.gz", "kineto/resnet50-workers4-v100.json.gz", "ranks/dlrm-v100"]
+    "name", ["kineto/qwen-h100.json.gz", "kineto/resnet50-workers0-v100.json.gz", "ranks/dlrm-v100"]
 )
 def test_that_figure_is_the_step_of_the_capture_with_its_replayed_times(corpus, name):
     """The plan times a few marks of each rank. Here every row gets its new time, and the steps are measured anew."""

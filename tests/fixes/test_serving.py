@@ -69,7 +69,7 @@ def test_every_rule_has_its_cases():
 @pytest.mark.parametrize("name", CASES)
 def test_a_trigger_fires_and_a_near_miss_does_not(summary, name):
     fired, missed = ({each["id"]: each for each in summary(trace)["findings"]} for trace in CASES[name])
-    assert fired[name]["saving_ns"] > 0
+    assert (fired[name]["saving_ns"] or fired[name]["possible_saving_ns"][1]) > 0
     assert name not in missed
     assert "launch-bound" not in fired
 

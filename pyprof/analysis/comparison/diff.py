@@ -10,6 +10,7 @@ from pyprof.analysis.comparison.memory_diff import MemoryDiff, compare_memory
 from pyprof.analysis.comparison.noise import Sample, noise
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.devices import Devices
+from pyprof.analysis.measures.disturbance import Disturbance
 from pyprof.analysis.measures.groups import ByName, Groups
 from pyprof.analysis.measures.runs import Runs
 from pyprof.analysis.measures.steps import Steps, Timing
@@ -82,7 +83,7 @@ class Side:
 class Diff:
     key: str
     per_step: bool
-    measure: str  # benchmark, steps, span (first work to last) or work (summed)
+    measure: str  # benchmark, true steps, steps, span (first work to last) or work (summed)
     old: Side
     new: Side
     noise_ns: float | None
@@ -181,7 +182,7 @@ def compare(summarise: Callable[[int, bool], Summary]) -> Diff:
         changes=_changes(old, new, key),
         findings_gone=[name for name in ids[0] if name not in ids[1]],
         findings_new=[name for name in ids[1] if name not in ids[0]],
-        notes=notes + _cautions(old, new),
+        notes=notes + _cautions(old, new, measure),
         memory=memory,
         fastest_change=_fastest_change(old, new, measure),
         doubts=list(dict.fromkeys(unsound)),
@@ -217,6 +218,8 @@ def _measure(old: Summary, new: Summary) -> str:
         return "benchmark"
     if not (old[WallTime] and new[WallTime]):
         return "work"
+    if old[Steps].unrecorded and new[Steps].unrecorded and old.per_step and not str(old.request.selection):
+        return "true steps"
     return "steps" if old.per_step else "span"
 
 
@@ -224,7 +227,8 @@ def _timing(summary: Summary, measure: str) -> Timing:
     steps, devices, runs = summary[Steps], summary[Devices], summary[Runs]
     if runs and all(measure in run for run in runs):
         return Timing(tuple(round(run[measure]) for run in runs), "runs")
-    if timing := {"benchmark": steps.benchmark, "steps": steps.timing}.get(measure):
+    repeated = {"benchmark": steps.benchmark, "true steps": steps.unrecorded, "steps": steps.timing}
+    if timing := repeated.get(measure):
         return timing
     if measure == "span":
         return Timing(
@@ -251,7 +255,7 @@ def _side(summary: Summary, measure: str) -> Side:
     return Side(summary, timing, parts(times.split), parts(times.idle), runs)
 
 
-def _cautions(old: Summary, new: Summary) -> list[str]:
+def _cautions(old: Summary, new: Summary, measure: str) -> list[str]:
     notes = []
     if set(old[Devices].counts) != set(new[Devices].counts):
         notes.append(
@@ -267,6 +271,12 @@ def _cautions(old: Summary, new: Summary) -> list[str]:
             notes.append(
                 f"The {name} run has {len(side[Steps].kinds)} kinds of step; compare one with --step."
             )
+        if sign := side[Disturbance]:
+            notes.append(f"The {name} run was disturbed: {sign}. Record it again.")
+    if measure == "true steps":
+        notes.append("The tables are of the recorded steps, which include the recording's overhead.")
+    elif measure == "steps" and bool(old[Steps].unrecorded) != bool(new[Steps].unrecorded):
+        notes.append("Only one run has a true step, so the recorded steps are compared.")
     if bool(old[Steps].benchmark) != bool(new[Steps].benchmark):
         notes.append("Only one run has benchmark timings, so the recorded times are compared.")
     return notes

@@ -174,6 +174,8 @@ def _unlike_clocks(diff: Diff, limit: float) -> Iterator[str]:
             yield "one benchmark was timed by CUDA events, and the other by the wall clock"
         return
     yield from _unlike_work(diff)
+    if diff.measure == "true steps":  # no recorder slowed them
+        return
     if diff.measure == "work":
         yield from _unlike_copies(diff)
         return

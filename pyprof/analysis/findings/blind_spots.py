@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from pyprof.analysis.findings.measure import Advice
+from pyprof.analysis.measures.collective_matching import POINT_TO_POINT
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.measures.wall_time import WallTime
@@ -64,7 +65,8 @@ def _idle_time(summary: Summary) -> Iterator[BlindSpot]:
 def _waiting(summary: Summary) -> Iterator[BlindSpot]:
     wall = summary[WallTime]
     share = wall.split.communication_ns / wall.split.total_ns if wall else 0
-    if share >= NOTABLE_SHARE and not summary[Collectives].waits:
+    has_collectives = any(each.name not in POINT_TO_POINT for each in summary[Collectives].kinds)
+    if share >= NOTABLE_SHARE and has_collectives and not summary[Collectives].waits:
         why = (
             "only one rank is here"
             if summary.run.ranks == 1

@@ -10,7 +10,7 @@ from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.process import File, ProcessKey
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.what_if.overhead import work_share_unrecorded
-from pyprof.analysis.what_if.savings import Replays, Saving, Trials, try_out
+from pyprof.analysis.what_if.savings import MINOR_SHARE, Replays, Saving, Trials, try_out
 
 # A plan ends when the next fix gains less than this share of the time that is left, which is about a step's noise.
 LEAST_PLANNED_SHARE = 0.02
@@ -78,15 +78,19 @@ class Advice(Measure[Replayed]):
         time, plan, replays = None, [], None
         if self.trials and len(self.trials) == summary.run.ranks:
             late = {name: each.late_ranks.keys() for name, each in findings.items() if each.late_ranks}
-            replays = Replays(dict(self.trials), summary[Collectives].sequences, late)
+            by_turns = [name for name in late if findings[name].by_turns]
+            replays = Replays(dict(self.trials), summary[Collectives].sequences, late, by_turns)
             replayable = [name for name in findings if name in self.fixable or name in late]
             findings |= {name: _with_saving(findings[name], replays.saving([name])) for name in replayable}
-            time, plan = replays.time_ns(), replays.plan(replayable, LEAST_PLANNED_SHARE)
+            told = [name for name in replayable if not findings[name].doubt]
+            time, plan = replays.time_ns(), replays.plan(told, LEAST_PLANNED_SHARE)
+        minor_ns = int(MINOR_SHARE * (time or summary.run.scope_ns))
 
         def importance(finding: Finding) -> tuple[bool, int, int, str]:
-            # By the middle of the range, so that what the recording itself caused does not come first.
-            least, most = finding.replayed_ns or (finding.saving_ns, finding.saving_ns)
-            return not fixes[finding.id].comes_first, -(least + most), -finding.concerns_ns, finding.id
+            # One without a figure goes ahead only of minor savings, and of those that it is sure to beat.
+            least, _ = finding.replayed_ns or (0, 0)
+            saving = max(least, minor_ns) if finding.doubt else finding.saving_ns
+            return not fixes[finding.id].comes_first, -saving, -finding.concerns_ns, finding.id
 
         explained = {cause for name in findings for cause in fixes[name].explains_idle}
         return Replayed(sorted(findings.values(), key=importance), time, plan, replays, explained)
@@ -126,6 +130,6 @@ def _with_saving(finding: Finding, saving: Saving) -> Finding:
         finding,
         saving_ns=saving.ns,
         replayed_ns=saving.range_ns,
-        replayed_of_ns=saving.range_of_ns,
+        doubt=finding.doubt or saving.doubt,
         concerns_ns=max(finding.concerns_ns, *saving.range_ns),
     )

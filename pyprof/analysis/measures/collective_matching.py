@@ -31,6 +31,10 @@ class Kind(NamedTuple):
     bytes: int | None
     group_size: int | None
 
+    @property
+    def is_between_two(self) -> bool:
+        return self.name in POINT_TO_POINT
+
 
 class SequenceKey(NamedTuple):
     group: str
@@ -84,6 +88,11 @@ class Sequence:
         """Whether it joins the ranks of one group. More ranks than a group holds mean that groups were mixed up."""
         sizes = (self.kinds[index].group_size for index in np.unique(self.kind_of))
         return len(self.members) > 1 and all(len(self.members) <= size for size in sizes if size)
+
+    @property
+    def is_between_two(self) -> bool:
+        """Whether these are sends and receives, which have sequences of their own."""
+        return self.kinds[self.kind_of[0]].is_between_two
 
     @property
     def has_a_size(self) -> bool:
@@ -145,6 +154,14 @@ def sized_name(name: str, size: int | None) -> str:
     return f"{name}, {amount(least, 'B')} to {amount(2 * least, 'B')}" if least else name
 
 
+def collective_name(ops: str | None, kernel: str | None) -> str:
+    """What a row of communication does, such as `all_reduce`."""
+    calls = decode_ops(ops)
+    stated = {key: value for call in calls for key, value in call.extra}.get("Collective name", "")
+    named = [str(stated), *(call.op for call in reversed(calls)), kernel or ""]
+    return next(filter(None, map(kind_in, named)), None) or (calls[-1].op if calls else kernel or "unnamed")
+
+
 def collective_names(rank: Process) -> dict[int, str]:
     """Maps each collective's row to its `sized_name`."""
     talks, kinds = _collectives(rank)
@@ -155,8 +172,10 @@ def collective_names(rank: Process) -> dict[int, str]:
 def _in_sequences(rank: Process) -> Iterator[tuple[SequenceKey, pl.DataFrame, tuple[Kind, ...]]]:
     talks, kinds = _collectives(rank)
     for (group, listed, step), part in talks.group_by("group", "listed", "step", maintain_order=True):
-        names = hashlib.sha256("\n".join(kinds[index].name for index in part["kind"]).encode()).digest()[:16]
-        yield SequenceKey(group, listed, step, names), part, kinds
+        # One rank's send is its partner's receive.
+        names = ("send" if kinds[index].is_between_two else kinds[index].name for index in part["kind"])
+        digest = hashlib.sha256("\n".join(names).encode()).digest()[:16]
+        yield SequenceKey(group, listed, step, digest), part, kinds
 
 
 def _collectives(rank: Process) -> tuple[pl.DataFrame, tuple[Kind, ...]]:
@@ -189,16 +208,16 @@ def _collectives(rank: Process) -> tuple[pl.DataFrame, tuple[Kind, ...]]:
 
 def _describe(rank: Process, ops: str | None, kernel: str | None, size: int | None) -> tuple[str, bool, Kind]:
     """The process group, whether its ranks are known, and what was sent."""
-    calls = decode_ops(ops)
-    facts = {key: value for call in calls for key, value in call.extra}
-    named = [str(facts.get("Collective name", "")), *(call.op for call in reversed(calls)), kernel or ""]
-    name = next(filter(None, map(kind_in, named)), None) or (calls[-1].op if calls else kernel or "unnamed")
-    kind = Kind(name, size or None, _whole_number(facts.get("Group size")))
-    if name in POINT_TO_POINT or "coalesced" in name:  # the trace doesn't name the partners
-        return f"{rank.key} alone", False, kind
+    facts = {key: value for call in decode_ops(ops) for key, value in call.extra}
+    kind = Kind(collective_name(ops, kernel), size or None, _whole_number(facts.get("Group size")))
     members = facts.get("Process Group Ranks")
     is_world = kind.group_size is not None and kind.group_size == rank.capture.facts.world_size
-    return f"{facts.get('Process Group Name', '')} {members}", members is not None or is_world, kind
+    group, is_listed = f"{facts.get('Process Group Name', '')} {members}", members is not None or is_world
+    if kind.is_between_two and kind.group_size == 2 and is_listed:  # the partner can only be the other one
+        return f"{group} in pairs", True, kind
+    if kind.is_between_two or "coalesced" in kind.name:  # the trace doesn't name the partners
+        return f"{rank.key} alone", False, kind
+    return group, is_listed, kind
 
 
 def _whole_number(value: Value) -> int | None:

@@ -85,7 +85,8 @@ class Collectives(Measure[Matched]):
 
     def finish(self, summary: Summary) -> Matched:
         sequences = [sequence for groups in self.sequences.values() for sequence in groups]
-        matched = [sequence for sequence in sequences if sequence.is_matched]
+        # A pipeline's stages wait for each other by design, which makes none of them a straggler.
+        matched = [each for each in sequences if each.is_matched and not each.is_between_two]
         waits: dict[ProcessKey, Waits] = {}
         for sequence in matched:
             add_into(waits, dict(_waits(sequence)))
@@ -102,7 +103,7 @@ class Collectives(Measure[Matched]):
         sequences = [sequence for groups in self.sequences.values() for sequence in groups]
         if any(len(sequence.members) > 1 and not sequence.is_matched for sequence in sequences):
             yield "warning: some process groups can't be told apart, so the waiting in them is unknown"
-        elif summary.run.ranks > 1 and sequences and not summary[Collectives].waits:
+        elif summary.run.ranks > 1 and sequences and not any(each.is_matched for each in sequences):
             if all(kind.name in POINT_TO_POINT for kind in summary[Collectives].kinds):
                 yield "warning: traces don't name the partner of a send or receive, so waiting is unknown"
             else:
@@ -188,6 +189,10 @@ def _by_kind(sequences: list[tuple[Sequence, Sequence]], world_size: int | None)
     collectives = []
     for (kind, matched), total in sums.items():
         rate = total.bytes / total.transfer_ns if total.bytes and total.transfer_ns else None
+        if (
+            kind.is_between_two and not matched
+        ):  # it may have spent nearly all its time waiting for its partner
+            rate = None
         factor = _bus_factor(kind.name, kind.group_size)
         collectives.append(
             Collective(

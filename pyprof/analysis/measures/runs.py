@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pyprof.analysis.measures.true_step import true_steps
 from pyprof.analysis.process import File
 from pyprof.analysis.rows import IS_COMMUNICATION
 from pyprof.analysis.summary import Measure, Summary
@@ -44,6 +45,8 @@ class Runs(Measure[list[Times]]):
             times: Times = {"work": int(rank.shown["duration"].sum()) / (steps or 1)}
             if facts.benchmark:
                 times |= _of_repeats("benchmark", facts.benchmark.times_ns)
+            if true := true_steps(rank):
+                times |= _of_repeats("true steps", true)
             if rank.counted.height:
                 times |= _of_repeats("steps", rank.counted["time"].to_list())
             if rank.activities:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pyprof.analysis.measures.serving import KINDS
 from pyprof.analysis.measures.step_kinds import Cause, bands, causes
-from pyprof.analysis.measures.true_step import doubt_about_true_step
+from pyprof.analysis.measures.true_step import doubt_about_true_step, true_steps
 from pyprof.analysis.process import File, Process
 from pyprof.analysis.rows import TIME
 from pyprof.analysis.summary import Measure, Summary
@@ -87,7 +87,7 @@ class Steps(Measure[StepTimes]):
     by_number: dict[int, _Sums] = field(default_factory=dict)
     source: str | None = None
     benchmark: Timing | None = None
-    unrecorded: Timing | None = None
+    unrecorded: list[tuple[int, ...]] = field(default_factory=list)  # each rank's
     doubt: str | None = None
     causes: list[Cause] | None = None
     told: list[tuple[int, str, int | None]] | None = None  # each step's kind and tokens, on the first rank
@@ -96,10 +96,8 @@ class Steps(Measure[StepTimes]):
     def reduce(file: File) -> Iterator["Steps"]:
         if stored := file.capture.facts.benchmark:
             yield Steps(benchmark=Timing(stored.times_ns, stored.clock))
-        if times := file.capture.facts.unrecorded_step_ns:
-            yield Steps(unrecorded=Timing(times, "wall"))
         for rank in file.ranks:
-            yield Steps(doubt=doubt_about_true_step(rank))
+            yield Steps(unrecorded=[true_steps(rank)], doubt=doubt_about_true_step(rank))
             told = rank.steps.drop_nulls("kind").select("step", "kind", "tokens").rows()
             source = next(iter(rank.steps["source"]), None)
             yield Steps(dict(_sums(rank)), source, causes=None if told else causes(rank), told=told or None)
@@ -121,7 +119,11 @@ class Steps(Measure[StepTimes]):
         ]:
             kinds = sorted(named, key=lambda kind: kind.timing.mean_ns) if len(named) > 1 else []
         explained = self.causes if kinds and self.causes else []
-        recorded, true = timing(times) if times else None, None if self.doubt else self.unrecorded
+        recorded = timing(times) if times else None
+        # Ranks can differ in how many early steps they leave out, so their steps are paired from the last.
+        together = zip(*map(reversed, self.unrecorded), strict=False)
+        means = tuple(round(statistics.fmean(step)) for step in together)
+        true = Timing(means[::-1], "wall") if means else None
         return StepTimes(steps, recorded, self.benchmark, true, kinds, explained, named, self.doubt)
 
 

@@ -1,12 +1,24 @@
-"""Whether the steps that ran before a recording tell how long a step truly takes."""
+"""How long a step truly takes, by the steps that ran before the recording, and whether those can be trusted."""
 
 import statistics
 
+from pyprof.analysis.measures.step_kinds import bands
 from pyprof.analysis.process import Process
 from pyprof.analysis.units import counted
 
 FEWEST_SETTLED = 2  # one alone may be warm-up, and nothing would show it
 CLEARLY_SLOWER = 1.25  # settled steps differ from each other by less than this factor
+
+
+def true_steps(rank: Process) -> tuple[int, ...]:
+    """The times whose mean is the true step, wherever that is shown or used. It is empty if that is unknown."""
+    times = rank.capture.facts.unrecorded_step_ns
+    if not times or doubt_about_true_step(rank):
+        return ()
+    if bands(dict(rank.counted.select("step", "time").iter_rows())):  # slow steps are part of this program
+        return tuple(times)
+    usual = statistics.median(times)
+    return tuple(time for time in times if time <= CLEARLY_SLOWER * usual)
 
 
 def doubt_about_true_step(rank: Process) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from pyprof.analysis.request import Faster, Scenario
 from pyprof.analysis.rows import IS_COMMUNICATION, SPELL_NAME
 from pyprof.analysis.what_if.change import Change
 from pyprof.analysis.what_if.pace import WITH_WORKERS, waits_that_keep_pace
+from pyprof.analysis.what_if.savings import overhead_removed
 from pyprof.model.tables import map_distinct
 
 _ACTIVITIES = {"loading data": "data", "data": "data", "synchronising": "sync", "allocating": "alloc"}
@@ -43,6 +45,12 @@ def change_of(rank: Process, scenario: Scenario) -> Changed:
         activities = tuple((activity, pace) for activity in ("data", "alloc"))
         change *= Change(np.where(own, pace, 1.0), host=pace, activities=activities)
     return Changed(change, {name for name, part in parts.items() if part}, waits is not None)
+
+
+def as_unrecorded(rank: Process, scenario: Scenario) -> Change:
+    """Takes out the recording's overhead, if that was timed. Work on another GPU has its times from the model."""
+    removed = overhead_removed(rank)
+    return replace(removed, work=1.0) if scenario.on else removed
 
 
 def _faster(rank: Process, faster: Faster) -> Change | None:

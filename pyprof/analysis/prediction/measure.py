@@ -2,26 +2,32 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import polars as pl
 
 from pyprof.analysis.measures.collectives import Collectives
-from pyprof.analysis.prediction.changes import change_of
+from pyprof.analysis.prediction.changes import as_unrecorded, change_of
 from pyprof.analysis.process import File, ProcessKey
 from pyprof.analysis.request import Faster
 from pyprof.analysis.schedule.spans import Times
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.units import share_of
 from pyprof.analysis.what_if.outline import Marks, Meetings, Outline, Ports, outline_of
+from pyprof.analysis.what_if.overhead import overhead_of
+from pyprof.analysis.what_if.savings import Replays, Trials, try_out
 from pyprof.analysis.what_if.window import ports_of
+
+_ALL_CHANGES = "the scenario"  # the name under which they are tried, as if they were one fix
 
 
 class Surveyed(NamedTuple):
     applied: set[Faster | str]
     shifts: dict[ProcessKey, Times]
     is_paced: bool  # by a loader's workers, on some rank
+    # The share of the time that is left in a run without the recording's assumed overhead, where one is assumed.
+    unrecorded_share: float | None
 
 
 @dataclass
@@ -29,6 +35,7 @@ class Survey(Measure[Surveyed]):
     applied: list[Faster | str] = field(default_factory=list)
     outlines: list[tuple[ProcessKey, Ports, Outline]] = field(default_factory=list)
     paced_ranks: int = 0
+    trials: list[tuple[ProcessKey, Trials]] = field(default_factory=list)
 
     @staticmethod
     def reduce(file: File) -> Iterator["Survey"]:
@@ -38,9 +45,15 @@ class Survey(Measure[Surveyed]):
         for rank in (rank for rank in file.ranks if rank.activities):
             change, applied, is_paced = change_of(rank, scenario)
             yield Survey(list(applied), paced_ranks=is_paced)
+            overhead = overhead_of(rank)
+            is_assumed = overhead.host_slowdown > 1 and not overhead.true_share
+            if (scenario.faster or scenario.on) and rank.gaps and is_assumed and not is_paced:
+                changes = {_ALL_CHANGES: replace(change, sets_pace=False)}
+                yield Survey(trials=[(rank.key, try_out(rank, rank.gaps.split.total_ns, changes, ()))])
             if rank.has_peers:
                 tasks, ports = ports_of(rank, rank.graph)
                 if len(tasks):
+                    change *= as_unrecorded(rank, scenario)
                     yield Survey([], [(rank.key, ports, outline_of(rank.graph, change, tasks, Marks.of([])))])
 
     def finish(self, summary: Summary) -> Surveyed:
@@ -51,9 +64,12 @@ class Survey(Measure[Surveyed]):
             ports = {rank: ports for rank, ports, _ in self.outlines}
             meetings = Meetings(ports, summary[Collectives].sequences, begun_together=has_fixes)
             shifts = meetings.shifts({rank: outline for rank, _, outline in self.outlines})
-        return Surveyed(
-            set(self.applied), {rank: ends for rank, (ends, _) in shifts.items()}, self.paced_ranks > 0
-        )
+        share = None
+        if self.trials and len(self.trials) == summary.run.ranks:
+            replays = Replays(dict(self.trials), summary[Collectives].sequences, {})
+            share = replays.share_left([_ALL_CHANGES], unrecorded=True)
+        ends = {rank: own for rank, (own, _) in shifts.items()}
+        return Surveyed(set(self.applied), ends, self.paced_ranks > 0, share)
 
 
 class Carried(NamedTuple):

@@ -5,12 +5,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pyprof.analysis.findings.measure import Advice, Findings
+from pyprof.analysis.findings.scope import Finding
 from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.measures.pretended_script import Pretended, PretendedScript
+from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.prediction.measure import Carrying, Survey
+from pyprof.analysis.process import ProcessKey
 from pyprof.analysis.request import Request, Scenario
 from pyprof.analysis.summary import Summary
+from pyprof.analysis.units import share_of
 from pyprof.analysis.what_if.savings import Saving
 from pyprof.model.errors import PyprofError, UsageError
 from pyprof.prof.hardware.accuracy import KnownError, error_of_model, error_of_transfer
@@ -24,6 +28,15 @@ class Prediction(NamedTuple):
     scenario: Scenario
     measured: Summary  # the run before any change; for a script, even that is predicted
     predicted: Summary  # of the capture with its replayed times; it has the groups and the critical path
+    unchanged: Summary | None = (
+        None  # where the true step was timed: the run with only the overhead taken out
+    )
+    unrecorded_share: float | None = None  # as in `Surveyed`
+
+    @property
+    def before(self) -> Summary:
+        """What the prediction is compared with."""
+        return self.unchanged or self.measured
 
     @property
     def script(self) -> Pretended | None:
@@ -47,6 +60,8 @@ class Prediction(NamedTuple):
     @property
     def error(self) -> KnownError | None:
         """The error that was measured for predictions like this one, if it is for another GPU."""
+        if self.script and self.script.facts.error:
+            return KnownError(**self.script.facts.error)
         if self.scenario.on is None:
             return None
         carried = self.measured[Carrying]
@@ -87,7 +102,7 @@ def predict(summarise: Callable[[Request], Summary], request: Request, scenario:
     applied, findings = measured[Survey].applied, measured[Findings]
     catching_up = [each for each in findings if each.id in scenario.fixes and each.late_ranks]
     if catching_up:  # which ranks are late is known only now that all were read
-        paces = {rank: pace for each in catching_up for rank, pace in each.late_ranks.items()}
+        paces = _paces(catching_up, measured)
         applied, scenario = applied | {each.id for each in catching_up}, replace(scenario, paces=paces)
         surveyed = summarise(replace(request, scenario=scenario))
     for faster in (each for each in scenario.faster if each not in applied):
@@ -98,7 +113,29 @@ def predict(summarise: Callable[[Request], Summary], request: Request, scenario:
         raise UsageError(f"{faster}: nothing has that {faster.key}{offer}")
     reported = [finding.id for finding in findings if finding.concerns_ns]
     for fix in (each for each in scenario.fixes if each not in applied or each not in reported):
+        if fix in reported:
+            raise UsageError(
+                f"the fix of {fix!r} can't be replayed; make it, record again and use `pyprof diff`"
+            )
         offer = f"; it has {', '.join(reported)}" if reported else ""
         raise UsageError(f"this run has no finding {fix!r} to fix{offer}")
     solved = replace(scenario, shifts=surveyed[Survey].shifts)
-    return Prediction(scenario, measured, summarise(replace(request, scenario=solved, critical=True)))
+    predicted = summarise(replace(request, scenario=solved, critical=True))
+    is_timed = measured[Steps].unrecorded or measured[Steps].benchmark
+    unchanged = _unchanged(summarise, request, measured) if is_timed else None
+    return Prediction(scenario, measured, predicted, unchanged, surveyed[Survey].unrecorded_share)
+
+
+def _unchanged(summarise: Callable[[Request], Summary], request: Request, measured: Summary) -> Summary:
+    shifts = summarise(replace(request, scenario=Scenario()))[Survey].shifts if measured.run.ranks > 1 else {}
+    return summarise(replace(request, scenario=Scenario(shifts=shifts)))
+
+
+def _paces(findings: list[Finding], measured: Summary) -> dict[ProcessKey, float]:
+    """Ranks that are late by turns all gain the same share, which is known only from the summary's replay."""
+    paces: dict[ProcessKey, float] = {}
+    for finding in findings:
+        left = 1 - share_of(finding.saving_ns, measured[Advice].time_ns or measured.run.scope_ns)
+        for rank, pace in finding.late_ranks.items():
+            paces[rank] = paces.get(rank, 1.0) * (left if finding.by_turns else pace)
+    return paces

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from pyprof.analysis.prediction.changes import change_of
+from pyprof.analysis.prediction.changes import as_unrecorded, change_of
 from pyprof.analysis.process import File, Process
 from pyprof.analysis.request import Scenario
 from pyprof.analysis.what_if.window import ports_of
@@ -37,7 +37,7 @@ def _retimed(rank: Process, scenario: Scenario) -> dict[str, pl.DataFrame]:
     if not (rank.is_rank and rank.activities):
         return tables | {"work": rank.rows}
     graph, pinned = rank.graph, {}
-    variation = change_of(rank, scenario).change.on(graph)
+    variation = (change_of(rank, scenario).change * as_unrecorded(rank, scenario)).on(graph)
     if scenario.shifts and rank.key in scenario.shifts:
         tasks, _ = ports_of(rank, graph)
         pinned = dict(

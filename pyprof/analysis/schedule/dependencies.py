@@ -55,7 +55,7 @@ def build_graph(
         for table in (calls, syncs, spells)
     )
     on_cpu = bool(rows["kind"].eq_missing("cpu").all())
-    host = (cpu_host if on_cpu else gpu_host)(rows, calls, origin)
+    host = cpu_host(rows, calls, origin) if on_cpu else gpu_host(rows, calls, origin, moments)
     stretches = stretches_of(host, spells, moments - origin)
 
     count, work_start = len(rows), rows["start"].to_numpy() - origin

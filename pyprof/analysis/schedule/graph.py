@@ -113,7 +113,13 @@ class Graph:
         edges = self.edges
         if variation.unblocked is not None:
             edges = edges.only((edges.link != Link.BLOCK) | ~variation.unblocked[edges.target])
-        return edges.source, edges.target, edges.lag + variation.duration[edges.target]
+        length = edges.lag + variation.duration[edges.target]
+        # A kernel that began early only waited until the one before it ended, so just the rest of it changes.
+        early = np.flatnonzero((edges.link == Link.STREAM) & (edges.lag < 0))
+        early = early[edges.lag[early] + self.duration[edges.target[early]] > 0]
+        recorded, changed = self.duration[edges.target[early]], variation.duration[edges.target[early]]
+        length[early] = ((edges.lag[early] + recorded) * (changed / recorded)).round()
+        return edges.source, edges.target, length
 
     def replay(self, variation: Variation, pinned: Mapping[int, int] | None = None) -> Times:
         """When each task ends. `pinned` gives that for some: collectives, which other ranks have a say in."""

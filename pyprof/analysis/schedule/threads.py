@@ -11,11 +11,15 @@ import polars as pl
 
 from pyprof.analysis.rows import END, IS_COMMUNICATION, TIME
 from pyprof.analysis.schedule.spans import Spans, Times
+from pyprof.analysis.schedule.streams import last_to_end
 from pyprof.model.tables import TEXT
 
 SIDE_BY_SIDE_SHARE = 0.1  # of the launches, those that follow another thread's
 SLOW_LAUNCH_NS = 100_000  # an ordinary launch takes a few microseconds, so this one waited for something
 FULL_QUEUE = 64  # with this many launches pending, a slow one is taken to wait for room in the queue
+# Behind short kernels each launch waits only a little. It shows by taking this many times as long as the quickest
+# tenth of the launches, while the queue is within this share of the deepest that it ever gets.
+SLOWED_FACTOR, QUICKEST, NEARLY_FULL = 2, 0.1, 0.9
 SHORTEST_WAIT_NS = 50_000  # of a CPU thread for a collective
 # The thread that a CPU collective wakes can take its core, and the collective's range then closes that much later.
 LATEST_CLOSE_NS, LATEST_CLOSE_SHARE = 5_000_000, 0.25  # the share is of the wait
@@ -34,7 +38,8 @@ class Host(NamedTuple):
     calls: pl.DataFrame  # the HOST rows of the threads that launch, with their `lane`
 
 
-def gpu_host(rows: pl.DataFrame, calls: pl.DataFrame, origin: int) -> Host:
+def gpu_host(rows: pl.DataFrame, calls: pl.DataFrame, origin: int, moments: Times) -> Host:
+    """`moments` are others at which the host is known to have run, such as the ends of its steps."""
     lanes = _own_lanes(rows)
     lane = (
         pl.col("tid").replace_strict(lanes, default=0, return_dtype=pl.Int64)
@@ -63,10 +68,12 @@ def gpu_host(rows: pl.DataFrame, calls: pl.DataFrame, origin: int) -> Host:
     blocks = [
         copies.with_columns(reach=None),
         waits.with_columns(row=None, reach=reach),
-        _in_a_full_queue(launches).with_columns(row=None, reach=pl.lit("unknown")),
+        _in_a_full_queue(launches).with_columns(reach=pl.lit("unknown")),
     ]
     if waits.is_empty():
-        blocks.append(_idle_through_collectives(launches).with_columns(reach=pl.lit("guessed")))
+        blocks.append(
+            _idle_through_collectives(launches, moments - origin).with_columns(reach=pl.lit("guessed"))
+        )
     early = (
         pl.col("work_start").min().over("start", "lane")
         if launches["replayed"].any()
@@ -145,19 +152,30 @@ def _taking_turns(rows: pl.DataFrame) -> list[int]:
 
 
 def _in_a_full_queue(launches: pl.DataFrame) -> pl.DataFrame:
-    slow = launches.filter(pl.col("end") - pl.col("start") > SLOW_LAUNCH_NS)
-    if slow.is_empty():
-        return slow
+    """The launches that waited for room, each with the `row` whose end made it, if one ended meanwhile."""
     known = launches.drop_nulls("start")
     issued, done = (
-        known[column].sort().search_sorted(slow["start"]).cast(pl.Int64) for column in ("start", "work_end")
+        known[column].sort().search_sorted(known["start"]).cast(pl.Int64) for column in ("start", "work_end")
     )
-    return slow.filter(issued - done >= FULL_QUEUE)
+    pending, lasts = pl.lit(issued - done), pl.col("end") - pl.col("start")
+    usual = lasts.filter(pending < FULL_QUEUE).quantile(QUICKEST)
+    is_slowed = (lasts > SLOWED_FACTOR * usual) & (pending >= NEARLY_FULL * pending.max())
+    slow = known.filter(
+        pending >= FULL_QUEUE, (lasts > SLOW_LAUNCH_NS) | (is_slowed & pl.col("replayed").ne_missing(True))
+    )
+    if slow.is_empty():
+        return slow
+    freeing = last_to_end(launches["work_end"].to_numpy(), slow["start"].to_numpy(), slow["end"].to_numpy())
+    return slow.with_columns(row=pl.Series(freeing).replace(-1, None))
 
 
-def _idle_through_collectives(launches: pl.DataFrame) -> pl.DataFrame:
+def _idle_through_collectives(launches: pl.DataFrame, moments: Times) -> pl.DataFrame:
     """Infers an unrecorded wait where the host launches nothing during a collective, and goes on right after it."""
-    known = launches.drop_nulls("start").sort("start").with_columns(resumes=pl.col("start").shift(-1))
+    known, moments = launches.drop_nulls("start").sort("start"), np.sort(moments)
+    following = np.r_[moments, -1][np.searchsorted(moments, known["work_end"].to_numpy())]
+    known = known.with_columns(
+        resumes=pl.min_horizontal(pl.col("start").shift(-1), pl.Series(following).replace(-1, None))
+    )
     lasts = pl.col("work_end") - pl.col("work_start")
     promptly = (pl.col("resumes") - pl.col("work_end")).is_between(
         0, pl.max_horizontal(SLOW_LAUNCH_NS, lasts / 10)

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pyprof.analysis.schedule.graph import Graph, Variation
+from pyprof.analysis.schedule.idle import LONGEST_LAUNCH_NS
 
 Shares = NDArray[np.float64] | float  # one for each of the process's rows or spells, or one for all
 
@@ -20,16 +21,22 @@ class Change:
     # The share that each of those three activities keeps. At 0, its calls no longer wait for the device either.
     activities: tuple[tuple[str, float], ...] = ()
     sets_pace: bool = False  # it ends a wait that would otherwise grow by whatever another change saves
+    # The part of `work` that a narrower type explains. Of two such changes, only the better counts.
+    narrowed: Shares = 1.0
+    dispatching: float = 1.0  # of the same time as `host`, but for the pauses in which it calls no op
 
     def __mul__(self, other: "Change") -> "Change":
         """Both changes together."""
+        lesser_gain = _larger(self.narrowed, other.narrowed)
         return Change(
-            self.work * other.work,
+            self.work * other.work / lesser_gain,
             self.launching * other.launching,
             self.spells * other.spells,
             self.host * other.host,
             self.activities + other.activities,
             self.sets_pace or other.sets_pace,
+            self.narrowed * other.narrowed / lesser_gain,
+            self.dispatching * other.dispatching,
         )
 
     def work_in(self, graph: Graph) -> NDArray[np.float64]:
@@ -40,6 +47,11 @@ class Change:
         led_to = np.r_[rows, -1][stretches["row"].to_numpy()]
         ordinary = stretches["activity"].is_null().to_numpy()
         host = np.where(ordinary, self.host * _picked(self.launching, led_to), 1.0)
+        if self.dispatching != 1:
+            launch = stretches["row"].to_numpy() + 1
+            since_last = np.bincount(launch, graph.duration[len(rows) :] * ordinary)[launch]
+            in_ops = np.minimum(LONGEST_LAUNCH_NS / np.maximum(since_last, 1), 1) * ordinary
+            host *= 1 - (1 - self.dispatching) * in_ops
         host *= _picked(self.spells, stretches["spell"].to_numpy())
         unblocked = np.zeros(len(stretches), bool)
         for activity, share in self.activities:
@@ -49,6 +61,10 @@ class Change:
         shares = np.r_[self.work_in(graph), host]
         duration = (graph.duration * shares).round().astype(np.int64)
         return Variation(duration, np.r_[np.zeros(len(rows), bool), unblocked] if unblocked.any() else None)
+
+
+def _larger(one: Shares, other: Shares) -> Shares:
+    return max(one, other) if isinstance(one, float) and isinstance(other, float) else np.maximum(one, other)
 
 
 def _picked(shares: Shares, places: NDArray[np.integer]) -> NDArray[np.float64]:

@@ -6,7 +6,7 @@ The slowdown is measured where the trace has the times of steps that ran with no
 import statistics
 from typing import NamedTuple
 
-from pyprof.analysis.measures.true_step import doubt_about_true_step
+from pyprof.analysis.measures.true_step import true_steps
 from pyprof.analysis.process import Process
 from pyprof.analysis.what_if.change import Change
 from pyprof.analysis.what_if.window import Window
@@ -24,16 +24,17 @@ class Overhead(NamedTuple):
     host_slowdown: float
     true_share: float | None  # the unrecorded step's time over the recorded one's, if it was timed
     loading_share: float  # the share of the time in a data loader that the recording did not cause
+    traces_python: bool = False  # then it slows all host code, and not only the calls of ops
 
     def removed(self, window: Window) -> Change:
         """The change that undoes it. If the true step was timed, a replay with this change takes that long."""
         loading = Change(activities=(("data", self.loading_share),))
         if not self.true_share:
-            return Change(host=1 / self.host_slowdown) * loading
-        if self.true_share >= 1:
-            return Change()
+            share = 1 / self.host_slowdown
+            return (Change(host=share) if self.traces_python else Change(dispatching=share)) * loading
         true_ns = self.true_share * window.length_ns
-        if window.length_alone(Change(host=0.0) * loading) > true_ns:  # the work itself was slowed too
+        # Where the host alone can't account for the difference, the work had another speed too.
+        if self.true_share >= 1 or window.length_alone(Change(host=0.0) * loading) > true_ns:
             share = float(self.true_share)
             return Change(work=share, host=share, activities=(("data", share),))
         low, high = 0.0, 1.0
@@ -48,22 +49,23 @@ def overhead_of(rank: Process) -> Overhead:
     facts, true_share = rank.capture.facts, None
     if facts.script:  # nothing was recorded
         return Overhead(1.0, None, 1.0)
-    unrecorded = facts.benchmark.times_ns if facts.benchmark else facts.unrecorded_step_ns
-    if sum(unrecorded) and rank.step_ns and (facts.benchmark or not doubt_about_true_step(rank)):
-        true_share = min(statistics.median(unrecorded) / rank.step_ns, 1.0) or None
+    unrecorded = facts.benchmark.times_ns if facts.benchmark else true_steps(rank)
+    if sum(unrecorded) and rank.step_ns:
+        true_share = statistics.fmean(unrecorded) / rank.step_ns
     has_shapes = "kineto" in rank.recorders and rank.rows["shape"].null_count() < rank.rows.height
-    is_detailed = has_shapes or rank.rows["trace"].null_count() < rank.rows.height
+    has_stacks = rank.rows["trace"].null_count() < rank.rows.height
+    is_detailed = has_shapes or has_stacks
     assumed = max(
         [*(_SLOWDOWNS.get(source, 1) for source in rank.recorders), _DETAILED_SLOWDOWN if is_detailed else 1]
     )
     if facts.timed_without_markers:
         assumed = _DETAILED_SLOWDOWN
-    slowdown = 1 / true_share if true_share else assumed
+    slowdown = max(1 / true_share, 1.0) if true_share else assumed
     loading_share = 1.0
     if rank.on_cpu and rank.gaps and (idle := rank.gaps.idle).data_ns:
         # Recording slows a loader's ops too, but hardly by more than it slows the rest of the step.
         loading_share -= min(1 - 1 / slowdown, idle.host_ns * (1 - 1 / slowdown) / idle.data_ns)
-    return Overhead(slowdown, true_share, loading_share)
+    return Overhead(slowdown, true_share, loading_share, has_stacks and "kineto" in rank.recorders)
 
 
 def work_share_unrecorded(rank: Process) -> float:

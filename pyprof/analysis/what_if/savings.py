@@ -21,6 +21,8 @@ from pyprof.analysis.what_if.window import Stopwatch, Window
 # A rank has a few dozen trials, so of a longer capture only a sample is replayed, and the result is scaled up.
 MOST_ROWS = 12_000
 PLAN_LENGTH = 4  # every subset of the plan's fixes is replayed, so each further fix would double the work
+WIDEST_RANGE = 2  # nobody can act on a saving that is known less well than to this factor
+MINOR_SHARE = 0.03  # of the step; a saving that is surely smaller needs no narrow range
 
 
 class Trial(NamedTuple):
@@ -36,7 +38,7 @@ class Trials:
     outlines: Mapping[Trial, Outline]
     stopwatch: Stopwatch
     scope_ns: int
-    is_timed: bool  # whether the overhead was measured
+    true_ns: float | None  # what the scope takes with no recording, if that was timed
 
     def nearest(self, trial: Trial) -> Outline:
         """A rank that lacks some of the fixes, or their combination, makes those that it can."""
@@ -72,7 +74,14 @@ def try_out(rank: Process, scope_ns: int, changes: Mapping[str, Change], asked: 
         return window.outline(reduce(mul, made, bases[trial.unrecorded]))
 
     outlines = {trial: outline(trial) for trial in dict.fromkeys(trials)}
-    return Trials(window.ports, Shelved(outlines), window.stopwatch, scope_ns, is_timed)
+    true_ns = overhead.true_share and overhead.true_share * scope_ns
+    return Trials(window.ports, Shelved(outlines), window.stopwatch, scope_ns, true_ns)
+
+
+def overhead_removed(rank: Process) -> Change:
+    """What turns the recorded steps into the true ones. Nothing changes if those were not timed."""
+    overhead = overhead_of(rank)
+    return overhead.removed(Window.of(rank, MOST_ROWS)) if overhead.true_share else Change()
 
 
 def _subsets(names: Collection[str]) -> Iterator[tuple[str, ...]]:
@@ -84,23 +93,42 @@ class Saving(NamedTuple):
     """What some fixes save together. Times are of the scope, summed over ranks.
 
     The one figure is `before_ns - after_ns`. It is of the true steps if those were timed, and of the run as recorded
-    if not. Then the range reaches from that figure to the one without the recording's assumed overhead.
+    if not. Then the run is also replayed without the recording's assumed overhead, where the fixes save another share
+    of the time. The range lies between the two shares, and both are taken of `before_ns`.
     """
 
     before_ns: int
     after_ns: int
     range_ns: tuple[int, int]  # the least and the most saving
-    range_of_ns: tuple[int, int]  # the time from which each of those is saved
+
+    @staticmethod
+    def between(before_ns: int, after_ns: int, other_share_left: float) -> "Saving":
+        least, most = sorted((before_ns - after_ns, before_ns - round(before_ns * other_share_left)))
+        return Saving(before_ns, after_ns, (least, most))
 
     @property
     def ns(self) -> int:
         return self.before_ns - self.after_ns
+
+    @property
+    def doubt(self) -> str:
+        """Why no figure can be given, if the range is too wide for one."""
+        least, most = self.range_ns
+        if most <= WIDEST_RANGE * least or most < MINOR_SHARE * self.before_ns:
+            return ""
+        why = (
+            "The host limits the recorded step, but may not once the recording no longer slows it."
+            if self.ns == least
+            else "Much of this may be the recording's own overhead on the host."
+        )
+        return f"{why} Record with `pyprof run --steps 5`, which also times the true step, or time the fix itself."
 
 
 class Replays:
     """All ranks' trials. Times are of the scope, summed over ranks.
 
     `late` names the ranks that a fix makes catch up. With that fix they hold nobody up, and gain as the others do.
+    With a fix in `by_turns`, each of its ranks runs as if alone, and all take as long as the slowest then does.
     """
 
     def __init__(
@@ -108,28 +136,31 @@ class Replays:
         trials: Mapping[ProcessKey, Trials],
         sequences: Sequences,
         late: Mapping[str, Collection[ProcessKey]],
+        by_turns: Collection[str] = (),
     ) -> None:
-        self._trials, self._late = trials, late
+        self._trials, self._late, self._by_turns = trials, late, frozenset(by_turns)
         self._meetings = Meetings(
             {rank: each.ports for rank, each in trials.items()}, sequences, begun_together=True
         )
         self._known: dict[Trial, dict[ProcessKey, int]] = {}
-        self.is_timed = all(each.is_timed for each in trials.values())
+        self.is_timed = all(each.true_ns for each in trials.values())
+        if self.is_timed:
+            self._whole_ns = round(sum(each.true_ns or 0 for each in trials.values()))
+        else:
+            self._whole_ns = sum(self._times(Trial(frozenset(), False)).values())
 
-    def time_ns(self, fixes: Collection[str] = (), unrecorded: bool | None = None) -> int:
-        unrecorded = self.is_timed if unrecorded is None else unrecorded
+    def share_left(self, fixes: Collection[str], unrecorded: bool) -> float:
         before, after = (
             sum(self._times(Trial(frozenset(made), unrecorded)).values()) for made in ((), fixes)
         )
-        return min(before, after)  # a fix slows nothing, though it can move time from an uncounted step
+        return after / before if before else 1.0
+
+    def time_ns(self, fixes: Collection[str] = ()) -> int:
+        # A fix slows nothing, though it can move time from an uncounted step.
+        return round(self._whole_ns * min(self.share_left(fixes, self.is_timed), 1))
 
     def saving(self, fixes: Collection[str]) -> Saving:
-        ends = []
-        for unrecorded in (False, True):
-            before = self.time_ns((), unrecorded)
-            ends.append((before - self.time_ns(fixes, unrecorded), before))
-        (least, least_of), (most, most_of) = sorted(ends)
-        return Saving(self.time_ns(), self.time_ns(fixes), (least, most), (least_of, most_of))
+        return Saving.between(self._whole_ns, self.time_ns(fixes), min(self.share_left(fixes, True), 1))
 
     def plan(self, fixes: Collection[str], least_share: float) -> list[tuple[str, int]]:
         """The fixes in the order that gains most soonest, each with the time after it."""
@@ -153,15 +184,24 @@ class Replays:
         return self._known[trial]
 
     def _replayed(self, trial: Trial) -> dict[ProcessKey, int]:
-        late = {rank for fix in trial.fixes for rank in self._late.get(fix, ())}
-        outlines = {rank: each.nearest(trial) for rank, each in self._trials.items() if rank not in late}
+        late = {rank for fix in trial.fixes - self._by_turns for rank in self._late.get(fix, ())}
+        times = self._together(trial, [rank for rank in self._trials if rank not in late])
+        for fix in trial.fixes & self._by_turns:
+            circle = [rank for rank in self._late[fix] if rank not in late]
+            gain = min((times[rank] - self._together(trial, [rank])[rank] for rank in circle), default=0)
+            times |= {rank: times[rank] - gain for rank in circle}
+        if late:
+            before = self._times(trial._replace(fixes=trial.fixes.difference(self._late)))
+            gain = max((before[rank] - time for rank, time in times.items()), default=0)
+            times |= {rank: max(before[rank] - gain, 0) for rank in late}
+        return times
+
+    def _together(self, trial: Trial, ranks: Collection[ProcessKey]) -> dict[ProcessKey, int]:
+        """The times of some ranks that wait only for each other."""
+        outlines = {rank: self._trials[rank].nearest(trial) for rank in ranks}
         times = {}
         for rank, (_, shifts) in (self._meetings.shifts(outlines) if outlines else {}).items():
             own = self._trials[rank]
             recorded, replayed = own.stopwatch.length_ns(), own.stopwatch.length_ns(shifts)
             times[rank] = own.scope_ns * replayed // recorded if recorded else own.scope_ns
-        if late:
-            before = self._times(trial._replace(fixes=trial.fixes.difference(self._late)))
-            gain = max((before[rank] - time for rank, time in times.items()), default=0)
-            times |= {rank: max(before[rank] - gain, 0) for rank in late}
         return times

@@ -13,9 +13,9 @@ from pyprof.analysis.schedule.spans import Times
 from pyprof.analysis.schedule.steps import holds_its_step
 from pyprof.analysis.what_if.change import Change
 from pyprof.analysis.what_if.outline import Marks, Outline, Ports, outline_of
+from pyprof.analysis.what_if.sample import typical_rows, typical_steps
 
 BACKLOG_SHARE = 0.02  # a shorter wait for earlier work is too little of a step to distort it
-FEWEST_STEPS = 2  # the first one may serve only to fill the GPU's queue
 _QUEUE = ("device", "stream", "tid")
 
 
@@ -62,12 +62,15 @@ class Window:
         has_steps = rank.by_step and not rank.counted["start"].has_nulls()
         if not most_rows or rank.rows.height <= most_rows:
             graph = rank.graph
-        elif has_steps:
-            graph = rank.graph_of(pl.col("step").is_between(*_typical_steps(rank, most_rows)))
         else:
-            first = (rank.rows.height - most_rows) // 2  # the middle is least likely to be set-up
-            graph = rank.graph_of(pl.col("row").is_between(first, first + most_rows))
+            graph = rank.graph_of((typical_steps if has_steps else typical_rows)(rank, most_rows))
         marks, is_counted = _step_marks(rank, graph) if has_steps else _span_marks(graph)
+        if (
+            has_steps
+            and 1 < is_counted.sum() < rank.counted.height
+            and rank.rows.height > (most_rows or np.inf)
+        ):
+            is_counted[0] = False  # a sample's first step has none before it to overlap with
         stopwatch = Stopwatch(np.array([mark.moment for mark in marks], np.int64), is_counted)
         return Window(graph, Marks.of([mark.tasks for mark in marks]), stopwatch, *ports_of(rank, graph))
 
@@ -98,20 +101,6 @@ def end_of_step(rank: Process, graph: Graph, step: int) -> Times:
     if graph.has_host:
         tasks.append(graph.host_task_at(rank.own(rank.capture.steps).filter(step=step)["end"][0]))
     return np.array(tasks, np.int64)
-
-
-def _typical_steps(rank: Process, most_rows: int) -> tuple[int, int]:
-    """The first and last of some consecutive counted steps whose mean time is nearest to that of all."""
-    steps = rank.counted.join(rank.rows.group_by("step").len(), "step", maintain_order="left")
-    fitting = int((steps["len"].cum_sum() <= most_rows).sum())
-    count = min(max(fitting, FEWEST_STEPS), steps.height)
-    times = steps["time"].to_numpy()
-    samples = np.lib.stride_tricks.sliding_window_view(times, count)
-    distance = np.abs(samples.mean(axis=1) - times.mean())
-    if count > 1:  # the sample must stay typical if its first step only fills the queue
-        distance += np.abs(samples[:, 1:].mean(axis=1) - times.mean())
-    numbers = steps["step"].to_numpy()[distance.argmin() :][:count]
-    return int(numbers.min()), int(numbers.max())
 
 
 def _last_in_each_queue(rows: pl.DataFrame) -> list[int]:

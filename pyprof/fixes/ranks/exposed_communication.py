@@ -8,33 +8,38 @@ from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.rows import IS_COMMUNICATION
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import percent, share_of
+from pyprof.fixes.ranks.common import LEAST_SHARE, exposed_ns, point_to_point
 
-LEAST_SHARE = 0.05  # of the wall time; the last gradients of a step can never be hidden
-
-_HIDING = (
-    "overlap (async_op=True, DDP's bucket_cap_mb, FSDP prefetch) or send less (no_sync() when accumulating, "
+_FIRST = "Rule out a straggler, which a summary of all ranks shows. "
+_IN_TRAINING = (
+    "Overlap (async_op=True, DDP's bucket_cap_mb, FSDP prefetch) or send less (no_sync() when accumulating, "
     "narrower types)."
+)
+_IN_INFERENCE = (
+    "Split the model over fewer GPUs and run more copies of it, keep each copy within one fast link such as "
+    "NVLink, or turn on the engine's fused or overlapped all-reduce."
 )
 
 
 def detect(scope: Scope) -> Finding | None:
-    if not scope.gaps:
+    if not (scope.gaps and scope.gaps.split.communication_ns):
         return None
-    split = scope.gaps.split
-    hideable = min(split.communication_ns, split.compute_ns)
+    # A send or receive mostly waits for its partner, and no faster link would shorten that.
+    split, collectives = scope.gaps.split, IS_COMMUNICATION & ~point_to_point(scope)
+    exposed = exposed_ns(scope, collectives)
+    hideable = min(exposed, split.compute_ns)
     if not hideable or hideable < LEAST_SHARE * split.total_ns:
         return None
     return Finding(
         title="Communication is not hidden behind compute",
-        evidence=f"Collectives run with no compute beside them for {scope.time(split.communication_ns)}, "
-        f"{percent(share_of(split.communication_ns, split.total_ns))} of the time. That includes any waiting "
-        "for other ranks.",
-        remedy=f"Rule out a straggler, which a summary of all ranks shows. Then {_HIDING}",
+        evidence=f"Collectives run with no compute beside them for {scope.time(exposed)}, "
+        f"{percent(share_of(exposed, split.total_ns))} of the time. That includes any waiting for other ranks.",
+        remedy=_FIRST + (_IN_TRAINING if scope.trains else _IN_INFERENCE),
         basis="Transfers take half as long.",
-        effect=Effect(IS_COMMUNICATION, keep=0.5),
-        saving_ns=split.communication_ns // 2,
-        concerns_ns=split.communication_ns,
-        where=scope.place(IS_COMMUNICATION),
+        effect=Effect(collectives, keep=0.5),
+        saving_ns=exposed // 2,
+        concerns_ns=exposed,
+        where=scope.place(collectives),
     )
 
 
@@ -51,7 +56,7 @@ def judge_job(summary: Summary, exposed: Finding | None) -> Finding | None:
         basis += " Waiting for ranks that began to record later is not counted."
     return replace(
         exposed,
-        remedy=_HIDING[0].upper() + _HIDING[1:],
+        remedy=exposed.remedy.removeprefix(_FIRST),
         basis=basis,
         saving_ns=min(exposed.saving_ns, concerns // 2),
         concerns_ns=concerns,

@@ -9,24 +9,19 @@ from pyprof.analysis.measures.ranks import Rank, Ranks
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.totals import Split
 from pyprof.analysis.units import duration
+from pyprof.fixes.ranks.common import LEAST_SHARE, Waiter, circles_of
 
-LEAST_SHARE = 0.05  # of the wall time; healthy ranks differ by a few percent too
 PEER_MARGIN = 0.2  # a rank this close to the latest one, on the way to the median, is late too
 NAMED_RANKS = 4  # more would not fit the title
 
 
 def straggling(ranks: list[Rank]) -> Finding | None:
     """The worst case among the sets of ranks that wait for each other."""
-    circles: dict[object, list[tuple[Rank, int, Split]]] = {}
-    for rank in ranks:
-        if rank.waiting_ns is not None and rank.split:
-            waiting = rank.waiting_ns - (rank.late_start_ns or 0)
-            circles.setdefault(rank.circle, []).append((rank, waiting, rank.split))
-    findings = filter(None, (_straggler_among(known) for known in circles.values() if len(known) > 1))
+    findings = filter(None, map(_straggler_among, circles_of(ranks)))
     return max(findings, key=lambda each: each.saving_ns, default=None)
 
 
-def _straggler_among(known: list[tuple[Rank, int, Split]]) -> Finding | None:
+def _straggler_among(known: list[Waiter]) -> Finding | None:
     """The rank that waits least in collectives is the one that the others wait for."""
     by_step = all(rank.steps for rank, _, _ in known)
 

@@ -7,11 +7,12 @@ from pyprof.analysis.prediction.predicting import Prediction
 from pyprof.analysis.summary import Summary
 from pyprof.prof.hardware.constants import constants_for
 from pyprof.report.data.records import VERSION
+from pyprof.report.sections.compared_times import compared_times
 from pyprof.report.sections.critical import CriticalSection
 from pyprof.report.sections.findings import FindingSection
 from pyprof.report.sections.groups import GroupSection
 from pyprof.report.sections.headline import Overview
-from pyprof.report.sections.prediction import changes_of, compared_times
+from pyprof.report.sections.prediction import changes_of
 from pyprof.report.sections.pretended_script import PretendedScriptSection
 from pyprof.report.sections.section import Record
 
@@ -26,12 +27,15 @@ def critical_record(summary: Summary, top: int | None = None) -> Record:
 
 
 def prediction_record(prediction: Prediction, top: int | None = None) -> Record:
-    predicted, (before, after) = prediction.predicted, compared_times(prediction)
+    predicted, times = prediction.predicted, compared_times(prediction)
     return {
         **about(predicted),
         "changes": changes_of(prediction),
-        **after,
-        "measured": before,
+        **times.after,
+        "step_range_ns": times.ranges.get("step_ns"),
+        "span_range_ns": times.ranges.get("span_ns"),
+        "doubt": times.doubt or None,
+        "measured": times.before,
         "peak_bytes": prediction.peak_bytes,
         **_on_another_gpu(prediction),
         "groups": GroupSection(predicted, top).record()["groups"],

@@ -10,18 +10,21 @@ from pyprof.analysis.findings.scope import Finding
 from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.totals import Hotspot
 from pyprof.analysis.units import duration, percent, share_of
+from pyprof.analysis.what_if.savings import MINOR_SHARE
 from pyprof.report.sections.blocks import Block, Chart, Entries, Entry, Lines
 from pyprof.report.sections.section import NOTABLE_SHARE, Record, Section
 
 NEARLY_ALL = 0.95  # a place with this share of a finding's time is named without the share
-RANGE_SHARE = 0.1  # a narrower range is shown as its middle
+RANGE_SHARE = 0.1  # of the saving; a narrower range is not shown
 # A saving counts as none if it is under this share both of the time that it concerns and of a sizeable part of the run.
 NEXT_TO_NOTHING = 0.05
 SIZEABLE_SHARE = 0.05
 LIMITED = ", as something else limits the step"
 _RELATED_PANELS = {
     "straggler": ("timeline", "ranks", "collectives"),
+    "late-by-turns": ("ranks", "collectives"),
     "exposed-communication": ("collectives",),
+    "pipeline-bubble": ("collectives",),
 }
 
 
@@ -32,7 +35,6 @@ def related_panels(finding: str) -> tuple[str, ...]:
 
 class FindingSection(Section):
     id, title = "findings", "Findings"
-    last_in_text = True
 
     @property
     def needs_work(self) -> bool:
@@ -85,7 +87,7 @@ class FindingSection(Section):
         notes = {
             "Where": _where(finding.where),
             "Fix": finding.remedy,
-            "Basis": gain and self._basis(finding),
+            "Why" if finding.doubt else "Basis": finding.doubt or (gain and self._basis(finding)),
         }
         return Entry(
             finding.id, finding.title, gain, finding.evidence, [note for note in notes.items() if note[1]]
@@ -121,7 +123,7 @@ class FindingSection(Section):
         }
         note = "Predicted by replaying the run with the fixes that are on, so these savings don't overlap."
         if len(fixes) < len(summary[Findings]):
-            note += " The other findings add less once these are fixed, or can't be replayed."
+            note += " The other findings add less once these are fixed, or have no replayed figure."
         if self._has_ranges:
             note += " The recording's overhead was not timed, and may be part of what is saved: "
             note += "see each finding's range."
@@ -141,50 +143,46 @@ class FindingSection(Section):
 
     def _is_range(self, finding: Finding) -> bool:
         least, most = finding.replayed_ns or (0, 0)
-        return most - least > max(RANGE_SHARE * most, NOTABLE_SHARE * self._whole_ns)
+        is_minor = most < MINOR_SHARE * self._whole_ns
+        return not is_minor and most - least > max(RANGE_SHARE * most, NOTABLE_SHARE * self._whole_ns)
 
     def _gain(self, finding: Finding) -> str:
         saving, whole = finding.saving_ns, self._whole_ns
-        if finding.replayed_ns and self._is_range(finding):
-            least, most = finding.replayed_ns
-            # Without the recording's overhead the step is shorter too.
-            wholes = finding.replayed_of_ns or (whole, whole)
-            shares = " to ".join(map(percent, sorted(map(share_of, (least, most), wholes))))
-            return f"saves {self._bare_time(least)} to {self.scope_time(most)} ({shares})"
+        if finding.doubt:
+            return "we can't tell what it saves"
         if finding.replayed_ns and saving < NEXT_TO_NOTHING * min(
             finding.concerns_ns, SIZEABLE_SHARE * whole
         ):
             return f"saves nothing yet{LIMITED}"
         how = "about" if finding.replayed_ns else "at most"  # without a replay, the step may not wait for it
-        return f"saves {how} {self.scope_time(saving)} ({percent(share_of(saving, whole))})" if saving else ""
+        share = percent(share_of(saving, whole))
+        if finding.replayed_ns and self._is_range(finding):
+            share += f"; from {' to '.join(percent(share_of(ns, whole)) for ns in finding.replayed_ns)}"
+        return f"saves {how} {self.scope_time(saving)} ({share})" if saving else ""
 
     def _basis(self, finding: Finding) -> str:
         if self._is_range(finding):
-            return f"{finding.basis} {self._why_a_range()}"
+            return f"{finding.basis} The range is for the recording's overhead, which was not timed."
         if finding.replayed_ns:
             return finding.basis
         return f"{finding.basis} Without a timeline to replay, all of that is counted."
 
-    def _why_a_range(self) -> str:
-        replays = self.summary[Advice].replays
-        time = replays.time_ns(unrecorded=True) if replays else self._whole_ns
-        shorter = f": without it, the run may take as little as {self.scope_time(time)}"
-        is_notable = time < (1 - RANGE_SHARE) * self._whole_ns
-        return (
-            f"The range is for the recording's overhead, which was not timed{shorter if is_notable else ''}."
-        )
-
     def _record(self, finding: Finding) -> Record:
         least, most = finding.replayed_ns or (finding.saving_ns,) * 2
         steps = self.summary.scope_steps
-        return {
-            "id": finding.id,
+        figures = {
             "saving_ns": self.each(finding.saving_ns),
             "least_saving_ns": self.each(least),
             "most_saving_ns": self.each(most),
-            "concerns_ns": self.each(finding.concerns_ns),
             "saving_per_step_ns": finding.saving_ns / steps if steps else None,
             "saving_share": share_of(finding.saving_ns, self._whole_ns),
+        }
+        return {
+            "id": finding.id,
+            **(dict.fromkeys(figures) if finding.doubt else figures),
+            "doubt": finding.doubt or None,
+            "possible_saving_ns": finding.replayed_ns and list(map(self.each, finding.replayed_ns)),
+            "concerns_ns": self.each(finding.concerns_ns),
             **{name: getattr(finding, name) for name in ("title", "evidence", "remedy", "basis")},
             **asdict(finding.where.place),
             "place_share": finding.where.share,

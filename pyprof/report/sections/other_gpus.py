@@ -81,7 +81,7 @@ def compared_groups(predictions: list[Prediction], top: int | None) -> Table:
     summaries, headings = [each.predicted for each in predictions], list(map(column_name, predictions))
     leader = summaries[0]
     if not predictions[0].script:
-        summaries, headings = [predictions[0].measured, *summaries], ["measured", *headings]
+        summaries, headings = [predictions[0].before, *summaries], ["measured", *headings]
     key = leader.request.keys[0]
     divisor = 1 if key == "step" else summaries[0].divisor
     times = [{group.label: group.totals.time_ns for group in each[Groups].by[key]} for each in summaries]

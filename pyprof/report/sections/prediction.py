@@ -1,58 +1,32 @@
 """What was changed, how far to trust the prediction, and its times beside the measured ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.prediction.measure import Survey
 from pyprof.analysis.prediction.predicting import Prediction
-from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import duration, percent, share_of
 from pyprof.report.sections.blocks import Column, Lines, Row, Table
-from pyprof.report.sections.headline import Overview
+from pyprof.report.sections.compared_times import Compared, compared_times
 from pyprof.report.sections.other_gpus import basis_lines, column_name, compared_groups, memory_lines
 from pyprof.report.sections.pretended_script import PretendedScriptSection
-from pyprof.report.sections.section import Record
 
+ALIKE_CHANGES = 0.02  # the step and the span rarely change by quite the same share
 _PACED = (
     "The DataLoader's workers set the pace, so the waits for batches take up the difference. "
     "Add --fix input-bound for the time once they keep up."
 )
-_TRUE_STEP = (
-    "The step's times are without the recording's overhead. The summed work and the tables still include it."
+_TRUE_STEP = "All these times are without the recording's overhead, as the true step was timed."
+_BEYOND_THE_STEPS = (
+    "The first two rows change by different shares, because first work to last does not cover just the counted "
+    "steps. Go by the step."
 )
+_OVERHEAD = "the recording's overhead on the host, which was not timed"
+_LABELS = {"step_ns": "step", "span_ns": "first work to last", "time_ns": "summed work"}
 
 
 def changes_of(prediction: Prediction) -> list[str]:
     scenario = prediction.scenario
     return [*(f"fix {fix}" for fix in scenario.fixes), *(f"faster {each}" for each in scenario.faster)]
-
-
-def times_of(summary: Summary) -> Record:
-    overview, steps = Overview(summary).record(), summary[Steps].timing
-    return {
-        "time_ns": overview["time_ns"],
-        "span_ns": overview["span_ns"],
-        "step_ns": steps and steps.mean_ns,
-    }
-
-
-def compared_times(prediction: Prediction) -> tuple[Record, Record]:
-    """The times before and after. What fixes alone save comes from the replay that the summary and the plan read."""
-    measured = prediction.measured
-    before, after = times_of(measured), times_of(prediction.predicted)
-    if not (saving := prediction.saving):
-        return before, after
-    steps, scope_ns = measured.scope_steps, measured.run.scope_ns
-    if steps:
-        after["step_ns"] = saving.after_ns / steps
-        if saving.before_ns != scope_ns:  # the true step was timed
-            before["step_ns"] = saving.before_ns / steps
-    if scope_ns and (measured.per_step or not steps):
-        span_ns = before["span_ns"]
-        before["span_ns"], after["span_ns"] = (
-            round(span_ns * ns / scope_ns) for ns in (saving.before_ns, saving.after_ns)
-        )
-    return before, after
 
 
 def prediction_blocks(predictions: list[Prediction], top: int | None) -> Iterator[Lines | Table]:
@@ -67,12 +41,13 @@ def prediction_blocks(predictions: list[Prediction], top: int | None) -> Iterato
     yield _times(predictions)
     if any(each.measured[Survey].is_paced for each in predictions):
         yield Lines("", [_PACED])
-    if (saving := predictions[0].saving) and saving.before_ns != measured.run.scope_ns:
+    if predictions[0].unchanged:
         yield Lines("", [_TRUE_STEP])
-    elif true := measured[Steps].unrecorded:
-        yield Lines(
-            "", [f"These include the recording's overhead; without it a step took {duration(true.mean_ns)}."]
-        )
+    times = list(map(compared_times, predictions))
+    if why := _why_a_range(predictions[0], times):
+        yield Lines("", [why])
+    if _step_and_span_differ(times[0]):
+        yield Lines("", [_BEYOND_THE_STEPS])
     if measured.has_work and (target or len(predictions) > 1):
         yield compared_groups(predictions, top)
 
@@ -87,27 +62,57 @@ def script_blocks(predictions: list[Prediction]) -> Iterator[Lines | Table]:
     yield from (table for section in sections for table in section.blocks())
 
 
+def _step_and_span_differ(times: Compared) -> bool:
+    if not (times.before["step_ns"] and times.before["span_ns"] and times.after["step_ns"]):
+        return False
+    step, span = (times.after[key] / times.before[key] for key in ("step_ns", "span_ns"))
+    return bool(abs(step - span) > ALIKE_CHANGES)
+
+
+def _why_a_range(first: Prediction, times: list[Compared]) -> str:
+    if doubt := times[0].doubt:
+        return f"We can't tell where in that range it lies. {doubt}"
+    causes = ["the known error of such predictions"] if first.error else []
+    if any(each.overhead_matters for each in times):
+        causes.append(_OVERHEAD)
+    return f"The range is for {' and for '.join(causes)}." if causes and times[0].after["span_ns"] else ""
+
+
 def _times(predictions: list[Prediction]) -> Table:
     """A column for each prediction. A lone one also has its change from the times before."""
-    first = predictions[0]
-    labels = {"step_ns": "step", "span_ns": "first work to last", "time_ns": "summed work"}
+    first, times = predictions[0], list(map(compared_times, predictions))
     per = ", per step" if first.measured.per_step else ", all ranks" if first.measured.run.ranks > 1 else ""
-    befores, afters = zip(*map(compared_times, predictions), strict=True)
-    alone = len(predictions) == 1
     # A script has other times before the changes on each GPU.
-    has_before = not first.script or (alone and bool(changes_of(first)))
-    rows = []
-    for key, label in labels.items():
-        old, news = befores[0][key], [after[key] for after in afters]
-        if old is None or None in news:
+    has_before = not first.script or (len(predictions) == 1 and bool(changes_of(first)))
+    has_change = has_before and len(predictions) == 1
+
+    def row(label: str, old: float, news: Sequence[Sequence[float]], shows_old: bool = True) -> Row:
+        cells = [" to ".join(map(duration, new)) for new in news]
+        if has_before:
+            cells.insert(0, duration(old) if shows_old else "")
+        if has_change:
+            cells.append(" to ".join(_change(old, new) for new in news[0]))
+        return Row([label, *cells])
+
+    rows: list[Row] = []
+    for key, name in _LABELS.items():
+        old, label = times[0].before[key], name if key == "step_ns" else name + per
+        if old is None or any(each.after[key] is None for each in times):
             continue
-        times = [old, *news] if has_before else news
-        cells = [label if key == "step_ns" else label + per, *map(duration, times)]
-        if has_before and alone:
-            sign = "+" if news[0] > old else "-" if news[0] < old else ""
-            cells.append(sign + percent(abs(share_of(news[0] - old, old))))
-        rows.append(Row(cells))
-    names = ["predicted", "change"] if has_before and alone else list(map(column_name, predictions))
+        ranges = [each.ranges[key] for each in times if key in each.ranges]
+        is_first = not rows
+        if ranges and times[0].doubt:
+            rows.append(row(label, old, ranges))
+            continue
+        rows.append(row(label, old, [[each.after[key]] for each in times]))
+        if is_first and ranges and (first.error or any(each.overhead_matters for each in times)):
+            rows.append(row("  range", old, ranges, shows_old=False))
+    names = ["predicted", "change"] if has_change else list(map(column_name, predictions))
     if has_before:
         names.insert(0, "as written" if first.script else "measured")
     return Table([Column(name) for name in ("time", *names)], rows)
+
+
+def _change(old: float, new: float) -> str:
+    sign = "+" if new > old else "-" if new < old else ""
+    return sign + percent(abs(share_of(new - old, old)))

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from pyprof.analysis.explore.periods import CAPTURE, STEP
 from pyprof.analysis.measures.completeness import Completeness
+from pyprof.analysis.measures.disturbance import Disturbance
 from pyprof.analysis.measures.serving import Served, Serving
 from pyprof.analysis.measures.steps import StepKind, Steps, Timing
 from pyprof.analysis.units import amount, counted, duration, percent, share_of
@@ -19,6 +20,10 @@ _STEP_SOURCES = {
     "model": "one for each call of the model",
     "kernels": "found from repeating kernels",
 }
+_RECORD_AGAIN = (
+    "Other programs, throttling or a one-off event such as compiling disturbed this recording, so its times "
+    "and savings are unreliable. Record again on a quiet machine."
+)
 _CLOCKS = {"cuda-events": "CUDA events", "wall": "the wall clock"}
 
 
@@ -43,6 +48,9 @@ class StepSection(Section):
             )
             how = f"median {duration(benchmark.median_ns)}, over {runs} without markers, by {clock}"
             yield _timed("Benchmark", benchmark, f", {how}")
+        if true := steps.unrecorded:
+            how = f" over {counted(len(true.times_ns), 'step')} with no recording; savings are of this step"
+            yield _timed("True step", true, how)
         left_out = [step.left_out for step in steps.each]
         omitted = " and ".join(
             f"{left_out.count(why):,} {why}" for why in ("partial", "warm-up") if why in left_out
@@ -58,24 +66,23 @@ class StepSection(Section):
             elif steps.kinds:
                 yield self._kinds(work + aside)
             else:
-                yield _timed("Step", timing, f"{work} over {counted(len(timing.times_ns), 'step')}{aside}")
+                how = f"{work} over {counted(len(timing.times_ns), 'step')}{aside}"
+                if true and true.mean_ns:
+                    how += f", {timing.mean_ns / true.mean_ns:.2f} times as long; the tables are of these"
+                yield _timed("Recorded" if true else "Step", timing, how)
         elif omitted:
             yield Fact("Step", f"no whole step ({omitted})")
-        if true := steps.unrecorded:
-            how = f" over {counted(len(true.times_ns), 'step')} with no recording"
-            if timing and true.median_ns and not steps.kinds:
-                how += (
-                    f"; the median recorded step takes {timing.median_ns / true.median_ns:.2f} times as long"
-                )
-            yield _timed("True step", true, how)
-        elif steps.doubt:
-            yield Fact("True step", f"unknown: {steps.doubt}. Record with a larger --skip.")
+        if steps.doubt:
+            yield Fact("True step", f"unknown: {steps.doubt}. Record again, with a larger --skip.")
+        if sign := self.summary[Disturbance]:
+            yield Fact("Disturbed", f"{sign[0].upper()}{sign[1:]}. {_RECORD_AGAIN}")
 
     def record(self) -> Record:
         steps, served = self.summary[Steps], self.summary[Serving]
         return {
             "step_time": timing_record(steps.timing),
             "unrecorded_step_time": timing_record(steps.unrecorded),
+            "disturbed": self.summary[Disturbance],
             "benchmark": timing_record(steps.benchmark),
             "steps": list(map(asdict, steps.each)),
             "step_kinds": [

@@ -14,7 +14,13 @@ from pyprof.report.text.page import Page
 from pyprof.report.text.summary import title
 
 _FIGURES = [Column(label) for label in ("old", "new", "change", "by work", "by speed", "calls", "verdict")]
-_MEASURES = {"benchmark": "Benchmark", "steps": "Step", "span": "Span", "work": "Work"}
+_MEASURES = {
+    "benchmark": "Benchmark",
+    "true steps": "True step",
+    "steps": "Step",
+    "span": "Span",
+    "work": "Work",
+}
 _LIMITS = {"flops": "FLOPs", "new_finding": "new findings"}
 _MOST_CAUSES = 3  # the ranks of a job can each add one, and a sentence has no room for them all
 

@@ -73,10 +73,8 @@ def test_two_kinds_of_step_have_no_common_mean_in_the_headline():
 def test_the_true_step_time_stands_beside_the_recorded_one():
     rows, marks = [kernel(0, 100, step=0)], [step(0, 0, 120)]
     text = text_of(summary(rows, steps=marks, facts={"unrecorded_step_ns": [100 * US] * 2}))
-    assert (
-        "100 us +/- 0 over 2 steps with no recording; the median recorded step takes 1.20 times as long"
-        in text
-    )
+    assert "True step 100 us +/- 0 over 2 steps with no recording" in text
+    assert "Recorded 120 us over 1 step, 1.20 times as long" in text
 
 
 @pytest.mark.parametrize(

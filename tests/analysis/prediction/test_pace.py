@@ -5,7 +5,7 @@ import pytest
 from pyprof.analysis.prediction.predicting import predict
 from pyprof.analysis.request import Faster, Request, Scenario
 from pyprof.pipeline.digest import summarise
-from pyprof.report.sections.prediction import times_of
+from pyprof.report.sections.compared_times import times_of
 from pyprof.report.text.page import Page
 from pyprof.report.text.prediction import render_predictions
 from tests.analysis.made import US, capture, host, kernel, step

@@ -4,12 +4,17 @@ from functools import partial
 
 import pytest
 
+from pyprof.analysis.comparison.diff import compare
 from pyprof.analysis.findings.measure import Advice, Findings, plan_times
+from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.prediction.predicting import predict
-from pyprof.analysis.request import Request, Scenario
+from pyprof.analysis.request import Faster, Request, Scenario
 from pyprof.analysis.what_if import savings
 from pyprof.pipeline.digest import summarise
 from pyprof.report.data.prediction import prediction_record
+from pyprof.report.sections.findings import FindingSection
+from pyprof.report.text.page import Page
+from pyprof.report.text.prediction import render_predictions
 from tests.analysis.made import US, capture, collective, host, kernel, step, summary, text_of
 
 SGEMM = {"kernel": "ampere_sgemm_128x64_nn", "source": "onednn"}  # a recorder that is taken to cost nothing
@@ -95,13 +100,38 @@ def test_a_doubtful_true_step_scales_no_saving(times):
     assert result[Advice].time_ns == 4 * 2000 * US
 
 
-def test_an_assumed_overhead_gives_a_range():
-    rows = [kernel(1200 * n, 900, launched=1200 * n, **SGEMM | {"source": "marker"}) for n in range(10)]
-    (finding,) = summary(rows)[Findings]
-    # As recorded only the last kernel gains. With a host seven times as fast, 9,000 us become 10 * 300.
-    assert finding.replayed_ns == pytest.approx((600 * US, 6000 * US), rel=0.005)
-    assert "saves 600 us to 6.00 ms" in text_of(summary(rows))
-    assert "(5.1% to 66.7%)" in text_of(summary(rows))  # of 11,700 us, and of 9,000
+def launched_every(period):
+    return [kernel(period * n, 900, launched=period * n, **SGEMM | {"source": "marker"}) for n in range(10)]
+
+
+def test_an_assumed_overhead_gives_a_range_of_shares_of_the_one_total():
+    rows = [kernel(900 * n, 900, launched=500 * n, **SGEMM | {"source": "marker"}) for n in range(10)]
+    # As recorded, 9,000 us become 9 * 500 + 300. With a host seven times as fast, they become 10 * 300.
+    assert "saves about 4.20 ms (46.7%; from 46.7% to 66.7%)" in text_of(summary(rows))
+
+
+def test_a_range_wider_than_twofold_gives_no_figure_and_no_plan():
+    result = summary(launched_every(1000))  # as recorded only the last kernel gains, 600 us of 9,900
+    (finding,) = FindingSection(result).record()["findings"]
+    assert finding["possible_saving_ns"] == pytest.approx([600 * US, 6600 * US], rel=0.005)
+    assert finding["saving_ns"] is finding["most_saving_ns"] is finding["saving_share"] is None
+    assert "we can't tell what it saves" in text_of(result) and "pyprof run" in finding["doubt"]
+    assert not result[Advice].plan
+
+
+def test_a_long_pause_is_not_taken_for_the_overhead_of_marking_ops():
+    (finding,) = summary(launched_every(50_000))[Findings]
+    assert finding.replayed_ns == pytest.approx((600 * US, 600 * US), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "scenario", [Scenario(fixes=("no-tensor-cores",)), Scenario(faster=(Faster("op", "mm", 3),))]
+)
+def test_a_prediction_carries_the_range_of_the_summary(scenario):
+    prediction = predict(partial(summarise, capture(launched_every(1000))), Request(), scenario)
+    record = prediction_record(prediction)
+    assert record["span_range_ns"] == pytest.approx([3300 * US, 9300 * US], rel=0.005) and record["doubt"]
+    assert "3.30 ms to 9.30 ms -66.7% to -6.1%" in " ".join(render_predictions([prediction], Page()).split())
 
 
 def test_a_backlog_before_the_only_step_does_not_dilute_the_saving():
@@ -142,12 +172,40 @@ def test_the_sample_of_a_long_run_is_of_typical_steps(monkeypatch):
     assert saved(summary(rows, hosts, marks)) == {"input-bound": 4000}
 
 
-def test_a_prediction_of_a_fix_is_of_the_true_step_too():
+@pytest.mark.parametrize(
+    "scenario", [Scenario(fixes=("no-tensor-cores",)), Scenario(faster=(Faster("op", "mm", 3),))]
+)
+def test_every_row_of_a_prediction_is_of_the_true_step(scenario):
     made = training_capture(0, 1100, 900, facts={"unrecorded_step_ns": [1000 * US] * 2})
-    prediction = predict(partial(summarise, made), Request(), Scenario(fixes=("no-tensor-cores",)))
-    record = prediction_record(prediction)
-    assert record["measured"]["step_ns"] == pytest.approx(1000 * US, rel=0.002)
-    assert record["step_ns"] == pytest.approx(400 * US, rel=0.005)
+    record = prediction_record(predict(partial(summarise, made), Request(), scenario))
+    assert record["measured"]["step_ns"] == 1000 * US
+    assert [record["step_ns"], *record["step_range_ns"]] == pytest.approx([400 * US] * 3, rel=0.005)
+    # The first step's 100 us on the host come before any work.
+    spans = record["measured"]["span_ns"], record["span_ns"]
+    assert spans == pytest.approx((3900 * US, 1500 * US), rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("times", "true"), [([1500, 1000, 1040], 1020), ([900, 1000, 1190], 1030), ([2100] * 2, 2100)]
+)
+def test_the_headline_the_plan_and_a_diff_have_one_true_step(times, true):
+    made = training_capture(0, 1100, 900, facts={"unrecorded_step_ns": [time * US for time in times]})
+    result = summarise(made, Request())
+    assert result[Steps].unrecorded.mean_ns == plan_times(result)[frozenset()] == true * US
+    diff = compare(lambda _, per_step: summarise(made, Request(per_step=per_step, noise=True)))
+    assert (diff.measure, diff.old.timing.mean_ns) == ("true steps", true * US)
+
+
+def test_the_sample_of_a_long_run_does_the_same_kinds_of_work(monkeypatch):
+    """Every step takes 1,000 us. The first ten load for most of it, and the others compute."""
+    monkeypatch.setattr(savings, "MOST_ROWS", 2)
+    rows, hosts, marks = [], [], []
+    for number, loading in enumerate([800] * 10 + [100] * 10):
+        start, at, end = 1000 * number, 1000 * number + loading, 1000 * (number + 1)
+        rows.append(kernel(at, end - at, launched=at, step=number, source="onednn"))
+        hosts += [host("data", start, at, LOADER), host("sync", at, end, "cudaDeviceSynchronize")]
+        marks.append(step(number, start, end))
+    assert saved(summary(rows, hosts, marks))["input-bound"] == pytest.approx(9000, rel=0.1)
 
 
 def two_ranks(slow, with_syncs=True):
@@ -181,4 +239,4 @@ def test_the_plan_includes_the_straggler():
 
 
 def test_a_host_that_goes_on_right_after_a_collective_was_waiting_for_it():
-    assert saved(two_ranks(500, with_syncs=False))["straggler"] == 4 * 400  # nothing follows the last step's
+    assert saved(two_ranks(500, with_syncs=False))["straggler"] == 6 * 400

@@ -1,0 +1,75 @@
+"""A prediction's times beside those before it, and the range in which they may lie."""
+
+from typing import NamedTuple
+
+from pyprof.analysis.measures.steps import Steps
+from pyprof.analysis.prediction.predicting import Prediction
+from pyprof.analysis.summary import Summary
+from pyprof.analysis.what_if.savings import Saving
+from pyprof.report.sections.headline import Overview
+from pyprof.report.sections.section import NOTABLE_SHARE, Record
+
+MEAN_ERRORS = 2  # about nine in ten errors are within twice their mean, if they are spread normally
+
+
+class Compared(NamedTuple):
+    before: Record
+    after: Record
+    ranges: dict[str, list[float]]  # the low and high end of the step and the span, where those are known
+    overhead_matters: bool = False  # it widens the ranges notably
+    doubt: str = ""  # why they are too wide for one figure
+
+
+def times_of(summary: Summary) -> Record:
+    overview, steps = Overview(summary).record(), summary[Steps].timing
+    return {
+        "time_ns": overview["time_ns"],
+        "span_ns": overview["span_ns"],
+        "step_ns": steps and steps.mean_ns,
+    }
+
+
+def compared_times(prediction: Prediction) -> Compared:
+    """What fixes alone save comes from the replay that the summary and the plan read."""
+    before, after = times_of(prediction.before), times_of(prediction.predicted)
+    if saving := prediction.saving:
+        _set_to(saving, prediction.measured, before, after)
+    else:
+        true = prediction.measured[Steps].unrecorded
+        if true and before["step_ns"] and after["step_ns"]:  # the replay comes only close to the true step
+            after["step_ns"] *= true.mean_ns / before["step_ns"]
+            before["step_ns"] = true.mean_ns
+        saving = _saving_of(prediction, before, after)
+
+    least, most = saving.range_ns
+    low, high = ((saving.ns - ns) / (saving.before_ns or 1) for ns in (most, least))
+    known = prediction.error
+    error = min(MEAN_ERRORS * known.mean, known.worst) if known else 0.0
+    ranges = {
+        key: [
+            max(after[key] + low * before[key], 0) / (1 + error),
+            (after[key] + high * before[key]) / (1 - error),
+        ]
+        for key in ("step_ns", "span_ns")
+        if after[key] is not None and before[key] is not None
+    }
+    return Compared(before, after, ranges, high - low > NOTABLE_SHARE, "" if known else saving.doubt)
+
+
+def _set_to(saving: Saving, measured: Summary, before: Record, after: Record) -> None:
+    steps, scope_ns = measured.scope_steps, measured.run.scope_ns
+    if steps:
+        before["step_ns"], after["step_ns"] = saving.before_ns / steps, saving.after_ns / steps
+    if scope_ns and (measured.per_step or not steps):
+        span_ns = times_of(measured)["span_ns"]
+        before["span_ns"], after["span_ns"] = (
+            round(span_ns * ns / scope_ns) for ns in (saving.before_ns, saving.after_ns)
+        )
+
+
+def _saving_of(prediction: Prediction, before: Record, after: Record) -> Saving:
+    key = "step_ns" if prediction.measured.scope_steps and after["step_ns"] else "span_ns"
+    old, new = round(before[key] or 0), round(after[key] or 0)
+    if prediction.unrecorded_share is None:
+        return Saving(old, new, (old - new, old - new))
+    return Saving.between(old, new, prediction.unrecorded_share)
