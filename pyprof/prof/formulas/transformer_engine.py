@@ -87,7 +87,7 @@ def rotary(call: Call) -> Cost:
 
 @dataclass(frozen=True, slots=True)
 class _Layers:
-    source: Tensor
+    tokens: Tensor
     weights: list[Tensor]  # (N, K), one for each product that a token passes through
     biases: int  # how many results of a token get one
     groups: int = 1  # each takes some of the tokens, and has weights of its own
@@ -111,7 +111,7 @@ def _layers(name: str, operands: list[Tensor]) -> _Layers:
 
 def _tokens(call: Call, forward: Signature, layers: _Layers) -> int:
     """Under sequence parallelism a layer first gathers the other ranks' tokens. Then longer tensors show inside it."""
-    source, widths = layers.source, {size for weight in layers.weights for size in weight.shape}
+    source, widths = layers.tokens, {size for weight in layers.weights for size in weight.shape}
     stored = {shape for weight in layers.weights for shape in (weight.shape, weight.shape[::-1])}
     inside = (t for t in tensors_in([forward.fact(INSIDE)]) if t.shape not in stored)
     lengths = (
@@ -167,7 +167,7 @@ def linear(call: Call) -> Cost:
     if not products or describe(call.context.kernels[products[0]]).category not in ("gemm", "other"):
         raise AnotherOp
     tokens, passes = _tokens(call, forward, layers), _passes(call, layers, len(products))
-    dtype = _product_dtype(call, products, layers.source)
+    dtype = _product_dtype(call, products, layers.tokens)
     width = element_size(dtype)
     flops, moved = tokens * layers.biases, 0
     for columns, inner in (weight.shape for weight in layers.weights):
@@ -176,7 +176,7 @@ def linear(call: Call) -> Cost:
             (tokens + layers.groups * columns) * inner * width + tokens * columns * max(2, width)
         )
     norms = _kernels_of(call, "norm") if "Norm" in call.name else ()
-    parts = (Part("vector", *_norm_cost(call, layers.source), norms),) if norms else ()
+    parts = (Part("vector", *_norm_cost(call, layers.tokens), norms),) if norms else ()
     columns, inner = layers.weights[0].shape
     return Cost(
         flops=flops + sum(part.flops for part in parts),

@@ -11,7 +11,7 @@ from pyprof.model.tables import TEXT, Gpu
 from pyprof.prof.hardware import winograd
 from pyprof.prof.hardware.constants import family_of
 from pyprof.prof.hardware.derived import MIG
-from pyprof.prof.hardware.devices import chosen_devices, lookalikes, match_device
+from pyprof.prof.hardware.devices import chosen_devices, known_devices, lookalikes, match_device
 from pyprof.prof.kernels.names import MATRIX_CATEGORIES, KernelInfo, describe
 from pyprof.prof.kernels.numbered import stand_ins
 from pyprof.prof.ops.call import ASSUMPTION_PREFIX
@@ -50,7 +50,9 @@ def add_roofline(work: pl.DataFrame, device: str | None, warnings: Warnings) -> 
     distinct = keys.unique()
     places = {(kind == "cpu", gpu) for kind, gpu in distinct.select("kind", "gpu").unique().iter_rows()}
     devices = {(cpu, gpu): match_device(None if cpu else Gpu.decode(gpu), chosen) for cpu, gpu in places}
-    caches = {place: _cache_bytes(Gpu.decode(place[1]), found) for place, found in devices.items() if found}
+    caches = {
+        place: _cache_bytes(Gpu.decode(place[1]), found, chosen) for place, found in devices.items() if found
+    }
     peaks = []
     for kind, gpu, kernel, category, dtype, direction in distinct.iter_rows():
         crosses_a_link = category == "communication" or (kind == "memcpy" and direction != "DtoD")
@@ -66,10 +68,10 @@ def add_roofline(work: pl.DataFrame, device: str | None, warnings: Warnings) -> 
     return work.drop("least_flops", "lack", "cache_bytes")
 
 
-def _cache_bytes(gpu: Gpu, device: Device) -> float | None:
-    """None if a row may well beat the peaks, because they were measured or are another product's."""
+def _cache_bytes(gpu: Gpu, device: Device, chosen: tuple[Device, ...]) -> float | None:
+    """None if a row may well beat the peaks, because they are the user's own or another product's."""
     family = family_of(device)
-    is_limit = family.name and device.device_names and not device.attainable
+    is_limit = family.name and (device not in chosen or device in known_devices())
     return family.cache_mb * 2**20 if is_limit and not _is_another_product(gpu, device) else None
 
 
