@@ -20,7 +20,7 @@ FAMILIES = {
 
 
 # The last-level caches in MiB, from the makers' architecture whitepapers.
-CACHES = {"P100": 4, "V100": 6, "A100": 40, "H100": 50, "MI300X": 256}
+CACHES = {"P100": 4, "V100": 6, "Quadro RTX 6000": 6, "A100": 40, "H100": 50, "MI300X": 256}
 
 
 @cache

@@ -42,7 +42,7 @@ def calls(rows, op):
 )
 def test_coverage_times_and_products(corpus, rows_of, name, target):
     rows = rows_of(name)
-    assert rows.filter(pl.col("basis") != "none")["duration"].sum() >= target * rows["duration"].sum()
+    assert rows.drop_nulls("flops")["duration"].sum() >= target * rows["duration"].sum()
     found = {
         "time_ns": rows["duration"].sum(),
         "gemm_flops": rows.filter(pl.col("op").is_in(["mm", "addmm"]))["flops"].sum(),
