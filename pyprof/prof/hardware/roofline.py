@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 import polars as pl
+from msgspec.structs import replace
 
 from pyprof.model.device import Device
 from pyprof.model.errors import Warnings
@@ -70,7 +71,9 @@ def add_roofline(work: pl.DataFrame, device: str | None, warnings: Warnings) -> 
 
 def _cache_bytes(gpu: Gpu, device: Device, chosen: tuple[Device, ...]) -> float | None:
     """None if a row may well beat the peaks, because they are the user's own or another product's."""
-    family = family_of(device)
+    family = family_of(
+        replace(device, compute_capability=device.compute_capability or gpu.compute_capability)
+    )
     is_limit = family.name and (device not in chosen or device in known_devices())
     return family.cache_mb * 2**20 if is_limit and not _is_another_product(gpu, device) else None
 
