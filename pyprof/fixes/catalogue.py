@@ -40,5 +40,8 @@ _MODULES = (
     "memory.gradients_kept",
     "memory.optimizer_temporaries",
     "memory.fragmentation",
+    "memory.stream_pools",
+    "memory.graph_pools",
+    "memory.pending_frees",
 )
 CATALOGUE: tuple[Fix | MemoryFix, ...] = tuple(import_module(f"pyprof.fixes.{name}").FIX for name in _MODULES)

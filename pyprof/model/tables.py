@@ -162,7 +162,8 @@ SYNCS: Schema = {
 # The allocator's events, in order of time.
 ALLOCATIONS: Schema = {
     # alloc, free or oom (a request that failed); reserve or release (the allocator's pool changes);
-    # held (the block was there at the start) or tag (the block at that address is of that kind)
+    # held (the block was there at the start) or tag (the block at that address is of that kind);
+    # defer (the block just freed must wait for another stream) or complete (that wait is over)
     "action": TEXT,
     "start": pl.Int64,
     "pid": pl.Int64,
@@ -173,6 +174,8 @@ ALLOCATIONS: Schema = {
     "allocated": pl.Int64,  # the allocator's own sums, after the event
     "reserved": pl.Int64,
     "device_free": pl.Int64,  # what the driver had left at an oom
+    "stream": pl.Int64,  # whose pool it is in; only snapshots have this and `pool`
+    "pool": pl.Int64,  # the private pool that it is in, such as a CUDA graph's
     "kind": TEXT,  # as in a TensorMark; in a snapshot, what the frames suggest
     "seq": pl.Int64,  # of the autograd node that the op made or ran in
     "trace": TEXT,

@@ -7,8 +7,9 @@ from pyprof.analysis.memory.passes import IN_BACKWARD, Passes
 from pyprof.model.tables import TEXT
 from pyprof.model.tensor_marks import KINDS, LEAF, SAVED
 
-_MAKES_INPUTS = [
-    f"aten::{name}" for name in ("to", "_to_copy", "pin_memory", "stack", "rand", "randn", "randint", "empty")
+_CASTS = ["aten::to", "aten::_to_copy"]
+_MAKES_INPUTS = _CASTS + [
+    f"aten::{name}" for name in ("pin_memory", "stack", "rand", "randn", "randint", "empty")
 ]
 _BORN, _DIED, _PHASE = pl.col("born"), pl.col("died"), pl.col("phase")
 _FEWEST_NODES_IN_A_GRAPH = 4  # fewer blocks freed at once may only be the local variables of a function
@@ -71,7 +72,8 @@ def _inferred(blocks: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
     stays = ledger.end < _DIED
     awaited = (pl.col("next_backward") < _DIED) & (pl.col("next_backward") <= ledger.end)
     in_backward = _PHASE.is_in(IN_BACKWARD)
-    is_gradient = (_PHASE == "backward") & (pl.col("backward_end") < _DIED)
+    # A short history may begin after the last backward pass, whose gradients are then in the last state only.
+    is_gradient = (_PHASE == "backward") & ((pl.col("backward_end") < _DIED) | ((_BORN == 0) & stays))
     is_state = (_PHASE == "optimizer") & (stays | (pl.col("next_forward") < _DIED))
     outside_model = pl.col("path").is_null() & pl.col("seq").is_null() & ~in_backward
     outside_model &= (
@@ -83,12 +85,13 @@ def _inferred(blocks: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
     failures = (ledger.events["action"] == "oom").arg_true()
     cut_short = alive_at(failures[-1] + 1) if len(failures) else pl.lit(False)
     may_be_saved = pl.col("seq").is_not_null() | pl.col("seq").is_null().all()
+    is_batch = outside_model & pl.col("op").is_in(_MAKES_INPUTS) & _outlives_op() & ~_widens_a_result()
     kind = _first_that_holds(
         (_PHASE.is_null(), "unknown"),
         (is_parameter, "parameter"),
         (is_gradient, "gradient"),
         (is_state, "optimizer"),
-        ((_PHASE == "data") | (outside_model & pl.col("op").is_in(_MAKES_INPUTS) & _outlives_op()), "input"),
+        ((_PHASE == "data") | is_batch, "input"),
         ((_PHASE == "recompute") & (pl.col("freed_phase") == "backward"), "activation"),
         (
             (_PHASE == "forward") & (awaited | (cut_short & may_be_saved) | _in_unused_graph(ledger)),
@@ -98,6 +101,14 @@ def _inferred(blocks: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
         (pl.lit(True), "temporary"),
     )
     return blocks.with_columns(kind=kind, awaited=awaited)
+
+
+def _widens_a_result() -> pl.Expr:
+    """A cast that is twice as large as the model's last result, such as `logits.float()`, is made from that."""
+    result, freed = (
+        pl.when(_PHASE == "forward").then(each).shift().forward_fill() for each in ("bytes", "died")
+    )
+    return (pl.col("op").is_in(_CASTS) & (pl.col("bytes") == 2 * result) & (freed > _BORN)).fill_null(False)
 
 
 def _outlives_op() -> pl.Expr:

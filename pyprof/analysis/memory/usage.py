@@ -9,6 +9,7 @@ import polars as pl
 from pyprof.analysis.memory.kinds import with_kinds
 from pyprof.analysis.memory.ledger import Ledger
 from pyprof.analysis.memory.passes import Passes
+from pyprof.analysis.memory.unused import Pools
 from pyprof.analysis.totals import Place
 from pyprof.model.tables import Capture
 
@@ -38,6 +39,11 @@ class Usage:
     @cached_property
     def blocks(self) -> pl.DataFrame:
         return with_kinds(self.ledger, self.passes)
+
+    @cached_property
+    def pools(self) -> Pools | None:
+        """None if the recording does not say how much was reserved."""
+        return None if self.ledger.reserved is None else Pools(self.ledger, self.ledger.reserved)
 
     @property
     def is_partial(self) -> bool:

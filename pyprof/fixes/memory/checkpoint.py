@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,9 @@ from pyprof.analysis.units import counted, duration, percent
 from pyprof.fixes.memory.unused_graph import is_in_unused_graph
 from pyprof.model.tables import decode_list, map_distinct
 
-_DEEPEST = 8  # levels of modules or frames; a model's repeated blocks are nearer the top than this
-_MOST_FAMILIES = 6  # each costs a replay, so only those that hold the most memory are tried
+_DEEPEST = 8  # levels of modules; a model's repeated blocks are nearer the top than this
+_MOST_ALIKE = 2  # of the frames under which the same bytes are held; any number of outer frames can be such
+_MOST_FAMILIES = 8  # each costs a replay, so only those that hold the most memory are tried
 
 _NEARLY_AS_GOOD = 0.95  # a cheaper choice that saves this much of the best one's bytes wins
 _CALL, _SAVED = pl.col("call"), pl.col("saved")
@@ -89,7 +91,7 @@ def detect(usage: Usage) -> Finding | None:
 
 def _results(forward: pl.DataFrame) -> pl.DataFrame:
     """Of each op's blocks, the largest that outlives it."""
-    blocks = forward.with_columns(site=pl.struct("op", "path", "line", "seq").rle_id())
+    blocks = forward.with_columns(site=pl.struct("op", "path", "line", "trace", "seq").rle_id())
     lasting = blocks.filter(BORN.max().over("site") + 1 < DIED).sort("site", "bytes", "born")
     return lasting.unique("site", keep="last", maintain_order=True).select(
         "born", "died", "bytes", "next_backward"
@@ -101,11 +103,16 @@ def _families(at_peak: pl.DataFrame) -> list[_Family]:
     column = "path" if at_peak["path"].count() else "trace"
     held: dict[_Family, int] = {}
     for cell, count in at_peak.group_by(column).agg(BYTES.sum()).iter_rows():
-        for depth in range(1, _DEEPEST + 1):
-            if prefix := _prefix(column, depth, cell):
+        modules = (_prefix(column, depth, cell) for depth in range(1, _DEEPEST + 1))
+        for depth, prefix in enumerate(decode_list(cell)[:-1] if column == "trace" else modules, 1):
+            if prefix:
                 family = _Family(column, depth, _family_name(column, prefix))
                 held[family] = held.get(family, 0) + count
-    return sorted(held, key=lambda family: (-held[family], -family.depth, family.name))[:_MOST_FAMILIES]
+    families = sorted(held, key=lambda family: (-held[family], -family.depth, family.name))
+    if column == "trace":
+        alike = groupby(families, key=held.__getitem__)
+        families = [family for _, same in alike for family in islice(same, _MOST_ALIKE)]
+    return families[:_MOST_FAMILIES]
 
 
 def _choices(
@@ -133,7 +140,9 @@ def _replay(usage: Usage, blocks: pl.DataFrame, results: pl.DataFrame) -> tuple[
     """A call's output stays. The rest of what it saved goes at its end, and returns when its first node runs."""
     ledger = usage.ledger
     blocks = blocks.with_columns(end=BORN.max().over("call") + 1).with_row_index("number")
-    lasting = blocks.filter(pl.col("end") <= DIED).with_columns(site=pl.struct("op", "path", "line").rle_id())
+    lasting = blocks.filter(pl.col("end") <= DIED).with_columns(
+        site=pl.struct("op", "path", "line", "trace").rle_id()
+    )
     of_last_op = lasting.filter(pl.col("site") == pl.col("site").max().over("call"))
     outputs = of_last_op.sort("call", "bytes", "born").unique("call", keep="last", maintain_order=True)
     dropped = blocks.filter(_SAVED, ~pl.col("number").is_in(outputs["number"].implode()))

@@ -1,43 +1,47 @@
-"""The allocator has reserved far more memory than it hands out."""
+"""The allocator has reserved far more memory than it hands out, and the rest is gaps between its blocks."""
 
 from pyprof.analysis.memory.findings.finding import Finding, MemoryFix, size
 from pyprof.analysis.memory.usage import Usage
-
-LEAST_SHARE = 0.2  # of what is reserved; a healthy pool has some slack too
-LEAST_BYTES = 64 << 20  # the pool grows by 20 MiB at a time, however well it is used
+from pyprof.fixes.memory.reserve import BASIS, evidence_of, has_failed_for, unused_for
 
 
 def detect(usage: Usage) -> Finding | None:
-    ledger = usage.ledger
-    if ledger.reserved is None:
+    if not (gaps := unused_for(usage, "gaps")):
         return None
-    most = int(ledger.reserved.max())
-    unused = most - ledger.peak
-    failures = (ledger.events["action"] == "oom").arg_true().to_numpy()
-    would_fit = (ledger.reserved - ledger.levels)[failures + 1] >= ledger.events["bytes"].to_numpy()[failures]
-    if unused < max(LEAST_SHARE * most, LEAST_BYTES) and not (unused > 0 and would_fit.any()):
-        return None
-    evidence = f"It reserved {size(most)}, and no more than {size(ledger.peak)} was ever in use."
-    if would_fit.any():
-        evidence += " A request failed that was smaller than the unused part."
-    elif ledger.reserved[0] >= most:
-        evidence += " The pool did not grow in the recording, so it may only be left from an earlier peak."
     remedy = (
         "Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`, and pad sizes that vary to a few values."
     )
     if usage.capture.facts.expandable_segments:
         remedy = (
-            "Segments are expandable already. Call `torch.cuda.empty_cache()` after a phase that needs more, "
-            "and use fewer streams: each has a pool of its own."
+            "Segments are expandable already. Call `torch.cuda.empty_cache()` after a phase that needs more."
         )
     return Finding(
-        unused,
+        gaps,
         "The allocator reserves far more than is in use",
-        evidence,
+        evidence_of(usage, "gaps", _what_it_is(usage, gaps)),
         remedy,
-        "At most this much, with a pool that has no gaps. It comes off the reserved peak, not the allocated.",
+        f"At most this much, with a pool that has no gaps. {BASIS}",
         of="reserved",
     )
+
+
+def _what_it_is(usage: Usage, gaps: int) -> str:
+    reserved, pools = usage.ledger.reserved, usage.pools
+    assert reserved is not None and pools is not None
+    sentences = []
+    if gaps < sum(pools.at_most):
+        sentences.append(f"Of the rest, {size(gaps)} is gaps between blocks.")
+    if reserved[0] >= reserved.max() and not has_failed_for(usage, "gaps"):
+        sentences.append(
+            "The pool did not grow in the recording, so it may only be left from an earlier peak."
+        )
+    work = usage.capture.work
+    if not pools.are_known and (work["stream"].drop_nulls().n_unique() > 1 or work["replayed"].any()):
+        sentences.append(
+            "A trace can't tell gaps from the pools of other streams and of CUDA graphs; a snapshot from "
+            "torch.cuda.memory._dump_snapshot can."
+        )
+    return " ".join(sentences)
 
 
 FIX = MemoryFix("fragmentation", detect, needs_lifetimes=False)

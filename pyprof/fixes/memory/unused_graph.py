@@ -22,7 +22,7 @@ def detect(usage: Usage) -> Finding | None:
     if not usage.blocks.select(is_kept.any()).item():
         return None
     made = usage.blocks.filter(BORN > 0, PHASE != "data")
-    made = made.with_columns(call=pl.struct("op", "path", "line", "seq").rle_id())
+    made = made.with_columns(call=pl.struct("op", "path", "line", "trace", "seq").rle_id())
     ends = made.group_by("call", maintain_order=True).agg(BORN.max())["born"].to_numpy()
     used_until = np.append(ends[1:], ledger.end)[made["call"].to_numpy()] + 1
     kept = made.with_columns(used_until=used_until).filter(is_kept)

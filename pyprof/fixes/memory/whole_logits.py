@@ -12,6 +12,8 @@ from pyprof.analysis.memory.findings.finding import (
 )
 from pyprof.analysis.memory.usage import Usage
 from pyprof.fixes.memory.softmax import (
+    BATCHED_PRODUCTS,
+    CASTS,
     PRODUCTS,
     SOFTMAX,
     Block,
@@ -22,6 +24,8 @@ from pyprof.fixes.memory.softmax import (
 )
 
 CHUNKS = 8  # this removes most of their memory, and leaves each product large enough to be fast
+_LEAST_WIDENING = 6  # a vocabulary is at least this many times as wide as the model; a hidden layer is not
+_INPUT_REACH = 3  # a product's input is among this many blocks before it
 
 _LOSSES = aten_ops("cross_entropy_loss cross_entropy log_softmax _log_softmax logsumexp")
 
@@ -46,13 +50,23 @@ def detect(usage: Usage) -> Finding | None:
 
 def _logits(before: Sequence[Block], block: Block, after: Sequence[Block]) -> list[Block]:
     first, last = first_of(before, PRODUCTS), first_of(after, PRODUCTS | aten_ops("log"))
-    if block.op not in _LOSSES and (last is None or after[last].op != "aten::log"):
+    if block.op in CASTS:  # It failed before the loss could show itself, so only the sizes can tell.
+        if first is None or not _is_as_wide_as_a_vocabulary(before[first], before[first + 1 :]):
+            return []
+    elif block.op not in _LOSSES and (last is None or after[last].op != "aten::log"):
         return []
     if first is None:  # the ops may be unknown
         first = next((at for at, each in enumerate(before) if each.bytes == block.bytes), None)
     if first is None or not alike([before[first]], block):
         return []
     return alike([*before[: first + 1], block], block)
+
+
+def _is_as_wide_as_a_vocabulary(product: Block, before: Sequence[Block]) -> bool:
+    inputs = [each.bytes for each in before[:_INPUT_REACH]]
+    return (
+        product.op not in BATCHED_PRODUCTS and bool(inputs) and product.bytes >= _LEAST_WIDENING * max(inputs)
+    )
 
 
 FIX = MemoryFix("whole-logits", detect)

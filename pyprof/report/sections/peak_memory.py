@@ -23,6 +23,13 @@ _INFERRED = "Kinds are inferred from phases and lifetimes; `pyprof run --memory`
 _CAUSES = {
     "too-large": "That one request is more than all else together, so look at its shape.",
     "fragmentation": "There was room, but not in one piece: the pool is fragmented.",
+    "other-streams": "There was room, but in the pools of other streams, which this stream can't use.",
+    "private-pools": "There was room, but in private pools, such as those that CUDA graphs keep for their replays.",
+    "pending": "There was room, but in freed blocks that another stream had not yet finished with.",
+    "limit": (
+        "The device had room for it, so a limit on the process refused it: raise or remove "
+        "torch.cuda.set_per_process_memory_fraction, or the container's share of the GPU."
+    ),
     "other-users": "The device is far larger than that, so other processes, or a set limit, took the rest.",
     "full": "The memory was full.",
 }

@@ -9,7 +9,7 @@ import polars as pl
 from pyprof.model.errors import InputError
 from pyprof.model.facts import Facts
 from pyprof.model.tables import ALLOCATIONS, TEXT, WORK, Capture, Schema, conform
-from pyprof.parse.readers.snapshot import plain_pickle
+from pyprof.parse.readers.snapshot import plain_pickle, pools
 from pyprof.parse.readers.snapshot.stacks import ENGINE, Place, Stacks
 from pyprof.parse.source import MIB, Source
 
@@ -20,15 +20,16 @@ _ACTIONS = {
     "alloc": "alloc",
     "free_requested": "free",
     "free": "free",
-    "free_completed": "completed",
+    "free_completed": "complete",
     "oom": "oom",
     **dict.fromkeys(("segment_alloc", "segment_map"), "reserve"),
     **dict.fromkeys(("segment_free", "segment_unmap"), "release"),
 }
 _ENTRY: Schema = {
     "action": TEXT,
-    **dict.fromkeys(("address", "bytes", "time", "device_free", "stack"), pl.Int64),
+    **dict.fromkeys(("address", "bytes", "time", "device_free", "stack", "stream", "pool"), pl.Int64),
 }
+_PENDING_STATES = ("active_pending_free", "active_awaiting_free")
 _ACTION = pl.col("action")
 _Row = tuple[Any, ...]
 
@@ -53,6 +54,18 @@ def _count(value: Any) -> int | None:
 
 def _address(value: Any) -> int | None:
     return value % 2**63 if type(value) is int else None
+
+
+def _stream_and_pool(entry: dict[str, Any]) -> tuple[int, int | None]:
+    """A pool's id is a pair of small numbers, and that of the common pool is (0, 0)."""
+    pair = entry.get("segment_pool_id", entry.get("pool_id"))
+    first, second = map(_count, pair) if type(pair) in (tuple, list) and len(pair) == 2 else (0, 0)
+    return _address(entry.get("stream")) or 0, _address(((first or 0) << 32) + (second or 0)) or None
+
+
+def _as_reserved(segment: dict[str, Any]) -> _Row:
+    address, size = _address(segment.get("address")), _count(segment.get("total_size")) or 0
+    return "reserve", address, size, None, None, 0, *_stream_and_pool(segment)
 
 
 class _Reader:
@@ -122,19 +135,22 @@ class _Reader:
         for entry in self._entries(history):
             name = entry.get("action")
             if action := type(name) is str and _ACTIONS.get(name):
-                frames = None if action == "completed" else entry.get("frames")
+                frames = None if action == "complete" else entry.get("frames")
                 numbers = map(_count, (entry.get("size"), entry.get("time_us"), entry.get("device_free")))
-                yield action, _address(entry.get("addr")), *numbers, self._stacks.number(frames)
+                stack = self._stacks.number(frames)
+                yield action, _address(entry.get("addr")), *numbers, stack, *_stream_and_pool(entry)
 
     def _active_blocks(self, segment: dict[str, Any]) -> Iterator[_Row]:
-        address = _address(segment.get("address"))
+        address, pool = _address(segment.get("address")), _stream_and_pool(segment)
         for block in self._entries(segment["blocks"]):
             address = _address(block.get("address", address))
-            if block.get("state") == "active_allocated":
+            state = block.get("state")
+            if state == "active_allocated" or state in _PENDING_STATES:
                 # Before torch 2.1, the request and its frames were in `history`.
                 request = next(self._entries(block.get("history")), block)
                 size = request.get("real_size") or block.get("requested_size") or block.get("size")
-                yield "held", address, _count(size), None, None, self._stacks.number(request.get("frames"))
+                action, stack = "defer" if state in _PENDING_STATES else "held", request.get("frames")
+                yield action, address, _count(size), None, None, self._stacks.number(stack), *pool
             address = None if address is None else _address(address + (_count(block.get("size")) or 0))
 
     def _table(self, rows: Iterator[_Row]) -> pl.DataFrame:
@@ -144,16 +160,22 @@ class _Reader:
 
     def _device(self, segments: list[dict[str, Any]] | None, history: Any) -> pl.DataFrame:
         """One device's events. Old entries drop out of the history, so the first state is deduced from the last."""
-        events = _with_one_free_each(self._table(self._history(history)))
+        last = self._table(map(_as_reserved, segments or ()))
         active = self._table(row for segment in segments or () for row in self._active_blocks(segment))
+        events = pools.with_pools(self._table(self._history(history)), last)
+        events = pools.with_delays(events, active.filter(action="defer"))
         seen = events.filter(_ACTION.is_in(["alloc", "free"]))["address"].drop_nulls()
-        held = active.filter(~pl.col("address").is_in(seen.implode()).fill_null(False))
-        start = pl.DataFrame([("reserve", None, 0, None, None, 0)], _ENTRY, orient="row")
-        size = pl.col("bytes")
-        growth = pl.when(_ACTION == "reserve").then(size).when(_ACTION == "release").then(-size).otherwise(0)
-        at_end = min(sum(_count(segment.get("total_size")) or 0 for segment in segments or ()), _LARGEST)
-        reserved = growth.cum_sum() + (at_end - growth.sum()).clip(0)
-        return pl.concat([start, held, events]).with_columns(reserved=reserved)
+        held = active.filter(_ACTION == "held", ~pl.col("address").is_in(seen.implode()).fill_null(False))
+        start = pl.DataFrame([("reserve", None, 0, None, None, 0, None, None)], _ENTRY, orient="row")
+        at_end = min(sum(last["bytes"].to_list()), _LARGEST)
+        at_first = min(max(at_end - events.select(pools.GROWTH.sum()).item(), 0), _LARGEST)
+        first_state = pl.concat([start, pools.first_sizes(events, last), held], how="diagonal")
+        return pl.concat(
+            [
+                first_state.with_columns(reserved=pl.lit(at_first, pl.Int64)),
+                events.with_columns(reserved=pools.GROWTH.cum_sum() + at_first),
+            ]
+        )
 
     def _placed(self, events: pl.DataFrame) -> pl.DataFrame:
         places = pl.DataFrame(self._stacks.places, [(name, TEXT) for name in Place._fields], orient="row")
@@ -166,7 +188,10 @@ class _Reader:
         phase = pl.when(is_bare).then(pl.lit("backward", TEXT)).otherwise("phase")
         # A loss that is no module is still part of the forward pass.
         known = pl.when((_ACTION == "alloc") & ~phase.is_in(["other", "data"])).then(phase)
-        between = (known.forward_fill() == "forward") & (known.backward_fill() == "backward")
+        until = (
+            pl.when((_ACTION == "oom") & (phase == "other")).then("action").otherwise(known).backward_fill()
+        )
+        between = (known.forward_fill() == "forward") & until.is_in(["backward", "oom"])
         # The engine's frames don't name the node whose results it is handling.
         last_node = pl.when((_ACTION == "alloc") & (pl.col("node") != ENGINE)).then("node").forward_fill()
         after = pl.format("after {}", last_node.over("device")).cast(TEXT).fill_null(pl.col("node"))
@@ -177,15 +202,6 @@ class _Reader:
             node=pl.when(pl.col("node") == ENGINE).then(after).otherwise("node"),
             line_is_def=pl.when(pl.col("line").is_not_null()).then(False),
         ).drop("stack")
-
-
-def _with_one_free_each(events: pl.DataFrame) -> pl.DataFrame:
-    """Keep one free for each block: its request or, in files that have no requests, its completion."""
-    if "free" in events["action"]:
-        return events.filter(_ACTION != "completed")
-    first = pl.col("address").is_first_distinct()  # its request may have fallen out of the history
-    freed = pl.when(_ACTION == "completed").then(pl.lit("free", TEXT)).otherwise("action")
-    return events.filter(~(first & (_ACTION == "completed"))).with_columns(action=freed)
 
 
 def _without_borrowed_stacks(events: pl.DataFrame) -> pl.DataFrame:
