@@ -2,13 +2,14 @@
 
 import argparse
 import os
-from pathlib import Path
+import signal
 
 from pyprof.cli import memory_command, summary
 from pyprof.cli.messages import tell
 from pyprof.launch.launcher import Launcher
 from pyprof.launch.plan import Program, StepChoice
 from pyprof.model.errors import InputError, PyprofError, UsageError
+from pyprof.recording.neighbours import Neighbours, Outcome
 from pyprof.recording.rank_files import rank_and_size
 from pyprof.recording.running import record
 from pyprof.recording.task import RecordingTask
@@ -48,33 +49,43 @@ def run(args: argparse.Namespace) -> int:
             f"--memory needs the default collector: {args.collector} does not see torch's allocator"
         )
     output = trace_path(args.output, program, args.collector)
+    job = rank_and_size()
+    neighbours = job and Neighbours(*job)
     with Launcher() as launcher:
         code, saved = record(
             launcher, program, RecordingTask(args.collector, output.absolute(), choice, args.memory)
         )
-    if saved is None:
-        return launcher.relay.exit_code(code or 1)
-    if saved.name != output.name:
-        tell(f"another process has the name {output}")
-        output = output.with_name(saved.name)
+        trace = output.with_name(saved.name) if saved else None
+        outcomes = (
+            neighbours.leave(trace, code) if neighbours else [Outcome(0, str(trace) if trace else None, code)]
+        )
+    summary_code = 0 if trace else 1
     try:
-        summary_code = _summarise(output, args.memory)
+        if trace and trace != output:
+            tell(f"another process has the name {output}")
+        if trace:
+            tell(f"the trace is in {trace}")
+        if job and any(outcome.code != 0 for outcome in outcomes):
+            # The launcher is about to end the whole job for that failure. It kills us if we take too long.
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        summary_code |= _summarise(outcomes, args.memory)
     except OSError:  # The terminal may have gone. If the script failed, its exit code says more.
         if not code:
             raise
     return launcher.relay.exit_code(code or summary_code)
 
 
-def _summarise(output: Path, with_memory: bool = False) -> int:
-    tell(f"the trace is in {output}")
-    if job := rank_and_size():
-        if job[0]:
-            return 0
-        tell("this summary is of rank 0; give `pyprof summary` every rank's file to compare them")
+def _summarise(outcomes: list[Outcome], with_memory: bool) -> int:
+    if not (traces := [outcome.trace for outcome in outcomes if outcome.trace]):
+        return 0
+    for outcome in outcomes:
+        if not outcome.trace:
+            why = "it was killed" if outcome.code is None else "it recorded nothing"
+            tell(f"warning: rank {outcome.rank} is not in this summary, since {why}")
     parser = argparse.ArgumentParser()
     summary.add_arguments(parser)
     try:
-        args = parser.parse_args(["--", str(output)])
+        args = parser.parse_args(["--", *map(_as_from_here, traces)])
         return memory_command.run_with_summary(args) if with_memory else summary.run(args)
     except PyprofError as error:
         tell(f"error: {error}")
@@ -82,6 +93,11 @@ def _summarise(output: Path, with_memory: bool = False) -> int:
     except ModuleNotFoundError as error:  # Recording needs only torch and nvtx.
         tell(f"there is no summary, since {error.name} is not installed; read the trace elsewhere")
         return 0
+
+
+def _as_from_here(trace: str) -> str:
+    """Ranks name their traces in full, since they need not share a working folder."""
+    return trace.removeprefix(os.getcwd() + os.sep)
 
 
 def _program(args: argparse.Namespace) -> Program:

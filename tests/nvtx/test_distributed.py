@@ -32,6 +32,7 @@ def test_ddp_and_fsdp_give_the_same_results_and_the_models_own_paths(torchrun):
 def test_each_rank_gets_a_trace_with_priced_collectives(torchrun, cli, tmp_path):
     done = torchrun("-m", "pyprof", "run", "-o", "job.json", SCRIPTS / "parallel.py", "train")
     assert done.stdout.count("Coverage") == 1
+    assert "job.rank0.json and 1 other file" in done.stdout
     parameters = (8 + 1) * 16 + 2 * 16 + (16 + 1) * 4
     for rank in (0, 1):
         rows = priced_rows(cli, tmp_path / f"job.rank{rank}.json")
