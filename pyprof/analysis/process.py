@@ -47,9 +47,10 @@ class File:
         self.catalogue = catalogue
         self.capture, self.request, self.device = capture, request, device
         self.name = name or file_names([capture.file])[capture.file]
-        self.work = capture.work
         if request.selection.libraries is not None:
-            self.work = with_own_lines(self.work, request.selection.libraries)
+            self.capture = with_own_lines(capture, request.selection.libraries)
+        self.work = self.capture.work
+        self.has_moved_lines = not self.work["line"].equals(capture.work["line"])
         if request.selection.devices:
             self.work = self.work.filter(pl.col("device").is_in(request.selection.devices))
         pids = self.work["pid"].unique().drop_nulls().sort().to_list()

@@ -38,8 +38,8 @@ class Selection:
     modules: tuple[str, ...] = ()  # paths, each with what is inside it; `*` matches any text
     devices: tuple[int, ...] = ()
     ops: tuple[str, ...] = ()  # `*` matches any text
-    # If given, time in these folders and in installed packages goes to the user's line that called into them.
-    libraries: tuple[str, ...] | None = None
+    # Time in libraries, and in these folders, goes to the user's line that called into them. None turns that off.
+    libraries: tuple[str, ...] | None = ()
 
     def __post_init__(self) -> None:
         for phase in self.phases:

@@ -78,7 +78,7 @@ def several(values: Any) -> tuple[Any, ...]:
 
 
 def selection_of(
-    step: Any, phase: Any, module: Any, gpu: Any, op: Any = None, own_lines: Any = False
+    step: Any, phase: Any, module: Any, gpu: Any, op: Any = None, own_lines: Any = True
 ) -> Selection:
     steps = tuple((number, number) for number in several(step))
     libraries = () if own_lines is True else several(own_lines) if own_lines else None
@@ -114,6 +114,11 @@ class SummaryView:
     def findings(self) -> pl.DataFrame:
         section = FindingSection(self._summary)
         return pl.DataFrame(section.record()["findings"], section.record_keys(), infer_schema_length=None)
+
+    @property
+    def warnings(self) -> list[str]:
+        """All of them, also those that don't change the answer."""
+        return [printable(note.removeprefix("warning: ")) for note in self._summary.notes]
 
     def to_dict(self) -> dict[str, Any]:
         return summary_record(self._summary, self._top)
@@ -153,11 +158,11 @@ class Profile:
         module: str | Iterable[str] | None = None,
         gpu: int | Iterable[int] | None = None,
         op: str | Iterable[str] | None = None,
-        own_lines: bool | str | Iterable[str] = False,
+        own_lines: bool | str | Iterable[str] = True,
     ) -> SummaryView:
         """The options are those of `pyprof summary`; each filter takes one value or several.
 
-        `own_lines` may name further folders that are libraries.
+        `own_lines` may name further folders that are libraries. False gives the lines inside libraries.
         """
         request = Request((by,), selection_of(step, phase, module, gpu, op, own_lines), per_step)
         return SummaryView(self._remembered(request), checked_top(top))
@@ -202,9 +207,11 @@ class Profile:
         top: int | None = None,
         gpu: int | Iterable[int] | None = None,
         host: bool = False,
+        own_lines: bool | str | Iterable[str] = True,
     ) -> MemoryView:
         """What is alive at the peak of memory. The options are those of `pyprof memory`."""
-        request = Request((), Selection(devices=several(gpu)), memory=MemoryRequest((by,), host))
+        selection = selection_of(None, None, None, gpu, own_lines=own_lines)
+        request = Request((), selection, memory=MemoryRequest((by,), host))
         return MemoryView(self._remembered(request), by, checked_top(top))
 
     def report(
@@ -236,7 +243,8 @@ class Profile:
 
     def _told_of(self, request: Request) -> Summary:
         summary = self._summarise(request)
-        for note in [*summary.notes, *(f"left out {failure}" for failure in summary.run.failures)]:
+        notes = summary.brief_notes("`summary().warnings` has them")
+        for note in [*notes, *(f"left out {failure}" for failure in summary.run.failures)]:
             if note not in self._told:
                 self._told.add(note)
                 warnings.warn(printable(note.removeprefix("warning: ")), stacklevel=4)

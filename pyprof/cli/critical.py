@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     summary = summariser(args.files, args)(
         replace(request_of(args, (args.by,), args.per_step), critical=True)
     )
-    code = tell_problems(summary)
+    code = tell_problems(summary, args.warnings)
     check_timed(summary)
     if args.json:
         print(json.dumps(critical_record(summary, args.top), indent=1))

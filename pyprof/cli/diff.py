@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
             [paths[side]], args, (args.by,), per_step, noise=True, memory=BY_KIND
         )
     )
-    code = max(tell_problems(diff.old.summary), tell_problems(diff.new.summary))
+    code = max(tell_problems(side.summary, args.warnings) for side in (diff.old, diff.new))
     counts = (args.fail_over_flops, args.fail_over_bytes, args.fail_over_kernels)
     limits = Limits(args.fail_over, args.fail_over_memory, *counts, args.fail_on_new_finding)
     regressions, unchecked = regression_texts(diff, limits), unchecked_texts(diff, limits)

@@ -7,8 +7,10 @@ from pyprof.analysis.request import MEMORY_KEYS, MemoryRequest, Request, Selecti
 from pyprof.cli.options import (
     add_capture_argument,
     add_files_argument,
+    add_line_arguments,
     add_top_argument,
     add_workers_arguments,
+    libraries_of,
     summariser,
     summary_of,
     tell_problems,
@@ -27,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     one_kind = device.add_mutually_exclusive_group()
     one_kind.add_argument("--gpu", type=int, action="append", metavar="N", help="only this GPU")
     one_kind.add_argument("--host", action="store_true", help="the host's memory")
+    add_line_arguments(parser)
     add_capture_argument(parser)
     add_workers_arguments(parser)
 
@@ -37,7 +40,8 @@ def run(args: argparse.Namespace) -> int:
     from pyprof.report.text.page import Page
 
     memory = MemoryRequest((args.by,), host=args.host)
-    request = Request((), Selection(devices=tuple(args.gpu or ())), memory=memory)
+    selection = Selection(devices=tuple(args.gpu or ()), libraries=libraries_of(args))
+    request = Request((), selection, memory=memory)
     summary = summariser(args.files, args)(request)
     code = tell_problems(summary)
     if args.json:

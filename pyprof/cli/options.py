@@ -155,16 +155,29 @@ def add_shared_arguments(parser: argparse.ArgumentParser, whole_timeline: bool =
         filters.add_argument("--op", action="append", metavar="NAME", help="such as mm; * matches any text")
     filters.add_argument("--gpu", type=int, action="append", metavar="N", help="a device's number")
     parser.add_argument(
-        "--own-lines", action="store_true", help="give the line in your own code, not in a library"
+        "--warnings", action="store_true", help="also print the warnings that don't change the answer"
     )
-    parser.add_argument(
-        "--library",
-        action="append",
-        metavar="FOLDER",
-        help="the same, and take this folder for a library too",
-    )
+    add_line_arguments(parser)
     add_pricing_arguments(parser)
     add_workers_arguments(parser)
+
+
+def add_line_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--own-lines",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="give the line of yours that called into a library, or else the line inside the library",
+    )
+    parser.add_argument(
+        "--library", action="append", default=[], metavar="FOLDER", help="take this folder for a library too"
+    )
+
+
+def libraries_of(args: argparse.Namespace) -> tuple[str, ...] | None:
+    if args.library and not args.own_lines:
+        raise UsageError("--library has no effect with --no-own-lines")
+    return tuple(args.library) if args.own_lines else None
 
 
 def add_workers_arguments(parser: argparse.ArgumentParser) -> None:
@@ -177,8 +190,7 @@ def request_of(
     args: argparse.Namespace, keys: tuple[str, ...], per_step: bool = False, noise: bool = False
 ) -> Request:
     filters = (tuple(chosen or ()) for chosen in (args.step, args.phase, args.module, args.gpu, args.op))
-    libraries = tuple(args.library or ()) if args.own_lines or args.library else None
-    return Request(keys, replace(Selection(*filters), libraries=libraries), per_step, noise)
+    return Request(keys, replace(Selection(*filters), libraries=libraries_of(args)), per_step, noise)
 
 
 def summariser(
@@ -211,9 +223,9 @@ def summary_of(
     return summariser(files, args)(request)
 
 
-def tell_problems(summary: "Summary") -> int:
+def tell_problems(summary: "Summary", all_warnings: bool = False) -> int:
     """Print warnings and the files that were left out. Returns the exit code."""
-    for note in summary.notes:
+    for note in summary.notes if all_warnings else summary.brief_notes("--warnings shows them"):
         tell(note)
     for failure in summary.run.failures:
         tell(f"error: left out {failure}")

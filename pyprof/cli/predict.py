@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
 
     predict = _from_script if _is_script(args.files[0]) else _from_traces
     predictions = predict(args, request_of(args, (args.by,), args.per_step), scenario_of(args))
-    code = tell_problems(predictions[0].measured)
+    code = tell_problems(predictions[0].measured, args.warnings)
     if args.json:
         print(json.dumps(predictions_record(predictions, args.top), indent=1))
     else:

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         scenario_of(args),
         args.on,
     )
-    code = tell_problems(summary)
+    code = tell_problems(summary, args.warnings)
     if not is_stdout(args.output):
         tell(f"wrote {args.output}")
     return code

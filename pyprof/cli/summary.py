@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_files_argument(parser)
     add_grouping_arguments(parser)
     parser.add_argument(
-        "--findings", action="store_true", help="explain every finding, not only those that fit"
+        "--findings", action="store_true", help="explain every finding, and cut nothing to fit the screen"
     )
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--csv", action="store_true", help="print the groups as CSV")
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from pyprof.report.text.summary import render
 
     summary = summary_of(args.files, args, (args.by,), args.per_step)
-    code = tell_problems(summary)
+    code = tell_problems(summary, args.warnings)
     if args.json:
         print(json.dumps(summary_record(summary, args.top), indent=1))
     elif args.csv:

@@ -56,8 +56,8 @@ def test_lines_roll_up_to_the_users_own(library):
         (10, "mm", {"line": library, "trace": json.dumps(stack)}),
         (3, "mm", {"line": library, "trace": json.dumps([library])}),
     )
-    assert times(rows, "line") == {library: 13}
-    assert times(rows, "line", libraries=()) == {"/src/vendor/blocks.py:7": 10, library: 3}
+    assert times(rows, "line", libraries=None) == {library: 13}
+    assert times(rows, "line") == {"/src/vendor/blocks.py:7": 10, library: 3}
     assert times(rows, "line", libraries=("vendor",)) == {"train.py:5": 10, library: 3}
 
 

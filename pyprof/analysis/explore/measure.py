@@ -18,6 +18,7 @@ from pyprof.analysis.measures.coverage import Coverage
 from pyprof.analysis.measures.devices import Devices
 from pyprof.analysis.measures.disturbance import Disturbance
 from pyprof.analysis.measures.groups import Groups
+from pyprof.analysis.measures.limit import Limit
 from pyprof.analysis.measures.ranks import Ranks
 from pyprof.analysis.measures.rates import Rates
 from pyprof.analysis.measures.runs import Runs
@@ -33,7 +34,7 @@ _MOST_WAITING = 8  # of those, the ranks that are kept for spending most time in
 _SITES_OF_ALL_RANKS = 160_000  # each rank has figures for each site, so more ranks get fewer sites
 _OF_A_RANK: tuple[Any, ...] = (
     *(Run, Runs, Groups, Devices, WallTime, Rates, Coverage, Steps, Serving, Ranks, Collectives),
-    *(Completeness, Disturbance),
+    *(Completeness, Disturbance, Limit),
 )
 
 Measures = dict[type, Measure[Any]]

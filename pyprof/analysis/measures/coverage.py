@@ -1,5 +1,6 @@
 """How much of the time is explained, why not the rest, and what to record next time."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from pyprof.analysis.rows import IS_COPY, IS_NAMED_BY_KERNEL, TIME
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.units import share_of
 from pyprof.prof.ops.call import ASSUMPTION_PREFIX
+from pyprof.prof.ops.schemas import overloads
 
 BASES = ("exact", "inferred", "matched", "none")
 UNPRICED_OPS_KEPT = 20  # for each rank; more than a summary names, and few enough to send between workers
@@ -44,6 +46,16 @@ _UNDER_MARKERS = {
     "no-op": "it bypasses torch's dispatcher, so mark the function that launches it with pyprof.wrap",
     "no-arguments": "mark the function that calls it with pyprof.wrap",
 }
+# In place of the advice to write a formula, where the ops are torch's own.
+_FOR_TORCHS_OPS = {
+    "no-formula": "it is one of torch's internals, so the gap is pyprof's",
+    "data-dependent": "no profiler records that, except that --config gives a model's windows",
+}
+_TORCHS_OWN = re.compile(
+    r"(torch|aten|prims?|autograd|c10d|_c10d_functional\w*|_?dtensor|fsdp|symm_mem|inductor|profiler|quantized|_quantized"
+    r"|mkl|mkldnn|onednn|nccl|gloo|higher_order)::?|torch\.|Torch-Compiled|Compiled(Function|FxGraph)|Optimizer\."
+    r"|(record_param_comms|triton_\w*|\w+Backward\d+|AccumulateGrad|CopySlices|CopyBackwards)$"
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +82,7 @@ class Coverage(Measure[Explained]):
     basis: Counter[str] = field(default_factory=Counter)
     reason: Counter[str] = field(default_factory=Counter)
     unpriced_op: Counter[str] = field(default_factory=Counter)
+    others_ops: Counter[tuple[str, str]] = field(default_factory=Counter)  # by reason; without torch's own
     assumptions: Counter[str] = field(default_factory=Counter)  # how many calls rest on each
     with_path_ns: int = 0
     with_line_ns: int = 0
@@ -96,12 +109,19 @@ class Coverage(Measure[Explained]):
 
     def _unpriced(self, reason: str, time: int) -> Unpriced:
         explanation, advice = _REASONS.get(reason, (reason, _MARKERS))
+        if reason in _FOR_TORCHS_OPS:
+            others = Counter({op: ns for (why, op), ns in self.others_ops.items() if why == reason})
+            if not others.total():
+                advice = _FOR_TORCHS_OPS[reason]
+            elif others.total() < time:
+                advice = f"for {_costliest(others)[0][0]}, {_REASONS[reason][1]}"
         return Unpriced(
             reason, time, explanation, _UNDER_MARKERS.get(reason, advice) if self.marked_processes else advice
         )
 
     def _advice(self, summary: Summary) -> Iterator[str]:
-        for assumption in sorted(self.assumptions):
+        minor, _ = summary.run.minor_warnings()
+        for assumption in sorted(self.assumptions.keys() - minor):
             yield f"{assumption[0].upper()}{assumption[1:]}."
         if summary.formats != ["onednn"] and self.with_op_ns and not self.marked_processes:
             if not self.with_line_ns:
@@ -129,6 +149,8 @@ def _of_rows(rows: pl.DataFrame) -> Coverage:
             sums.reason[reason or "no-op"] += time
             if op:
                 sums.unpriced_op[op] += time
+            if op and reason in _FOR_TORCHS_OPS and not (_TORCHS_OWN.match(op) or overloads(op)):
+                sums.others_ops[reason, op] += time
     known = [pl.col("path").is_not_null(), pl.col("line").is_not_null(), pl.col("line_is_def")]
     known.append(pl.col("op").is_not_null() & ~IS_COPY & ~IS_NAMED_BY_KERNEL)
     times = rows.select(

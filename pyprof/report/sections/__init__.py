@@ -11,6 +11,7 @@ from pyprof.report.sections import (
     findings,
     groups,
     headline,
+    limit,
     memory_chart,
     peak_memory,
     predicted_times,
@@ -26,6 +27,7 @@ SECTIONS: list[type[Section]] = [
     headline.Overview,
     pretended_script.PretendedScriptSection,
     steps.StepSection,
+    limit.LimitSection,
     wall_time.WallTimeSection,
     headline.RateSection,
     coverage.PricedShareSection,
@@ -43,6 +45,13 @@ SECTIONS: list[type[Section]] = [
     ranks.CollectiveSection,
     memory_chart.MemoryChartSection,
     coverage.CoverageSection,
+]
+# The text begins with these, and then gives the findings and the table. The other sections follow as details.
+ANSWER: list[type[Section]] = [
+    headline.Overview,
+    pretended_script.PretendedScriptSection,
+    steps.StepSection,
+    limit.LimitSection,
 ]
 
 

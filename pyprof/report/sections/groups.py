@@ -19,6 +19,7 @@ _BORROWED = (
     "Modules and lines come from the one step that had markers. If a later step took another branch with the same "
     "ops, we can't tell. With `pyprof.init()` in the script, every step has its own."
 )
+_ROLLED_UP = "Time in a library is under your line that called it; --no-own-lines gives the library's lines."
 _BOILERPLATE = re.compile(r"^void |at::native::|\(anonymous namespace\)::|<unnamed>::")
 _EMPTY_SHAPES = re.compile(r"(, ?\[\])+(?=\]$)")
 
@@ -117,7 +118,11 @@ class GroupSection(Section):
 
     def _note(self, key: str) -> str:
         is_by_place = not {"line", "path", "layer"}.isdisjoint(key.split(","))
-        return _BORROWED if is_by_place and self.summary.run.borrowing_files else ""
+        notes = {
+            _BORROWED: is_by_place and self.summary.run.borrowing_files,
+            _ROLLED_UP: "line" in key.split(",") and self.summary.run.rolled_up_files,
+        }
+        return " ".join(note for note, applies in notes.items() if applies)
 
 
 def _group_record(group: Group, key: str, columns: TotalsColumns) -> Record:

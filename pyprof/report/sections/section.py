@@ -25,7 +25,6 @@ class Section:
     id = ""
     title = ""
     in_summary = True  # false for a section that `pyprof summary` leaves to the report or to another command
-    last_in_text = False  # true for a section that takes whatever room is left on the screen
     in_page_header = False  # true for a section whose facts stand under the report's title
     # Whether the report builds it again for each period and for each rank that the reader can choose.
     # It is then given that scope's summary, which has the measures that `analysis/explore/measure.py` lists.
@@ -37,7 +36,7 @@ class Section:
         self.total = summary[Groups].total
 
     def facts(self) -> Iterable[Fact]:
-        """One-line statements. The text prints those of all sections first."""
+        """One-line statements. The text prints those of neighbouring sections together."""
         return ()
 
     def blocks(self) -> Iterable[Block]:

@@ -47,7 +47,7 @@ def render_memory(summary: Summary, page: Page, key: str, top: int | None = None
         page.table(_devices(memory, top or _MOST_DEVICES))
     page.blank()
     if explanation.findings:
-        write_entries(page, finding_entries(explanation.findings, peak), explain_all=True)
+        write_entries(page, finding_entries(explanation.findings, peak))
     else:
         page.paragraph("Findings", "None of the rules applies.")
     return str(page)

@@ -35,7 +35,7 @@ def render_predictions(predictions: list[Prediction], page: Page, top: int | Non
         else:
             page.blank()
             page.heading(f"On the {predictions[0].device}")
-        write_sections(page, [FindingSection(predicted)], all_findings=True)
+        write_sections(page, [FindingSection(predicted)])
     elif predicted[Critical] and len(predictions) == 1:
         page.blank()
         page.heading("What limits it then")

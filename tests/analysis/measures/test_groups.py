@@ -80,7 +80,12 @@ def test_the_rows_under_a_module_add_up_to_it():
     rows = in_a_row(
         *((time, "mm", {"path": path}) for time, path in ((50, "a.x.y"), (9, "a"), (2, "a.p"), (1, "a.q")))
     )
-    lines = render(summary(rows, by="path"), Page(), top=2).split("\n\n")[1].splitlines()[1:]
+    lines = (
+        render(summary(rows, by="path"), Page(), top=2)
+        .partition("\n\npath ")[2]
+        .split("\n\n")[0]
+        .splitlines()[1:]
+    )
     assert [re.split(r"(?<=\S) {2,}", line)[:2] for line in lines] == [
         ["a", "62.0 us"],
         ["  x.y", "50.0 us"],
