@@ -46,6 +46,8 @@ class Pools:
             size=_change(["reserve"], ["release"]),
             taken=_change(["alloc", "held"], ["free"]) + pending,
             pending=pending,
+            grows=(_ACTION == "reserve")
+            & pl.col("address").is_not_null(),  # a pool's first size has no address
         )
         older = ledger.blocks.filter(pl.col("row").is_null())  # only their frees are in the history
         at_first = events[older["died"] - 1].with_columns(moment=0, taken=-pl.col("taken"))
@@ -101,8 +103,12 @@ class Pools:
         # A stream's pool keeps what that stream once needed, unless the cache has been emptied since.
         fullest = int(np.flatnonzero(self._reserved == self._reserved[fullest])[-1])
         size = pl.col("size").filter(pl.col("moment") <= fullest).sum()
-        pools = self._changes.group_by("stream", "pool").agg(size, needed=pl.col("taken").cum_sum().max())
-        kept = pl.when(_IS_PRIVATE).then("size").otherwise(pl.min_horizontal("size", "needed"))
+        pools = self._changes.group_by("stream", "pool").agg(
+            size, needed=pl.col("taken").cum_sum().max(), has_grown=pl.col("grows").any()
+        )
+        # What a side stream needed before the history began is unknown, but its pool shows it.
+        is_aside = ~pl.col("has_grown") & (pl.col("needed") < pl.col("needed").filter(~_IS_PRIVATE).max())
+        kept = pl.when(_IS_PRIVATE | is_aside).then("size").otherwise(pl.min_horizontal("size", "needed"))
         apart = max(pools.select(kept.sum()).item() - with_private, 0)
         private, streams = with_private - with_pending, apart
         if self.streams <= 1:  # then it is the graphs' pools that are apart from the rest
