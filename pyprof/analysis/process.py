@@ -10,6 +10,7 @@ from functools import cached_property
 import polars as pl
 
 from pyprof.analysis.file_names import FileName, file_names
+from pyprof.analysis.job_kind import is_engine
 from pyprof.analysis.own_code import with_own_lines
 from pyprof.analysis.request import Request
 from pyprof.analysis.rows import END, IS_COPY, selected
@@ -19,6 +20,7 @@ from pyprof.analysis.schedule.graph import Graph
 from pyprof.analysis.schedule.idle import Gaps, find_gaps
 from pyprof.analysis.schedule.spans import Spans
 from pyprof.analysis.schedule.steps import is_timed, measure_steps
+from pyprof.analysis.schedule.unmarked_waits import first_uses, waits_for_batches
 from pyprof.model.device import Device
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import Capture
@@ -193,12 +195,23 @@ class Process:
 
     @cached_property
     def host_calls(self) -> pl.DataFrame:
-        """The blocking calls of the threads that launch work. A background thread's waits hold up no launch."""
+        """The waits of the threads that launch work, recorded or inferred. A background thread's hold up no launch."""
         threads = pl.col("tid").filter(pl.col("phase").ne_missing("data")).unique().drop_nulls()
         host = self.own(self.capture.host)
         if len(launching := self.rows.select(threads).to_series()):
             host = host.filter(pl.col("tid").is_in(launching.implode()).fill_null(True))
-        return host
+        if self.on_cpu:
+            return host
+        inferred = [first_uses(self.rows)]
+        # A server also pauses before it copies a step's inputs, but for its scheduler or for a request.
+        serves = self.steps["kind"].is_not_null().any() or self.in_engine
+        if not (serves or self.own(self.capture.host)["activity"].eq_missing("data").any()):
+            inferred.append(waits_for_batches(self.rows, host))
+        return pl.concat([host, *inferred]).sort("start", maintain_order=True)
+
+    @cached_property
+    def in_engine(self) -> bool:
+        return is_engine(self.rows, self.steps)
 
 
 def _rank_number(rows: pl.DataFrame, named: int | None) -> int | None:

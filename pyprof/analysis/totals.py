@@ -45,6 +45,7 @@ class Idle(Additive):
     """Idle time by what the host was doing. The fields sum to `Split.idle_ns`."""
 
     data_ns: int = 0  # waiting for a batch
+    first_use_ns: int = 0  # loading, compiling or tuning a kernel for its first launch
     sync_ns: int = 0  # in a call that waits for the GPU, or catching up after one
     alloc_ns: int = 0  # in the driver's allocator
     launch_ns: int = 0  # launching: short gaps before the next launch

@@ -26,6 +26,7 @@ _MODULES = (
     "kernels.dropout_in_inference",
     "kernels.layout_transposes",
     "kernels.unaligned_gemm",
+    "kernels.mixed_precision",
     "kernels.no_tensor_cores",
     "kernels.float32_products",
     "fusion.unfused_attention",

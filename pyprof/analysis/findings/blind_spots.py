@@ -16,6 +16,7 @@ NOTABLE_SHARE = 0.1  # a smaller part of the time could not hide a large saving
 
 _WHY_IDLE = {
     "data_ns": "the recording may have slowed the loader by as much",
+    "first_use_ns": "kernels were loaded, compiled or tuned for their first launch; record later steps",
     "sync_ns": "no single kind of blocking call explains it",
     "alloc_ns": "the driver was allocating, as it does until the caching allocator is warm",
     "launch_ns": "the gaps before launches are few, or no more than the recording may have caused",
@@ -23,6 +24,9 @@ _WHY_IDLE = {
     "queued_ns": "work was queued and did not start, which suggests a shared GPU or kernels that the trace lacks",
     "unknown_ns": "the launches of the work that followed were not recorded",
 }
+_BETWEEN_KERNELS = (
+    "the GPU takes a few microseconds between any two kernels, and only fewer kernels spare those"
+)
 _BETWEEN_OPS = "Python, dispatch and the recording itself can't be told apart"
 
 
@@ -58,6 +62,8 @@ def _idle_time(summary: Summary) -> Iterator[BlindSpot]:
     if share >= NOTABLE_SHARE:
         main = max(causes, key=causes.__getitem__)
         why = _BETWEEN_OPS if summary.on_cpu and main == "host_ns" else _WHY_IDLE[main]
+        if main == "queued_ns" and 2 * wall.stalled_ns < wall.idle.queued_ns:
+            why = _BETWEEN_KERNELS
         what = "between ops" if summary.on_cpu else "idle"
         yield BlindSpot("idle", share, f"{percent(share)} of the time, {what}, because {why}")
 

@@ -1,6 +1,5 @@
 """What the catalogue says of a fix that saves time, and how its fixes are looked for in one rank."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -8,14 +7,12 @@ import numpy as np
 import polars as pl
 
 from pyprof.analysis.findings.scope import COLUMNS, SERVING_COLUMNS, Effect, Finding, Scope
+from pyprof.analysis.job_kind import trains
 from pyprof.analysis.process import Process
-from pyprof.analysis.rows import IS_BACKWARD, distinct, where
 from pyprof.analysis.stored_bytes import with_stored_bytes
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.what_if.change import Change
 from pyprof.analysis.what_if.overhead import overhead_of
-
-_LEARNING_KERNEL = re.compile("backward|dgrad|wgrad|bwd", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -52,12 +49,16 @@ def findings_of(rank: Process) -> list[tuple[Finding, Change | None]]:
 
 
 def _scope_of(rank: Process) -> Scope:
-    learns = IS_BACKWARD | pl.col("phase").eq_missing("optimizer") | pl.col("dir").eq_missing("bprop")
-    learns |= where(distinct(rank.rows["kernel"]), _LEARNING_KERNEL.search)
     named_steps, overhead = rank.counted.drop_nulls("kind"), overhead_of(rank)
     columns = (*COLUMNS, *SERVING_COLUMNS) if len(named_steps) else COLUMNS
     in_scope = rank.rows.lazy().with_row_index("row").filter(rank.in_scope)
-    rows = in_scope.select("row", *columns, outer_call=pl.col("calls").list.first()).collect()
+    first_uses = rank.host_calls.filter(activity="first_use")["end"]
+    rows = in_scope.select(
+        "row",
+        *columns,
+        outer_call=pl.col("calls").list.first(),
+        first_use=pl.col("launch_end").is_in(first_uses.implode()).fill_null(False),
+    ).collect()
     if len(named_steps):
         told = named_steps.select("step", "tokens", "requests", "repeated_tokens", step_kind="kind")
         rows = with_stored_bytes(rows.join(told, "step", "left", maintain_order="left"))
@@ -67,7 +68,9 @@ def _scope_of(rank: Process) -> Scope:
         steps=rank.scope_steps,
         gaps=rank.gaps,
         on_cpu=rank.on_cpu,
-        trains=rank.rows.select(learns.any()).item(),
+        trains=trains(rank.rows),
+        in_engine=rank.in_engine,
+        counted=rank.counted if rank.by_step else rank.counted.clear(),
         host_slowdown=overhead.host_slowdown,
         is_timed=overhead.true_share is not None,
         device=rank.device,
@@ -78,6 +81,8 @@ def _scope_of(rank: Process) -> Scope:
 def _change(scope: Scope, effect: Effect, rows: int) -> Change:
     shares = pl.col("keep", "launching").cast(pl.Float64).fill_nan(1).fill_null(1).clip(0, 1)
     chosen = scope.rows.lazy().with_columns(keep=effect.keep, launching=effect.launching).filter(effect.rows)
+    # Whatever a remedy spares the host, a kernel must still be loaded once.
+    chosen = chosen.with_columns(launching=pl.when("first_use").then(1.0).otherwise("launching"))
     places, kept, launched = (column.to_numpy() for column in chosen.select("row", shares).collect())
     work, launching = np.ones(rows), np.ones(rows)
     work[places], launching[places] = kept, launched

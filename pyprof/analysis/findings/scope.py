@@ -25,6 +25,8 @@ COLUMNS = (
 )  # fmt: skip
 # A scope also has these where its steps are known to be prefill, decode or mixed.
 SERVING_COLUMNS = ("start", "launch_end", "weight_bytes", "call", "peak_flops", "graph_size")
+FEWEST_TO_TELL_ONE_OFF = 4  # steps; among fewer, a cost of every second or third step also comes once
+ONE_OFF_SHARE = 0.9
 _ALL = pl.lit(True)
 _COMPILED = re.compile("CompiledFxGraph|CompiledFunction")
 _GENERATED = ("triton_poi_", "triton_red_", "triton_per_", "triton_tem_", "triton_for_", "cpp_fused")
@@ -40,6 +42,7 @@ class Effect:
     ends: str | None = None  # an activity of the host that the remedy removes: data, sync or alloc
     remnant: float = 0.0  # the share of that activity that stays all the same
     sets_pace: bool = False  # until this fix is made, no other gains anything
+    narrows: bool = False  # it changes the rows' type, so it does not add to another effect that does
 
 
 @dataclass(frozen=True)
@@ -75,10 +78,12 @@ class Scope:
     gaps: Gaps | None
     on_cpu: bool
     trains: bool  # anywhere in the process, whatever the filters
+    in_engine: bool  # it is a serving engine, such as vLLM
     host_slowdown: float  # how many times slower the recording made the host, measured or assumed
     is_timed: bool  # whether that slowdown was measured
     device: str | None  # the value of --device
     facts: Facts
+    counted: pl.DataFrame  # the steps; none if the scope is the whole capture
     named_steps: pl.DataFrame = field(default_factory=pl.DataFrame)  # the counted ones with a kind
     _distinct: dict[str, pl.Series] = field(default_factory=dict)
 
@@ -128,6 +133,12 @@ class Scope:
         """The time that an effect takes from its rows."""
         kept = self.rows.lazy().with_columns(keep=effect.keep).filter(effect.rows)
         return int(kept.select((pl.col("duration") * (1 - pl.col("keep"))).sum()).collect().item())
+
+    def is_one_off(self, times: pl.LazyFrame) -> bool:
+        """Whether nearly all the `duration` is in one `step` of several, and so is no cost of every step."""
+        by_step = times.group_by("step").agg(TIME).collect()["duration"]
+        worst = int(by_step.sort().tail(1).sum())
+        return self.counted.height >= FEWEST_TO_TELL_ONE_OFF and worst > ONE_OFF_SHARE * int(by_step.sum())
 
     def is_worth(self, saving_ns: int, share_of_work: float) -> bool:
         return saving_ns > 0 and saving_ns >= share_of_work * self.work_ns

@@ -24,6 +24,7 @@ class WallTime(Measure["WallTime | None"]):
     host_work: Counter[str] = field(
         default_factory=Counter
     )  # what the host did in `idle.host_ns`, as far as known
+    stalled_ns: int = 0  # the part of `idle.queued_ns` that is in long gaps
 
     @staticmethod
     def reduce(file: File) -> Iterator["WallTime"]:
@@ -36,7 +37,7 @@ class WallTime(Measure["WallTime | None"]):
                 .sort("duration", "op", descending=True)
             )
             host_work = Counter(dict(named.head(HOST_WORK_KEPT).iter_rows()))
-            yield WallTime(gaps.split, gaps.idle, syncs, gaps.communication_ns, host_work)
+            yield WallTime(gaps.split, gaps.idle, syncs, gaps.communication_ns, host_work, gaps.stalled_ns)
 
     def finish(self, summary: Summary) -> "WallTime | None":
         return self if self.split.total_ns and not summary.run.untimed_files else None

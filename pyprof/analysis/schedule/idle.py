@@ -14,6 +14,7 @@ from pyprof.analysis.totals import Idle, Place, Split
 
 LONGEST_LAUNCH_NS = 1_000_000  # a host that launches nothing for longer is doing something else
 LAUNCH_LATENCY_NS = 20_000  # from a launch's return to its kernel's start, on an idle device
+SHORTEST_STALL_NS = 50_000  # a device takes a few microseconds between any two kernels, or nodes of a graph
 SYNC_RUN_NS = 1_000_000  # synchronising calls closer than this act as one
 
 
@@ -27,6 +28,7 @@ class Gaps:
     launch_gaps: int
     communication_ns: int  # hidden or not
     spells: pl.DataFrame  # the SPELLS rows behind `idle.host_ns`; `duration` is each one's idle time
+    stalled_ns: int  # the part of `idle.queued_ns` that is in long gaps
 
 
 def find_gaps(
@@ -44,6 +46,7 @@ def find_gaps(
         sum(gaps.launch_gaps for gaps in each),
         sum(gaps.communication_ns for gaps in each),
         pl.concat(gaps.spells for gaps in each),
+        sum(gaps.stalled_ns for gaps in each),
     )
 
 
@@ -82,20 +85,24 @@ def _blame_idle(
     spells: pl.DataFrame,
     after: Callable[[str, Spans], None] = lambda cause, remaining: None,
 ) -> Gaps:
-    """Blames idle time on loading data, then syncs, allocation and launches. `after` is told what each leaves."""
+    """Blames idle time on loading data, first uses, syncs, allocation and launches. `after` hears what is left."""
     idle_time = window - activity.busy
     # While launched work has yet to start, nothing that the host does is holding the device up.
     launched = activity.rows.drop_nulls("launch_end")
     gaps = idle_time - Spans.covering(
         launched["launch_end"].to_numpy() + LAUNCH_LATENCY_NS, launched["start"].to_numpy()
     )
-    queued = idle_time.total - gaps.total
+    queued, stalled = idle_time.total - gaps.total, _long_part(idle_time - gaps)
     after("queued_ns", gaps)
     loads, syncs, allocations = (_calls(host, kind) for kind in ("data", "sync", "alloc"))
 
     data = gaps.within(*_bounds(loads))
     gaps -= Spans.covering(*_bounds(loads))
     after("data_ns", gaps)
+    first_uses = Spans.covering(*_bounds(_calls(host, "first_use")))
+    first_use = gaps.overlap(first_uses)
+    gaps -= first_uses
+    after("first_use_ns", gaps)
     sync, catching_up = _blame_syncs(gaps, activity.busy, *_bounds(syncs))
     gaps = gaps - Spans.covering(*_bounds(syncs)) - catching_up
     after("sync_ns", gaps)
@@ -104,6 +111,7 @@ def _blame_idle(
     after("alloc_ns", gaps)
 
     idle = Idle(data_ns=int(data.sum()), sync_ns=int(sync.sum()), alloc_ns=int(alloc.sum()), queued_ns=queued)
+    idle.first_use_ns = first_use
     launch_gaps = 0
     if activity.device is None:
         idle.host_ns = gaps.total
@@ -114,8 +122,19 @@ def _blame_idle(
     calls = pl.concat([loads, syncs, allocations]).with_columns(blamed).filter(pl.col("duration") > 0)
     spells = spells.with_columns(duration=gaps.within(*_bounds(spells))).filter(pl.col("duration") > 0)
     return Gaps(
-        activity.split(window), idle, calls, launch_gaps, activity.communication.overlap(window), spells
+        activity.split(window),
+        idle,
+        calls,
+        launch_gaps,
+        activity.communication.overlap(window),
+        spells,
+        stalled,
     )
+
+
+def _long_part(queued: Spans) -> int:
+    lengths = queued.end - queued.start
+    return int(lengths[lengths >= SHORTEST_STALL_NS].sum())
 
 
 def _calls(host: pl.DataFrame, activity: str) -> pl.DataFrame:

@@ -17,6 +17,14 @@ LONGEST_ATTENTION = 40  # rows between the two products; scaling, masks, casts a
 _IS_PRODUCT = pl.col("category").is_in(["gemm", "conv", "attention", "triton_template"]).fill_null(False)
 _BATCHED_PRODUCTS = ("bmm", "baddbmm", "matmul", "__matmul__", "einsum")
 _NORMALISES = re.compile(r"_?(safe_)?softmax|exp_?").fullmatch
+_NORMALISES_BACKWARD = re.compile(r"_?softmax_backward(_data)?").fullmatch
+_NOT_IN_ATTENTION = (
+    "sort",
+    "index",
+    "loss",
+    "norm",
+    "optimizer",
+)  # these follow a router's or a classifier's softmax
 
 
 def detect(scope: Scope) -> Finding | None:
@@ -65,6 +73,10 @@ def detect(scope: Scope) -> Finding | None:
 def _attention_blocks(scope: Scope) -> pl.DataFrame:
     """The rows of every block. A block is a batched product, rows that hold a softmax, and another batched product."""
     batched, normalises = pl.col("op").is_in(_BATCHED_PRODUCTS), scope.where("op", _NORMALISES)
+    # A kernel's name does not say whether its product is batched, nor which forward op it belongs to.
+    unrecorded = pl.col("ops").is_null()
+    batched = (batched | (unrecorded & pl.col("category").eq_missing("gemm"))).fill_null(False)
+    normalises |= unrecorded & scope.where("op", _NORMALISES_BACKWARD)
     if not all(scope.rows.select(batched.any(), normalises.any().alias("other")).row(0)):
         return pl.DataFrame()
     product = _IS_PRODUCT & ~pl.col("helper").fill_null(False)
@@ -76,19 +88,28 @@ def _attention_blocks(scope: Scope) -> pl.DataFrame:
             product.alias("product"),
             batched.alias("batched"),
             normalises.alias("softmax"),
+            unrecorded.alias("unrecorded"),
+            (unrecorded & pl.col("category").is_in(_NOT_IN_ATTENTION)).fill_null(False).alias("foreign"),
         )
-        .filter(pl.col("dir").ne_missing("bprop") | scope.rows["phase"].eq_missing("recompute").any())
+        .filter(
+            pl.col("dir").ne_missing("bprop")
+            | pl.col("unrecorded")
+            | scope.rows["phase"].eq_missing("recompute").any()
+        )
         .with_columns(stretch=pl.col("product").cum_sum())
         .collect()
     )
     stretches = rows.group_by("stretch", maintain_order=True).agg(
-        pl.col("signature", "batched", "product", "queue").first(), pl.col("softmax").any(), pl.len()
+        pl.col("signature", "batched", "product", "queue").first(),
+        pl.col("softmax", "foreign").any(),
+        pl.len(),
     )
     opens = pl.col("batched") & pl.col("product")
     found = stretches.with_columns(second=pl.col("signature").shift(-1)).filter(
         opens,
         opens.shift(-1),
         "softmax",
+        ~pl.col("foreign"),
         pl.col("len") <= LONGEST_ATTENTION,
         pl.col("queue") == pl.col("queue").shift(-1),
     )
@@ -97,7 +118,9 @@ def _attention_blocks(scope: Scope) -> pl.DataFrame:
     first = found.join(pairs, ["signature", "second"], "semi", nulls_equal=True)["stretch"]
     inside = pl.col("stretch").is_in(first.implode())
     closing = pl.col("product") & (pl.col("stretch") - 1).is_in(first.implode())
-    return rows.filter(inside | closing).select("index", opening=inside & pl.col("product"))
+    return rows.filter(inside | closing).select(
+        "index", opening=inside & pl.col("product") & pl.col("dir").ne_missing("bprop")
+    )
 
 
 def _feeds(first: str | None, second: str | None) -> bool:

@@ -16,6 +16,8 @@ SHORTEST_CHAIN = 3  # two neighbouring ops are too often unrelated
 PRICED_SHARE = 0.9  # the estimate for a CPU goes by bytes, so it needs them for nearly all rows
 OPS_NAMED = 6  # of the longest chain; enough to find it in the code
 
+# Where no op was recorded, only torch's own kernels are known to be ops that a compiler can fuse.
+_OF_TORCH = re.compile("at::native|2at6native")
 _DURATION = pl.col("duration")
 
 
@@ -24,6 +26,7 @@ def detect(scope: Scope) -> Finding | None:
         pl.col("category").is_in(["elementwise", "copy", "reduction"])
         & pl.col("op").is_not_null()
         & ~scope.where("op", re.compile("foreach|fill|zero|::").search)
+        & (pl.col("ops").is_not_null() | scope.where("kernel", _OF_TORCH.search))
         & ~pl.col("phase").is_in(["optimizer", "data"]).fill_null(False)
         & ~scope.where("node", lambda node: "AccumulateGrad" in node)
         & ~pl.col("helper").fill_null(False)
@@ -44,11 +47,10 @@ def detect(scope: Scope) -> Finding | None:
             fusible.alias("fusible"),
             pl.col("category").eq("elementwise").alias("pointwise"),
         )
-        .with_columns(chain=starts.cum_sum())
+        .with_columns(chain=starts.cum_sum(), repeats=~starts & pl.col("op").eq_missing(pl.col("op").shift()))
         .filter("fusible")
         .collect()
     )
-    code = pl.col("op").to_physical()
     chains = (
         rows.group_by("chain")
         .agg(
@@ -59,11 +61,12 @@ def detect(scope: Scope) -> Finding | None:
             priced=pl.col("bytes").count(),
             longest=_DURATION.max(),
             pointwise=pl.col("pointwise").sum(),
-            low=code.min(),
-            high=code.max(),
+            repeats=pl.col("repeats").sum(),
         )
         # One op again and again is a loop over tensors, not a chain that passes one along.
-        .filter(pl.col("len") >= SHORTEST_CHAIN, pl.col("pointwise") >= 2, pl.col("low") != pl.col("high"))
+        .filter(
+            pl.col("len") >= SHORTEST_CHAIN, pl.col("pointwise") >= 2, 2 * pl.col("repeats") < pl.col("len")
+        )
     )
     traffic = pl.when(pl.col("priced") == pl.col("len")).then(
         pl.max_horizontal("largest", pl.col("bytes") // 2)

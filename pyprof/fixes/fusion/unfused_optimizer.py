@@ -8,12 +8,15 @@ from pyprof.analysis.findings.attainable import USUAL, streaming_ns
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.analysis.rows import IS_COPY, TIME
+from pyprof.analysis.units import counted
 from pyprof.fixes.fusion import fused_on_cpu
 from pyprof.fixes.fusion.common import only_first
 from pyprof.model.tables import decode_list
 
 SAVING_SHARE = 0.01  # of the work; a smaller gain is lost in the noise of a step
 FEWEST_OPTIMIZER_OPS = 3  # with fewer, as in plain SGD, there is nothing to fuse
+# In a step. A GPU's optimizer that launches this many kernels costs the host a millisecond, however short they are.
+MANY_LAUNCHES = 200
 # Adam's passes over a tensor go from 19 to 7, and those of SGD with momentum from 11 to 5.
 FUSED_UPDATE_TRAFFIC = 0.4
 
@@ -53,14 +56,16 @@ def detect(scope: Scope) -> Finding | None:
             )
         elif fused := streaming_ns(scope, pl.Series([traffic / steps])).item():
             saving, basis = time - int(fused * steps), f"{remains}, at {USUAL}"
-    if ops.height < FEWEST_OPTIMIZER_OPS or not scope.is_worth(saving, SAVING_SHARE):
+    has_passes = ops.height >= FEWEST_OPTIMIZER_OPS and scope.is_worth(saving, SAVING_SHARE)
+    has_launches = one_by_one and not scope.on_cpu and 0 < MANY_LAUNCHES * scope.steps <= count and saving > 0
+    if not (has_passes or has_launches):
         return None
     how = "one parameter at a time" if one_by_one else "each a pass over all parameters"
     return Finding(
         title="The optimizer makes many passes over the parameters",
-        evidence=f"{scope.spent(time, count, scope.noun)} of {ops.height} kinds, {how}.",
-        remedy="Use torch.optim's Adam, AdamW, SGD or Adagrad with fused=True; torch.compile the step of any "
-        "other.",
+        evidence=f"{scope.spent(time, count, scope.noun)} of {counted(ops.height, 'kind')}, {how}.",
+        remedy="Use torch.optim's Adam, AdamW, SGD or Adagrad with fused=True. For any other, "
+        f"{'pass foreach=True or ' if one_by_one and not scope.on_cpu else ''}torch.compile its step.",
         basis=f"{basis}: a fused step reads and writes each tensor once."
         + (_OPTIMIZER_ERROR if scope.on_cpu else ""),
         effect=Effect(

@@ -35,6 +35,10 @@ def detect(scope: Scope) -> Finding | None:
         )
     if not concerns or concerns < LEAST_SHARE * scope.gaps.split.total_ns:
         return None
+    if scope.counted.height and not scope.counted["start"].has_nulls():
+        step = scope.counted["start"].search_sorted(culprits["end"])
+        if scope.is_one_off(culprits.lazy().with_columns(step=step)):
+            return None
     (name, place), time = next(iter(call_places(culprits).items()))
     return Finding(
         title="The host stops to wait for the GPU",

@@ -7,6 +7,7 @@ import polars as pl
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.analysis.rows import costliest_place
+from pyprof.analysis.schedule.unmarked_waits import BEFORE_A_COPY
 from pyprof.analysis.units import duration, percent, share_of
 from pyprof.analysis.what_if.pace import WITH_WORKERS
 
@@ -30,12 +31,15 @@ def detect(scope: Scope) -> Finding | None:
     if not concerns or concerns < LEAST_SHARE * wall:
         return None
     what = "Loading batches takes" if scope.on_cpu else "While the host loads a batch, the GPU is idle for"
+    if loader == BEFORE_A_COPY:
+        what = "In long pauses that end in a batch's copy to it, the GPU is idle for"
     where = costliest_place(loads.lazy())
     pinned = scope.has(pl.col("copy_direction").eq_missing("HtoD")) and not scope.mostly(
         pl.col("copy_pageable"), among=pl.col("copy_direction").eq_missing("HtoD")
     )
     behind = concerns / max(wall - concerns, wall / MOST_BEHIND)
-    basis, remedy = "A batch is always ready.", _loader_remedy(loader, scope.on_cpu, pinned, behind)
+    basis = "A batch is always ready, which takes a free core for each worker."
+    remedy = _loader_remedy(loader, scope.on_cpu, pinned, behind)
     handing_over = HAND_OVER_NS * max(loads.height, scope.steps) if scope.on_cpu else 0
     if 2 * handing_over > concerns:
         handing_over = 0
@@ -44,6 +48,10 @@ def detect(scope: Scope) -> Finding | None:
         )
     elif scope.on_cpu:
         basis = f"Spare cores do the loading, and taking a batch from them costs {duration(HAND_OVER_NS)}."
+    elif loader == BEFORE_A_COPY:
+        basis = (
+            "All of each pause is loading, though logging there would look the same. A batch is always ready."
+        )
     # The longest wait is left out, as it may be the first of an epoch.
     waits = loads["duration"].sort().head(-1)
     recurs = loads.height >= FEWEST_PACING_WAITS and waits.sum() > max(
@@ -79,7 +87,11 @@ def _loader_remedy(loader: str, on_cpu: bool, pinned: bool, behind: float) -> st
             f"The workers can't keep up: use {math.ceil(1 + behind)} times as many, set persistent_workers=True, "
             "or make samples cheaper."
         )
-    return "Load in worker processes (num_workers), or make samples cheaper to read and transform."
+    pinning = "" if on_cpu or pinned else ", and set pin_memory=True"
+    return (
+        f"Loading must get {math.ceil(1 + behind)} times as fast: raise the DataLoader's num_workers{pinning}, or "
+        "make samples cheaper to read and transform."
+    )
 
 
 FIX = Fix("input-bound", detect, explains_idle=("data_ns",))

@@ -42,6 +42,11 @@ def detect(scope: Scope) -> Finding | None:
 def _launch_remedy(scope: Scope) -> str:
     if scope.mostly(pl.col("replayed").fill_null(False)):
         return "Most of the work is in graphs already: capture what runs between them too, or use a larger batch."
+    if scope.in_engine:
+        return (
+            "Replay these steps from graphs: drop vLLM's --enforce-eager or SGLang's --disable-cuda-graph, and "
+            "capture sizes up to these steps' tokens."
+        )
     if scope.mostly(scope.compiled):
         return 'Launch less: mode="reduce-overhead" for the compiled model, fewer graph breaks, or a larger batch.'
     return 'Launch less: CUDA graphs, torch.compile(mode="reduce-overhead"), or a larger batch.'

@@ -22,12 +22,15 @@ def detect(scope: Scope) -> Finding | None:
     fewest = 1 if scope.steps else 2  # outside any step, a single copy is probably set-up
     if count < fewest or not scope.is_worth(time, LEAST_SHARE):
         return None
+    if scope.is_one_off(scope.chosen(pageable)):
+        return None
+    loader = "DataLoader(pin_memory=True), " if scope.named_steps.is_empty() and not scope.in_engine else ""
     size = scope.chosen(pageable).select(pl.col("copy_bytes").sum()).collect().item()
     return Finding(
         title="Large copies use pageable host memory",
         evidence=f"{scope.spent(time, count, 'copy')} of {amount(size / count, 'B')} on average, at "
         f"{amount(size / time * 1e9, 'B/s')}.",
-        remedy="Use pinned memory (DataLoader(pin_memory=True), Tensor.pin_memory()) and non_blocking=True.",
+        remedy=f"Use pinned memory ({loader}Tensor.pin_memory()) and non_blocking=True.",
         basis="They take half as long: pinned copies are faster, and can overlap compute on another stream.",
         effect=Effect(pageable, keep=0.5),
         saving_ns=time // 2,

@@ -1,5 +1,7 @@
 """Convolutions convert their tensors between the NCHW and NHWC layouts."""
 
+import re
+
 import polars as pl
 
 from pyprof.analysis.findings.fix import Fix
@@ -7,9 +9,13 @@ from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.fixes.kernels.common import SAVING_SHARE, takes_channels_last
 from pyprof.prof.kernels.names import describe
 
+# These pad channels, round to TF32 or fold strides, and do so in either layout.
+_IN_ANY_LAYOUT = re.compile("addpadding|converttensor|slicec|folded", re.IGNORECASE)
+_CHANNELS_LAST = re.compile("nd?hwc|channels_last", re.IGNORECASE)
+
 
 def detect(scope: Scope) -> Finding | None:
-    transposes = scope.where("kernel", lambda name: describe(name).role == "layout")
+    transposes = scope.where("kernel", _converts_layout)
     if scope.on_cpu:
         transposes = pl.col("op").eq_missing("reorder") & pl.col("category").eq_missing("conv").any()
     count, time = scope.measure(transposes)
@@ -17,7 +23,9 @@ def detect(scope: Scope) -> Finding | None:
     if not scope.is_worth(saving, SAVING_SHARE):
         return None
     remedy = "Convert the model and its input once, with .to(memory_format=torch.channels_last)."
-    if scope.mostly(scope.where("signature", takes_channels_last), among=transposes):
+    if scope.mostly(
+        scope.where("signature", takes_channels_last), among=transposes
+    ) or _kernels_are_channels_last(scope):
         remedy = (
             "Their inputs are channels_last already, so the library chose kernels of the other layout: try "
             "torch.backends.cudnn.benchmark = True, a 16-bit type, or the contiguous format."
@@ -33,6 +41,16 @@ def detect(scope: Scope) -> Finding | None:
         where=scope.place(transposes),
         explains=transposes,
     )
+
+
+def _converts_layout(kernel: str) -> bool:
+    return describe(kernel).role == "layout" and not _IN_ANY_LAYOUT.search(kernel.partition("<")[0])
+
+
+def _kernels_are_channels_last(scope: Scope) -> bool:
+    """Norms and pooling convert nothing, so their kernels' names show the model's own layout."""
+    telling = pl.col("category").is_in(["norm", "pooling"]).fill_null(False)
+    return scope.mostly(scope.where("kernel", _CHANNELS_LAST.search), among=telling)
 
 
 FIX = Fix("layout-transposes", detect)

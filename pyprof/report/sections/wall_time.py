@@ -33,6 +33,9 @@ _PARTS = {
 }
 _IDLE_CAUSES = {
     "data_ns": IdleCause("loading data", "The host was waiting for a batch.", ("input-bound",)),
+    "first_use_ns": IdleCause(
+        "first launches", "The host was loading, compiling or tuning a kernel, which it does only once."
+    ),
     "sync_ns": IdleCause(
         "synchronising",
         "The host was in a call that waits for the GPU, or was catching up after one.",
@@ -146,7 +149,7 @@ class WallTimeSection(Section):
         for name, ns in wall.host_work.most_common(1):
             if ns >= NAMED_SHARE * total:
                 text += f"; the costliest host work is {name[-_LONGEST_NAME:]}, {self.scope_time(ns)}"
-        if wall.idle.queued_ns > LONG_QUEUE_SHARE * total:
+        if wall.stalled_ns > LONG_QUEUE_SHARE * total:
             text += "; such a long queue suggests a shared GPU, or kernels that the trace lacks"
         return text
 

@@ -1,0 +1,220 @@
+"""What a narrower type does to the kernels of a float32 run. Both fixes for a GPU's precision estimate with this."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pyprof.analysis.findings.attainable import USUAL, attainable, device_of
+from pyprof.analysis.findings.scope import Effect, Scope
+from pyprof.analysis.rows import IS_BACKWARD, IS_COMMUNICATION, IS_COPY, IS_PRICED
+from pyprof.fixes.kernels.common import (
+    DOES_WORK,
+    DURATION,
+    HALF_TYPES,
+    NEVER_ON_TENSOR_CORES,
+    SHORTEST_KERNEL_NS,
+    capability_of,
+    has_tensor_cores,
+)
+from pyprof.model.device import Device
+from pyprof.prof.hardware.attainable import demanded_ns
+from pyprof.prof.hardware.constants import maker_of
+from pyprof.prof.hardware.demands import Demand, demand_table, form_of
+from pyprof.prof.kernels.names import describe
+
+TENSOR_CORE_SPEED_UP = 3  # assumed where the GPU's peaks are unknown; under the ratio of most cards' peaks
+MATRIX_SPEED_UP = 2  # of 16 bits over TF32: tensor cores have twice the rate, and half the bytes to move
+# Fused float32 attention does three TF32 products for each one, at half the 16-bit rate. Its softmax gains nothing.
+ATTENTION_SPEED_UP = 4
+BEST_BANDWIDTH_SHARE = 0.75  # about what a kernel reaches of the memory's peak rate
+FIRST_WITH_TF32 = 8  # Ampere's compute capability
+MIXED_SHARE = (
+    0.1  # of the products' time in 16 bits or fewer; they are quick, so a little shows that it is on
+)
+# A kernel that streams through memory takes half as long in 16 bits. One that works out each element's address, or
+# sums in float32, gains about half of that.
+STREAMING_KEEPS, INDEXING_KEEPS = 0.5, 0.75
+# Casts move about this share of a matrix product's float32 bytes: its weight, half of the inputs, and their gradients.
+CAST_TRAFFIC = 0.3
+CAST_LAUNCHES_NS = 4_000  # two short kernels for each product
+# A product whose shapes were not recorded is taken for a layer's: this many rows for each column of a square weight.
+USUAL_ROWS = 8
+_WIDTHS = np.geomspace(16, 32_768, 45)
+
+LEFT_IN_FLOAT32 = (
+    "The other products run in 16 bits: bring these under autocast too, or drop their cast to float32."
+)
+
+IS_PRODUCT = pl.col("category").is_in(["gemm", "conv", "attention"]).fill_null(False) & DOES_WORK
+IS_WIDE = pl.col("dtype").is_in(["float32", "tf32"]).fill_null(False)
+_IS_NARROW = pl.col("dtype").is_not_null() & ~pl.col("dtype").is_in(["float32", "tf32", "float64"])
+_MEMORY_NS = (pl.col("bytes") / pl.col("peak_bytes") * 1e9).fill_null(0)
+_WIDENING_NORM = re.compile("layer_?norm|group_?norm|rms|rowwisemoments|gammabeta", re.IGNORECASE)
+_WIDENING_OP = re.compile(r"(pow|exp|log|rsqrt|reciprocal|cumsum|softplus)_?")
+_STREAMS = re.compile("vectorized_elementwise|dropout|triton_poi")
+
+
+class Estimate(NamedTuple):
+    effect: Effect
+    saving_ns: int
+    concerns_ns: int
+    basis: str
+
+
+def is_mixed(scope: Scope) -> bool:
+    """Whether the run already does its products in 16 bits or fewer, some of them at least."""
+    return scope.measure(IS_PRODUCT & _IS_NARROW)[1] > MIXED_SHARE * scope.measure(IS_PRODUCT)[1]
+
+
+def has_tf32(scope: Scope) -> bool:
+    if (device := device_of(scope)) and device.matrix:
+        return "tf32" in device.matrix and maker_of(device) == "NVIDIA"
+    return scope.has(
+        scope.where("gpu", lambda gpu: capability_of(gpu) >= FIRST_WITH_TF32 and "AMD" not in gpu)
+    )
+
+
+def could_be_faster(scope: Scope) -> pl.Expr:
+    """The products that tensor cores could do, on a GPU that has them."""
+    lacks_them = scope.where("gpu", lambda gpu: has_tensor_cores(gpu, scope.device) is False)
+    shows_them = scope.where(
+        "kernel", lambda name: name.startswith(("volta_", "ampere_")) or describe(name).tensor_cores
+    )
+    capable = scope.where("gpu", lambda gpu: has_tensor_cores(gpu, scope.device)) | (shows_them & ~lacks_them)
+    fitting = ~scope.where("kernel", NEVER_ON_TENSOR_CORES.search) & (DURATION >= SHORTEST_KERNEL_NS)
+    return IS_PRODUCT & capable & fitting & ~pl.col("explained")
+
+
+def on_vector_units(scope: Scope) -> pl.Expr:
+    return scope.where("kernel", lambda name: describe(name).vector_units)
+
+
+def on_tensor_cores(scope: Scope, products: pl.Expr, dtype: str) -> Estimate:
+    """Only those products change, to `dtype` unless they are in 16 bits already."""
+    new_time, _, basis = _narrowed(scope, products, dtype)
+    return _estimate(scope, products, new_time, f"{basis}.")
+
+
+def under_autocast(scope: Scope, products: pl.Expr) -> Estimate:
+    """Those products run in 16 bits after casts, and so do the kernels that take their results."""
+    new_time, casting, basis = _narrowed(scope, products, "float16")
+    followers = _followers(scope)
+    keeps = pl.when(scope.where("kernel", _STREAMS.search)).then(STREAMING_KEEPS).otherwise(INDEXING_KEEPS)
+    following = pl.max_horizontal(DURATION * keeps, SHORTEST_KERNEL_NS / 4)
+    return _estimate(
+        scope,
+        products | followers,
+        pl.when(products).then(new_time + casting).otherwise(following),
+        f"{basis}, plus casts. Kernels that take their results move half the bytes. The casts' launches are not "
+        "counted, and can slow a step that waits for the host.",
+    )
+
+
+def autocast_remedy(scope: Scope) -> str:
+    if scope.in_engine:
+        return "Serve the model in 16 bits, with --dtype bfloat16 or float16."
+    if not scope.trains:
+        return "Run the model under torch.autocast, or convert it once to float16 or bfloat16."
+    if scope.has(scope.where("gpu", lambda gpu: capability_of(gpu) >= FIRST_WITH_TF32)):
+        return 'Run the forward pass and the loss under torch.autocast("cuda", torch.bfloat16).'
+    return 'Run the forward pass and the loss under torch.autocast("cuda", torch.float16), with a GradScaler.'
+
+
+def _estimate(scope: Scope, rows: pl.Expr, new_time: pl.Expr, basis: str) -> Estimate:
+    effect = Effect(rows, keep=(new_time / DURATION).fill_nan(1).clip(upper_bound=1), narrows=True)
+    return Estimate(effect, scope.removed_ns(effect), scope.measure(rows)[1], basis)
+
+
+def _narrowed(scope: Scope, products: pl.Expr, dtype: str) -> tuple[pl.Expr, pl.Expr, str]:
+    """The products' new time, the time of their operands' casts, and words for how the first was found."""
+    device = device_of(scope)
+    device = device if device and dtype in device.matrix else None
+    is_half = pl.col("dtype").is_in(HALF_TYPES).fill_null(False)
+    priced = attainable(
+        scope,
+        products & bool(device),
+        dtype=pl.when(is_half).then(pl.lit("float16")).otherwise(pl.lit(dtype)),
+        bytes=pl.when(~is_half & (dtype == "float16")).then(pl.col("bytes") // 2).otherwise("bytes"),
+    )
+    is_plain, is_attention = on_vector_units(scope), pl.col("category").eq_missing("attention")
+    usual, sizes = _as_usual_layers(scope, products & ~IS_PRICED & ~is_attention, device, dtype)
+    speed_up = (
+        pl.when(is_attention)
+        .then(ATTENTION_SPEED_UP)
+        .when(is_plain)
+        .then(TENSOR_CORE_SPEED_UP)
+        .otherwise(MATRIX_SPEED_UP)
+    )
+    assumed = pl.max_horizontal(
+        DURATION / speed_up, _MEMORY_NS / BEST_BANDWIDTH_SHARE, SHORTEST_KERNEL_NS / 2
+    )
+    new_time = pl.coalesce(priced, usual, assumed)
+    # What keeps a kernel below the usual rate on tensor cores, such as its shape, stays in another type.
+    is_bounded = is_attention | pl.col("dtype").eq_missing("tf32")
+    new_time = pl.when(is_bounded).then(pl.max_horizontal(new_time, DURATION / speed_up)).otherwise(new_time)
+
+    traffic = pl.when(pl.col("category") == "gemm").then(pl.coalesce("bytes", sizes)).fill_null(0)
+    bandwidth = device.gb_per_s * BEST_BANDWIDTH_SHARE if device and device.gb_per_s else np.inf
+    casting = CAST_TRAFFIC * traffic / bandwidth + pl.when(is_attention).then(0).otherwise(CAST_LAUNCHES_NS)
+
+    named = "TF32" if dtype == "tf32" else "16 bits"
+    if scope.mostly(is_attention, among=products):
+        basis = f"Attention is up to {ATTENTION_SPEED_UP} times as fast in {named}"
+    elif scope.mostly(pl.lit(priced.is_not_null()), among=products):
+        basis = f"They reach {USUAL} in {named}"
+    elif scope.mostly(pl.lit(usual.is_not_null()), among=products):
+        basis = f"Without shapes, each product gains what a usual layer of its duration does in {named}"
+    else:
+        factor = TENSOR_CORE_SPEED_UP if scope.mostly(is_plain, among=products) else MATRIX_SPEED_UP
+        basis = f"They are {factor} times as fast in {named}, but no faster than memory allows"
+    return new_time, casting, basis
+
+
+def _as_usual_layers(
+    scope: Scope, products: pl.Expr, device: Device | None, dtype: str
+) -> tuple[pl.Series, pl.Series]:
+    """Takes each product for the usual layer that runs as long. Gives its time in `dtype`, and its bytes now."""
+    times, sizes = np.full((2, scope.rows.height), np.nan)
+    rows = scope.rows.lazy().with_row_index("place").filter(products & IS_WIDE & bool(device))
+    kinds = rows.group_by("category", "dtype").agg("place", "duration").collect()
+    for category, now, places, durations in kinds.iter_rows():
+        before, after = (_usual_layers(form_of(category), each) for each in (now, dtype))
+        ladder, narrowed = (demanded_ns(each, device).to_numpy() for each in (before, after) if device)
+        speed_up = np.interp(durations, np.maximum.accumulate(ladder), ladder / narrowed)
+        times[places] = np.divide(durations, speed_up)
+        sizes[places] = np.interp(durations, np.maximum.accumulate(ladder), before["bytes"].to_numpy())
+    return pl.Series(times, nan_to_null=True), pl.Series(sizes, nan_to_null=True)
+
+
+def _usual_layers(form: str, dtype: str) -> pl.DataFrame:
+    element = 2 if dtype in HALF_TYPES else 4
+    layers = [
+        Demand(form, dtype, 2 * USUAL_ROWS * width**3, element * (2 * USUAL_ROWS + 1) * width**2)
+        for width in _WIDTHS
+    ]
+    if form == "product":
+        layers = [
+            layer._replace(batch=1, m=USUAL_ROWS * width, n=width, k=width)
+            for layer, width in zip(layers, _WIDTHS, strict=True)
+        ]
+    return demand_table(layers)
+
+
+def _followers(scope: Scope) -> pl.Expr:
+    """The kernels after a product, up to the next op that autocast keeps in float32."""
+    norms = scope.where("kernel", _WIDENING_NORM.search) | scope.where("op", _WIDENING_NORM.search)
+    widens = norms | scope.where("op", _WIDENING_OP.fullmatch)
+    widens |= pl.col("category").is_in(["softmax", "loss", "optimizer"]).fill_null(False)
+    widens |= pl.col("phase").eq_missing("optimizer")
+    if scope.has(norms):  # they return float32, so the residual stream keeps that type
+        widens |= pl.col("op").is_in(["add", "add_"]).fill_null(False) & ~IS_BACKWARD
+    after_product = pl.when(IS_PRODUCT).then(True).when(widens).then(False).forward_fill().fill_null(False)
+    # Pooling and indexing are bound by their addresses, whatever the type.
+    moves = pl.col("category").is_in(
+        ["elementwise", "copy", "norm", "reduction", "random", "triton_pointwise"]
+    )
+    follows = after_product & moves & IS_WIDE & ~IS_COPY & ~IS_COMMUNICATION
+    follows &= ~scope.where("node", lambda node: "AccumulateGrad" in node)
+    return pl.lit(scope.rows.select(follows.fill_null(False)).to_series())
