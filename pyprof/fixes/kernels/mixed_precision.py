@@ -34,7 +34,9 @@ def detect(scope: Scope) -> Finding | None:
         return None
     (category,) = costliest_values(scope, wide, "category")
     (kernel,) = costliest_values(scope, wide & (pl.col("category") == category), "short_name")
-    evidence = f"{scope.spent(time, count, 'kernel')} in float32 or TF32, most of it to {_NOUNS[category]} such as {kernel}."
+    evidence = (
+        f"{scope.spent(time, count, 'kernel')} in float32 or TF32, mostly {_NOUNS[category]}: {kernel}."
+    )
     if following := estimate.concerns_ns - time:
         evidence += f" The kernels that take their results need another {scope.time(following)}."
     remedy = precision.LEFT_IN_FLOAT32 if is_mixed else precision.autocast_remedy(scope)

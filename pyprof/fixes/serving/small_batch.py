@@ -24,11 +24,13 @@ def detect(scope: Scope) -> Finding | None:
     ):
         return None
     steps = scope.named_steps.filter(kind="decode")
+    requests = steps["requests"].drop_nulls()
+    for_whom = f" for {counted(int(requests.sum()) / len(requests), 'request')}" if len(requests) else ""
     effect = Effect(reads, keep=1 - pl.col("weight_bytes") / pl.col("bytes") / 2)
     return Finding(
         title="The batch is too small for the weights that it reads",
-        evidence=f"A decode step reads {amount(weights / len(steps), 'B')} of weights for "
-        f"{counted(int(steps['requests'].sum()) / len(steps), 'request')}, and does {counted(flops / weights, 'FLOP')} "
+        evidence=f"A decode step reads {amount(weights / len(steps), 'B')} of weights{for_whom}, "
+        f"and does {counted(flops / weights, 'FLOP')} "
         f"with each byte; that takes {percent(share_of(time, scope.measure(IS_DECODE)[1]))} of its work.",
         remedy="Serve more requests at once (vLLM's --max-num-seqs, SGLang's --max-running-requests), or decode "
         "speculatively. For one request's latency, store the weights in fewer bits.",
