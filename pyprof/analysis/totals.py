@@ -45,13 +45,13 @@ class Idle(Additive):
     """Idle time by what the host was doing. The fields sum to `Split.idle_ns`."""
 
     data_ns: int = 0  # waiting for a batch
-    first_use_ns: int = 0  # loading, compiling or tuning a kernel for its first launch
     sync_ns: int = 0  # in a call that waits for the GPU, or catching up after one
     alloc_ns: int = 0  # in the driver's allocator
     launch_ns: int = 0  # launching: short gaps before the next launch
     host_ns: int = 0  # other host work: long gaps; on a CPU, everything between ops
     queued_ns: int = 0  # the next kernel was already launched
     unknown_ns: int = 0  # its launch was not recorded
+    first_use_ns: int = 0  # loading, compiling or tuning a kernel for its first launch
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from pyprof.analysis.findings.fix import Fix, findings_of
-from pyprof.analysis.findings.measure import Findings
+from pyprof.analysis.findings.measure import Advice, Findings
 from pyprof.analysis.process import File
 from pyprof.analysis.request import Request, Selection
 from pyprof.fixes.catalogue import CATALOGUE
@@ -27,6 +27,10 @@ from tests.analysis.made import (
 
 SGEMM = {"kernel": "ampere_sgemm_128x64_nn"}
 HALF = {"kernel": "ampere_fp16_s16816gemm_fp16_128x128_nn", "dtype": "float16"}
+TF32 = {"kernel": "cutlass_80_tensorop_s1688gemm_128x128_32x3_nt_align4", "dtype": "tf32"}
+FMHA = {"kernel": "fmha_cutlassF_f32_aligned_64x64_rf_sm80", "dtype": "tf32", "category": "attention"}
+STREAMING = {"kernel": "void at::native::vectorized_elementwise_kernel<4>"}
+UNRECORDED = {"ops": None, "signature": None, "flops": None, "bytes": None}
 BACKWARD = {"phase": "backward", "dir": "bprop"}
 OPTIMIZER = {"phase": "optimizer"}
 LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
@@ -61,6 +65,10 @@ def attention(middle="_softmax", second=((8, 128, 128), (8, 128, 64))):
         (120, middle, {"category": "softmax"}),
         (100, "bmm", {"args": tensors(*second)}),
     )
+
+
+def named_attention(*more):
+    return in_a_row((100, "mm"), (40, "div"), (120, "_softmax", {"category": "softmax"}), *more, (100, "mm"))
 
 
 def attention_with_backward():
@@ -106,6 +114,24 @@ TRIGGERS = {
         case([kernel(0, 900, **SGEMM, gpu=None, bytes=600_000, peak_bytes=1e9)]),
         100,
     ),
+    "mixed-precision of TF32 products": (case([kernel(0, 1000, **TF32)]), 500 - 4),
+    "mixed-precision of float32 attention": (case([kernel(0, 1000, **FMHA)]), 750),
+    "mixed-precision with the traffic up to the next norm": (
+        case(
+            in_a_row(
+                (1000, "mm", TF32),
+                (200, "gelu", STREAMING),
+                (100, "mul"),
+                (300, "native_layer_norm", {"category": "norm"}),
+                (200, "mul", STREAMING),
+            )
+        ),
+        496 + 100 + 25,
+    ),
+    "mixed-precision of attention that autocast missed": (
+        case(in_a_row((1000, "mm", HALF), (1000, "attention", FMHA), (200, "gelu", STREAMING))),
+        750,
+    ),
     "float32-products": (
         case(on_cpu([kernel(0, 1000, bytes=2_600_000)]), facts={"cpu_bfloat16_rate": 4}),
         750 - 150,
@@ -150,10 +176,23 @@ TRIGGERS = {
         60,
     ),
     "dropout-in-inference": (case(in_a_row((1000, "mm"), (5, "native_dropout", DROPOUT))), 5),
+    "dropout-in-inference by the kernel's name": (case([kernel(0, 5, None, **DROPOUT)]), 5),
     "pageable-copy": (case([kernel(0, 1000), copy(1000, 300), copy(1300, 300)]), 300),
     "exposed-communication": (case([kernel(0, 1000), collective(900, 500)]), 200),
     "pipeline-bubble": (case([kernel(0, 1000), collective(900, 500, "SendRecv")]), 0),
     "far-from-roofline": (case(roofline(1000, 100)), 500),
+    "far-from-roofline in an op that takes most of the time": (
+        case(roofline(1000, 260, basis="matched")),
+        500,
+    ),
+    "unfused-attention by kernels' names": (case([row | UNRECORDED for row in named_attention()]), 120),
+    "unfused-optimizer with many short kernels": (
+        case(
+            in_a_row((90_000, "mm", {"step": 0}), *[(2, "add_", OPTIMIZER | {"step": 0})] * 300),
+            steps=[step(0, 0, 90_600)],
+        ),
+        400,
+    ),
     "unfinished-primitive": (case([], facts={"unfinished": ["convolution backward_weights"]}), 0),
 }
 NEAR_MISSES = {
@@ -239,7 +278,34 @@ NEAR_MISSES = {
     "pageable-copy of the weights": case([copy(0, 300), copy(300, 300), kernel(600, 1000)]),
     "exposed-communication that is hidden": case([kernel(0, 1000), collective(520, 500)]),
     "pipeline-bubble that is hidden": case([kernel(0, 1000), collective(520, 500, "SendRecv")]),
-    "far-from-roofline at a fair rate": case(roofline(1000, 300)),
+    "far-from-roofline at a fair rate": case(roofline(1000, 400)),
+    "far-from-roofline at a modest rate in a minor op": case([*roofline(1000, 260), kernel(1000, 9000)]),
+    "mixed-precision that is on": case(
+        in_a_row((1000, "mm", HALF), (900, "mm", SGEMM), (200, "gelu", STREAMING))
+    ),
+    "mixed-precision that gains no more than TF32": case([kernel(0, 900, **SGEMM)]),
+    "mixed-precision in an unknown kernel": case([kernel(0, 900, kernel="my_gemm")]),
+    "mixed-precision on a GPU without tensor cores": case([kernel(0, 900, **FMHA, gpu=P100)]),
+    "mixed-precision in double precision": case([kernel(0, 900, **TF32 | {"dtype": "float64"})]),
+    "layout-transposes that only pad channels": case(
+        [kernel(0, 200, "convolution", kernel="void nhwcAddPaddingKernel<__half>", category="conv")]
+    ),
+    "unfused-attention in a router, by kernels' names": case(
+        [row | UNRECORDED for row in named_attention((5, "topk", {"category": "sort"}))]
+    ),
+    "unfused-elementwise in a loop over gradients": case(in_a_row(*[(100, "add")] * 5, (100, "mul"))),
+    "unfused-elementwise in a library's own kernels": case(
+        [row | UNRECORDED for row in in_a_row((100, "mul"), (100, "add"), (100, "tanh"))]
+    ),
+    "pageable-copy in one step of many": case(
+        [copy(2100, 900, step=2), *(kernel(1000 * n, 100, step=n) for n in range(5))],
+        steps=[step(n, 1000 * n, 1000 * n + 1000) for n in range(5)],
+    ),
+    "host-sync in one step of many": case(
+        [kernel(1000 * n, 300 if n == 2 else 995, step=n) for n in range(5)],
+        [host("sync", 2005, 2990)],
+        [step(n, 1000 * n, 1000 * n + 1000) for n in range(5)],
+    ),
     "far-from-roofline in a tiny kernel": case(roofline(4, 0.01)),
     "far-from-roofline in a sort": case(roofline(1000, 100, category="sort")),
     "unfinished-primitive when all ended": case(on_cpu([kernel(0, 5)]), facts={"unfinished": []}),
@@ -299,6 +365,13 @@ def test_a_saving_per_step_is_not_multiplied_by_the_devices_of_a_process():
     assert list(FindingSection(result).blocks())[-1].entries[0].gain == "saves about 500 us a step (50.0%)"
 
 
+def test_tf32_adds_nothing_to_autocast():
+    rows = in_a_row((3000, "mm", SGEMM), (3000, "attention", FMHA))
+    result = summary([row | {"launch_start": -2 * US, "launch_end": 0} for row in rows])
+    assert [finding.id for finding in result[Findings]] == ["mixed-precision", "no-tensor-cores"]
+    assert result[Advice].plan == [("mixed-precision", (1004 + 750) * US)]
+
+
 def test_a_cpu_gets_no_gpu_advice():
     result = summary(on_cpu([kernel(0, 1000), kernel(1500, 1000)]), [host("data", 1000, 1500, LOADER)])
     (finding,) = result[Findings]
@@ -338,6 +411,27 @@ def beside_sgemm(**columns):
             "torch.compile",
             roofline(1000, 100),
             roofline(1000, 100, kernel="triton_red_fused_0"),
+        ),
+        (
+            "layout-transposes",
+            "Convert the model",
+            in_a_row((200, "convolution", TRANSPOSE), (50, "batch_norm", {"category": "norm"})),
+            in_a_row(
+                (200, "convolution", TRANSPOSE),
+                (50, "batch_norm", {"category": "norm", "kernel": "batch_norm_channels_last_kernel"}),
+            ),
+        ),
+        (
+            "launch-bound",
+            "torch.compile",
+            launches(2, 18),
+            launches(2, 18, short_name="vllm::rms_norm_kernel"),
+        ),
+        (
+            "mixed-precision",
+            "the loss",
+            [kernel(0, 900, **TF32, **BACKWARD)],
+            [kernel(0, 900, **TF32)],
         ),
         ("input-bound", "pin_memory", [copy(0, 10), *GAP], [copy(0, 10, name=PINNED), *GAP]),
     ],

@@ -87,4 +87,10 @@ def _change(scope: Scope, effect: Effect, rows: int) -> Change:
     work, launching = np.ones(rows), np.ones(rows)
     work[places], launching[places] = kept, launched
     activities = ((effect.ends, effect.remnant),) if effect.ends else ()
-    return Change(work, launching, activities=activities, sets_pace=effect.sets_pace)
+    return Change(
+        work,
+        launching,
+        activities=activities,
+        sets_pace=effect.sets_pace,
+        narrowed=work if effect.narrows else 1.0,
+    )

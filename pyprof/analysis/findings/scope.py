@@ -64,7 +64,6 @@ class Finding:
     by_turns: bool = False  # the `late_ranks` are late at different times, and wait for each other
     doubt: str = ""  # why the trace can't tell the saving, and what to record or try; then no figure is shown
     replayed_ns: tuple[int, int] | None = None  # the least and most saving; `saving_ns` is one of the two
-    replayed_of_ns: tuple[int, int] | None = None  # the time from which each of those is saved
     id: str = ""  # that of its fix
     ranks: int = 1  # how many have it; the evidence is from the worst
 

@@ -30,6 +30,11 @@ class Gaps:
     spells: pl.DataFrame  # the SPELLS rows behind `idle.host_ns`; `duration` is each one's idle time
     stalled_ns: int  # the part of `idle.queued_ns` that is in long gaps
 
+    @property
+    def recurring_ns(self) -> int:
+        """The wall time without what happens only once."""
+        return self.split.total_ns - self.idle.first_use_ns
+
 
 def find_gaps(
     activities: list[Activity], steps: Spans | None, host: pl.DataFrame, spells: pl.DataFrame

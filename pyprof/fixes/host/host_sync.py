@@ -33,7 +33,7 @@ def detect(scope: Scope) -> Finding | None:
             "Keep values on the GPU and read them less often (.item(), .cpu(), print, `if tensor`, boolean "
             "masks); copy from pinned memory with non_blocking=True."
         )
-    if not concerns or concerns < LEAST_SHARE * scope.gaps.split.total_ns:
+    if not concerns or concerns < LEAST_SHARE * scope.gaps.recurring_ns:
         return None
     if scope.counted.height and not scope.counted["start"].has_nulls():
         step = scope.counted["start"].search_sorted(culprits["end"])

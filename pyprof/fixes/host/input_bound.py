@@ -28,7 +28,7 @@ def detect(scope: Scope) -> Finding | None:
     loader = loads.sort("duration")["name"][-1] or "" if loads.height else ""
     loading = pl.col("phase").eq_missing("data") & scope.on_cpu
     concerns = idle.data_ns + scope.measure(loading)[1]
-    if not concerns or concerns < LEAST_SHARE * wall:
+    if not concerns or concerns < LEAST_SHARE * scope.gaps.recurring_ns:
         return None
     what = "Loading batches takes" if scope.on_cpu else "While the host loads a batch, the GPU is idle for"
     if loader == BEFORE_A_COPY:
@@ -50,7 +50,8 @@ def detect(scope: Scope) -> Finding | None:
         basis = f"Spare cores do the loading, and taking a batch from them costs {duration(HAND_OVER_NS)}."
     elif loader == BEFORE_A_COPY:
         basis = (
-            "All of each pause is loading, though logging there would look the same. A batch is always ready."
+            "A batch is always ready. The pauses are taken for loading, though logging would look the same. If "
+            "workers do that loading, other fixes gain nothing until they keep up."
         )
     # The longest wait is left out, as it may be the first of an epoch.
     waits = loads["duration"].sort().head(-1)

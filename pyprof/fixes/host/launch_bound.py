@@ -19,7 +19,7 @@ def detect(scope: Scope) -> Finding | None:
     concerns = gaps.idle.launch_ns
     # The host launched throughout the busy time and the gaps. Unrecorded, it would do that sooner.
     saving = int((busy + concerns) / (scope.host_slowdown if scope.is_timed else 1)) - busy
-    if saving < LEAST_SHARE * (gaps.split.total_ns - concerns + saving):
+    if saving < LEAST_SHARE * (gaps.recurring_ns - concerns + saving):
         return None
     median = scope.rows.select(pl.col("duration").median()).item()
     short = scope.chosen(pl.col("duration") <= median).with_columns(duration=1)

@@ -2,6 +2,8 @@
 
 import re
 
+import polars as pl
+
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.model.signature import decode_ops
@@ -11,6 +13,7 @@ def detect(scope: Scope) -> Finding | None:
     if scope.trains:
         return None
     in_dropout = scope.where("ops", lambda ops: "dropout" in ops and _is_dropout(ops))
+    in_dropout |= pl.col("ops").is_null() & scope.where("kernel", lambda name: "fused_dropout_kernel" in name)
     draws = re.compile("dropout|bernoulli", re.IGNORECASE).search
     if not scope.has(in_dropout & (scope.where("kernel", draws) | scope.where("op", draws))):
         return None

@@ -6,6 +6,7 @@ from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Finding, Scope
 from pyprof.fixes.kernels import precision
 from pyprof.fixes.kernels.common import LARGE_SAVING_SHARE, costliest_values
+from pyprof.prof.kernels.names import describe
 
 _NOUNS = {"gemm": "matrix products", "conv": "convolutions", "attention": "attention"}
 
@@ -15,6 +16,8 @@ def detect(scope: Scope) -> Finding | None:
         return None
     wide = precision.could_be_faster(scope) & precision.IS_WIDE
     plain = wide & precision.on_vector_units(scope)
+    # Autocast may not reach a kernel whose name is of no known library.
+    wide &= plain | scope.where("kernel", lambda name: describe(name).tensor_cores)
     is_mixed = precision.is_mixed(scope)
     # Without TF32, and in a run that is mixed already, `no-tensor-cores` has the same remedy for those.
     if is_mixed:
@@ -29,7 +32,7 @@ def detect(scope: Scope) -> Finding | None:
     else:
         estimate = precision.under_autocast(scope, wide)
         by_tf32 = precision.on_tensor_cores(scope, plain, "tf32").saving_ns
-    # Allowing TF32 is the smaller change, so this must gain clearly more.
+    # Allowing TF32 is the smaller change, so this must gain clearly more than that.
     if not scope.is_worth(estimate.saving_ns - by_tf32, LARGE_SAVING_SHARE):
         return None
     (category,) = costliest_values(scope, wide, "category")

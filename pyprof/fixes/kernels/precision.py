@@ -71,9 +71,8 @@ def is_mixed(scope: Scope) -> bool:
 def has_tf32(scope: Scope) -> bool:
     if (device := device_of(scope)) and device.matrix:
         return "tf32" in device.matrix and maker_of(device) == "NVIDIA"
-    return scope.has(
-        scope.where("gpu", lambda gpu: capability_of(gpu) >= FIRST_WITH_TF32 and "AMD" not in gpu)
-    )
+    is_recent = scope.where("gpu", lambda gpu: capability_of(gpu) >= FIRST_WITH_TF32 and "AMD" not in gpu)
+    return scope.has(is_recent | scope.where("kernel", lambda name: name.startswith("ampere_")))
 
 
 def could_be_faster(scope: Scope) -> pl.Expr:
