@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from pyprof.analysis.findings.fix import findings_of
-from pyprof.analysis.findings.measure import Advice, Findings
+from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.process import File
 from pyprof.analysis.request import Request
 from pyprof.analysis.summary import Summary
@@ -59,13 +59,12 @@ def runs(corpus, tmp_path_factory):
     return made
 
 
-def test_more_workers_bring_the_promised_step_whenever_a_batch_is_ready(runs):
+def test_more_workers_bring_the_promised_gain_whenever_a_batch_is_ready(runs):
     before, after = runs[:2]
     assert before.summary[Findings][0].id == "input-bound"
-    name, time = before.summary[Advice].plan[0]
     ready = [length for length, wait in after.steps if wait < MS]
-    assert name == "input-bound"
-    assert time / before.summary.scope_steps == pytest.approx(statistics.mean(ready), rel=0.2)
+    gain = statistics.mean(length for length, _ in before.steps) - statistics.mean(ready)
+    assert before.promise("input-bound") == pytest.approx(gain, rel=0.2)
 
 
 def test_two_workers_were_too_few_and_the_finding_says_so(runs):
