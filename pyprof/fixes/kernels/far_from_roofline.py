@@ -94,7 +94,8 @@ def _roofline_remedy(scope: Scope, rows: pl.Expr, worst: dict[str, Any]) -> str:
             "tuning_fused_moe_triton.py), or try another backend or weight format for them."
         )
     if _EXPERTS.search(f"{worst['op']} {worst['short_name']}"):
-        return "Try another backend or weight format for the experts, or give each more tokens with a larger batch."
+        batching = ", or give each more tokens with a larger batch" if worst["bound"] == "memory" else ""
+        return f"Try another kernel backend or weight format for the experts{batching}."
     if scope.in_engine:
         backend = "attention backend" if category == "attention" else "kernel backend or quantisation"
         return f"Try the engine's other choices of {backend}, and a release that is tuned for this GPU."
