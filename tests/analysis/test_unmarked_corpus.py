@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import polars as pl
+import pytest
+
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.request import Request
 from pyprof.model.errors import Warnings
