@@ -187,6 +187,17 @@ ALLOCATIONS: Schema = {
     "phase": TEXT,
 }
 
+# Samples of the GPUs' own counters, in order of time. Each covers a whole GPU, whichever process used it.
+COUNTERS: Schema = {
+    "time": pl.Int64,
+    "device": pl.Int64,
+    "sm_percent": pl.Int64,  # of the multiprocessors' cycles, those with work resident
+    "tensor_percent": pl.Int64,  # and those in which the tensor cores worked
+    "read_percent": pl.Int64,  # of the memory's bandwidth
+    "write_percent": pl.Int64,
+    "clock_hz": pl.Int64,
+}
+
 # The launches that were captured into graphs, in order. Records don't keep them: matched rows have what they need.
 CAPTURED: Schema = {
     "graph": pl.Int64,
@@ -213,6 +224,7 @@ SIDE_TABLES = {
     "spells": SideTable(SPELLS, ("start", "end")),
     "syncs": SideTable(SYNCS, ("kind", "start", "end")),
     "allocations": SideTable(ALLOCATIONS, ("action", "start", "bytes")),
+    "counters": SideTable(COUNTERS, ("time", "device")),
 }
 
 
@@ -288,7 +300,7 @@ class Capture:
     """Everything read from one file. After stage 3, `work` also has the PRICES columns."""
 
     file: str
-    format: str  # what recorded it: nsys, nvprof, torch, onednn or pyprof (PyProf's own records)
+    format: str  # what recorded it: nsys, nvprof, torch, rocprof, onednn or pyprof (PyProf's own records)
     work: pl.DataFrame
     host: pl.DataFrame = field(default_factory=lambda: conform({}, HOST))
     steps: pl.DataFrame = field(default_factory=lambda: conform({}, STEPS))
@@ -298,3 +310,4 @@ class Capture:
     warnings: Warnings = field(default_factory=Warnings)
     captured: pl.DataFrame = field(default_factory=lambda: conform({}, CAPTURED))
     spells: pl.DataFrame = field(default_factory=lambda: conform({}, SPELLS))
+    counters: pl.DataFrame = field(default_factory=lambda: conform({}, COUNTERS))

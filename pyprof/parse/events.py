@@ -8,9 +8,10 @@ import polars as pl
 from pyprof.model.errors import Warnings
 from pyprof.model.facts import Facts
 from pyprof.model.signature import Signature
-from pyprof.model.tables import ALLOCATIONS, TEXT, Schema, conform
+from pyprof.model.tables import ALLOCATIONS, COUNTERS, TEXT, Schema, conform
 
 MAX_TIME = 2**61  # times are doubled in the linker; this is the year 2043 in epoch nanoseconds
+FIRST_SPARE_PID = 5_000_000  # above every Linux process id
 
 RANGES: Schema = {
     "pid": pl.Int32,
@@ -35,6 +36,7 @@ GPU_WORK: Schema = {
     "start": pl.Int64,
     "end": pl.Int64,
     "pid": pl.Int32,  # null if the file holds one process and doesn't say
+    "tid": pl.Int64,  # the launching thread, where the work itself names it
     "correlation": pl.Int64,
     "device": pl.Int64,
     "stream": pl.Int64,
@@ -64,6 +66,8 @@ LAUNCH_DETAILS: Schema = {
     "grid": TEXT,
     "block": TEXT,
 }
+
+_SURELY_NOT_INSTANT_NS = 5_000  # a trace in whole microseconds shows a kernel of under one as lasting 0
 
 
 class RangeText(NamedTuple):
@@ -95,6 +99,8 @@ class Events:
     ranks: dict[int, int] = field(default_factory=dict)  # by process, where a file holds several
     allocations: pl.DataFrame = field(default_factory=pl.DataFrame)  # the linker fills in their places
     launch_details: pl.DataFrame = field(default_factory=pl.DataFrame)
+    counters: pl.DataFrame = field(default_factory=pl.DataFrame)
+    accelerator: str | None = None  # torch's type of the device that allocations were made on, such as `xpu`
 
     def __post_init__(self) -> None:
         start, end = pl.col("start"), pl.col("end")
@@ -103,11 +109,12 @@ class Events:
         still_open = end.is_null() & (start.abs() < MAX_TIME)
         self.ranges = self._usable(self.ranges, RANGES, (timed | still_open) & on_thread, "a range")
         self.calls = self._usable(self.calls, CALLS, timed & on_thread, "an API call")
-        self.work = self._usable(self.work, GPU_WORK, timed, "GPU work")
+        self.work = self._usable(self.work, GPU_WORK, timed & ~_lost_its_times(self.work), "GPU work")
         sized = (start.abs() < MAX_TIME) & (pl.col("bytes") >= 0)
         self.allocations = self._usable(self.allocations, ALLOCATIONS, sized, "an allocation", "size")
         self.sync_details = conform(self.sync_details, SYNC_DETAILS)
         self.launch_details = conform(self.launch_details, LAUNCH_DETAILS)
+        self.counters = conform(self.counters, COUNTERS)
 
     def _usable(
         self, table: pl.DataFrame, schema: Schema, good: pl.Expr, what: str, needs: str = "thread"
@@ -116,6 +123,16 @@ class Events:
         keep = table.select(good.fill_null(False)).to_series()
         self.warnings.add(f"left out {what} without a usable time or {needs}", len(keep) - int(keep.sum()))
         return table if keep.all() else table.filter(keep)
+
+
+def _lost_its_times(work: pl.DataFrame) -> pl.Expr:
+    """A profiler that misses a kernel's timestamps gives it no duration. Kept, it would add FLOPs and no time."""
+    duration = pl.col("end") - pl.col("start")
+    if not conform(work, GPU_WORK).select((duration == 0).any()).item():
+        return pl.lit(False)
+    shortest_alike = duration.filter(duration > 0).min().over("kernel", "grid")
+    takes_longer = (pl.col("kind") == "kernel") & (shortest_alike > _SURELY_NOT_INSTANT_NS)
+    return (duration == 0) & ((pl.col("start") == 0) | takes_longer.fill_null(False))
 
 
 def known_id(column: str, least: int = 0) -> pl.Expr:

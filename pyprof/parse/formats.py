@@ -23,6 +23,7 @@ class Format(Enum):
     DICT = auto()
     TABLE = auto()  # records that another program saved as one JSON value or as CSV
     TIMELINE = auto()  # written by `pyprof timeline`
+    ROCPROF = auto()  # rocprofv3's JSON
     JSON = auto()
     TEXT = auto()  # perhaps a oneDNN log
     BINARY = auto()
@@ -43,6 +44,7 @@ _TORCH = re.compile(
     rb'"(device|compute)Properties"\s*:|"CPU functions"|"cat"\s*:\s*"'
     rb'(?i:cpu_op|operator|kernel|user_annotation|python_function|(\w+_)?runtime|(gpu_)?mem(cpy|set))"'
 )
+_ROCPROF = re.compile(rb'"rocprofiler-sdk-tool"\s*:')
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
 _FIRST_PAGE = 4096  # bytes; a binary format has a zero byte by then, and our timeline its version
 _GLANCES = 64  # a job of many ranks lists its process groups before the first event
@@ -64,6 +66,8 @@ def format_of(source: Source) -> Format:
     if _PICKLE.match(head):
         return Format.PICKLE
     is_json = _JSON.match(head)
+    if is_json and _ROCPROF.search(head, 0, _FIRST_PAGE):
+        return Format.ROCPROF
     if is_json and b'"traceEvents"' in head:
         return Format.TIMELINE if _TIMELINE.search(head, 0, _FIRST_PAGE) else Format.JSON
     if b"pyprof_format" in head:
@@ -98,7 +102,7 @@ def holds_a_capture(source: Source, its_format: Format) -> bool:
 
         with source.as_file() as path:
             return may_be_ours(path)
-    return its_format in (Format.REPORT, *RECORDS)
+    return its_format in (Format.REPORT, Format.ROCPROF, *RECORDS)
 
 
 def contains(source: Source, pattern: re.Pattern[bytes]) -> bool:

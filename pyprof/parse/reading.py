@@ -24,8 +24,8 @@ _TABLE = (
     "(in pandas: orient='records', lines=True)"
 )
 _SUPPORTED = (
-    "an Nsight Systems export or report, an nvprof database, a torch.profiler trace, a oneDNN log, "
-    "an allocator snapshot, or the output of parse"
+    "an Nsight Systems export or report, an nvprof database, a torch.profiler trace, rocprofv3's JSON, "
+    "a oneDNN log, an allocator snapshot, or the output of parse"
 )
 
 
@@ -109,6 +109,10 @@ def _read(source: Source, its_format: Format) -> Capture:
         from pyprof.parse.readers.kineto import trace as kineto
 
         return _linked(kineto.read(source))
+    if its_format is Format.ROCPROF:
+        from pyprof.parse.readers.rocprof import trace as rocprof
+
+        return _linked(rocprof.read(source))
     if its_format is Format.TABLE:
         raise InputError(source.name, _TABLE)
     if its_format is Format.TIMELINE:
@@ -132,6 +136,10 @@ def _read_database(path: Path, name: str) -> Capture:
 
     with open_database(path, name) as database:
         reader = next((reader for reader in (nvprof, nsys) if reader.recognises(database)), None)
+        if reader is None and any(table.startswith("rocpd_") for table in database.tables):
+            raise InputError(
+                name, "is a ROCm profiler's database; record with `rocprofv3 --output-format json`"
+            )
         if reader is None:
             raise InputError(name, "is an SQLite database, but not from Nsight Systems or nvprof")
         events = reader.read(database, name)

@@ -12,13 +12,13 @@ import polars as pl
 
 from pyprof.model.errors import Warnings
 from pyprof.model.tables import map_distinct
+from pyprof.parse.events import FIRST_SPARE_PID
 from pyprof.parse.readers.kineto.columns import whole_number
 
 _RANK = re.compile(r"(?<![a-z])rank[ _:=-]{0,2}(\d{1,9})", re.IGNORECASE)
 _COORDINATES = re.compile(r"\[(?:[A-Z]{2}\d{1,9}-?)+\]")  # SGLang's `[TP01-DP00]`
 _NUMBER = re.compile(r"(?<![A-Za-z\d])\d{1,9}(?![A-Za-z\d])")
 _LAUNCH = re.compile("launch|memcpy|memset|enqueue|append", re.IGNORECASE)
-_FIRST_SPARE_ID = 5_000_000  # above every Linux process id
 _VOTERS = 2000  # pieces of work in a lane, which are enough to tell its process
 _NEARLY_AS_MANY = 0.9  # of the most votes; the true owner can lack a few launches from before recording began
 _LANE = ["lane", "device"]
@@ -49,7 +49,7 @@ class Processes:
         numbers = _NUMBER.findall(rest)
         new = recorded = int(numbers[-1]) if numbers else zlib.crc32(text.encode()) >> 1
         if new in self._taken:
-            new = _FIRST_SPARE_ID + len(self.recorded)
+            new = FIRST_SPARE_PID + len(self.recorded)
             self.recorded[new] = recorded
         self._taken.add(new)
         self._labels[new] = tag[0] if tag else "".join(rest.rsplit(numbers[-1], 1)) if numbers else text

@@ -1,0 +1,1 @@
+"""The reader of rocprofv3's JSON."""
