@@ -41,7 +41,10 @@ class Rates(Measure[Rate | None]):
     def reduce(file: File) -> Iterator["Rates"]:
         for rank in file.ranks:
             flops: Counter[tuple[str, float]] = Counter()
-            sums = rank.scope.group_by("dtype", "tc", "peak_flops").agg(pl.col("flops").cast(pl.Int128).sum())
+            timed = rank.scope.filter(
+                (pl.col("duration") > 0) | (pl.col("kind") == "cpu")
+            )  # others lost their times
+            sums = timed.group_by("dtype", "tc", "peak_flops").agg(pl.col("flops").cast(pl.Int128).sum())
             for dtype, tensor_cores, peak, total in sums.collect().iter_rows():
                 units = "tensor-core" if tensor_cores == "1" else ""
                 flops[f"{dtype or ''} {units}".strip(), peak or 0.0] += total

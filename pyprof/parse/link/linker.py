@@ -3,7 +3,6 @@
 Every piece of work in the input becomes exactly one row.
 """
 
-import re
 from functools import partial
 
 import msgspec
@@ -20,6 +19,7 @@ from pyprof.parse.link.host.spells import spells_of
 from pyprof.parse.link.host.waits import syncs_of, waits_of
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.marked_step.borrowing import borrow_from_marked_step, with_borrowed_flags
+from pyprof.parse.link.no_work import why_gpu_work_is_missing, why_nothing_is_there
 from pyprof.parse.link.notes import apply_notes
 from pyprof.parse.link.ops.captured_launches import calls_in_captures, captured_launches
 from pyprof.parse.link.ops.cpu_rows import cpu_rows
@@ -32,29 +32,8 @@ from pyprof.parse.link.scopes.unmarked_phases import with_unmarked_phases
 from pyprof.parse.link.steps.finding import with_steps
 from pyprof.parse.replay.orphans import with_matches
 
-_LAUNCHES_ONLY = (
-    "kernels were launched but none was recorded; CUPTI may lack permission (ERR_NVGPUCTRPERM) "
-    "or be older than the driver, or the program ended before the profiler's buffers were written"
-)
-_GPU_NOT_TRACED = "ops ran on a GPU, but its work was not traced, and their own times are only launch times; "
-_TO_TRACE_IT = {
-    "torch": "add the GPU's activity, such as ProfilerActivity.CUDA, to torch.profiler's",
-    "nsys": "record with `nsys profile -t cuda,nvtx`",
-    "nvprof": "nvprof traces no GPU newer than Turing, so record with nsys",
-}
-_ONLY_ON_A_GPU = re.compile(
-    r"aten::_?(cudnn|miopen)_(?!is_)\w+|aten::_(flash|efficient)_attention_\w+|[nrx]ccl:\w+.*|triton_\w+_fused\w*"
-    r"|aten::_scaled_dot_product_(efficient|cudnn)_attention\w*|aten::_thnn_fused_\w+|aten::record_stream"
-)
 _ONLY_CAPTURES = (
     "holds only the capture of graphs, which runs nothing; give it as --capture with a trace of their replays"
-)
-_NOTHING = (
-    "no kernels and no torch ops were recorded; with `--profile-from-start off` or `-c cudaProfilerApi` the script "
-    "must call torch.cuda.profiler.start(), and CUPTI may lack permission (ERR_NVGPUCTRPERM)"
-)
-_NOTHING_IN_TORCH = (
-    "no kernels and no working ops were recorded; check the profiler's activities and schedule"
 )
 _HOST_TIMES = (
     "no GPU work was recorded, so the rows are CPU ops; if they ran on this machine's GPU, "
@@ -70,7 +49,7 @@ def link(events: Events) -> Capture:
     if borrow_from_marked_step(host, warnings):
         events.facts = msgspec.structs.replace(events.facts, timed_without_markers=True)
     warnings.update(naming)
-    why = None if len(work) else events.facts.empty or _why_gpu_work_is_missing(events, host)
+    why = None if len(work) else events.facts.empty or why_gpu_work_is_missing(events, host)
     waits, syncs = waits_of(host, events.calls, work), syncs_of(events.calls, events.sync_details)
     in_captures = calls_in_captures(events)
     marks = tensor_marks(events)
@@ -89,8 +68,7 @@ def link(events: Events) -> Capture:
     elif not why:
         rows = with_phases(cpu_rows(host, attributor))
     if rows.is_empty():
-        nothing = _NOTHING_IN_TORCH if events.format == "torch" else _NOTHING
-        facts = msgspec.structs.replace(facts, empty=why or nothing)
+        facts = msgspec.structs.replace(facts, empty=why or why_nothing_is_there(events))
     elif work.is_empty() and events.machine_has_gpu:
         warnings.add(_HOST_TIMES)
 
@@ -101,9 +79,8 @@ def link(events: Events) -> Capture:
     allocations = with_marks(allocations, marks)
     rank = pl.col("pid").replace_strict(events.ranks, default=None) if events.ranks else pl.lit(events.rank)
     rows = conform(rows.drop(*SCRATCH).with_columns(rank=rank), WORK)
-    return Capture(
-        file, events.format, rows, waits, steps, syncs, allocations, facts, warnings, captured, spells
-    )
+    beside = (captured, spells, events.counters)
+    return Capture(file, events.format, rows, waits, steps, syncs, allocations, facts, warnings, *beside)
 
 
 def _in_steps(
@@ -125,18 +102,6 @@ def _placed_beside(
         placed(allocations.sort("start", maintain_order=True), ALLOCATIONS, attributor, rows),
         spells_of(attributor.host, attributor, rows),
     )
-
-
-def _why_gpu_work_is_missing(events: Events, host: HostRanges) -> str | None:
-    if any("Launch" in name for name in events.calls["name"].unique().drop_nulls()):
-        return _LAUNCHES_ONLY
-    allocated = events.allocations.filter(pl.col("action") != "free")["device"].count()
-    if allocated or any(
-        label.device not in (None, "meta") or (label.signature and _ONLY_ON_A_GPU.fullmatch(label.name))
-        for label in host.labels
-    ):
-        return _GPU_NOT_TRACED + _TO_TRACE_IT[events.format]
-    return None
 
 
 def _gpu_rows(work: pl.DataFrame, host: HostRanges, attributor: Attributor) -> pl.DataFrame:

@@ -148,3 +148,11 @@ def test_allocations_outlive_a_trace_without_work(tmp_path):
     rows = capture.allocations.select("action", "bytes", "tid").rows()
     assert rows == [("alloc", 512, MAIN), ("oom", 2**40, MAIN), ("free", 512, MAIN)]
     assert any("an allocation without a usable time or size" in warning for warning in capture.warnings)
+
+
+def test_a_compiled_ops_traceback_gives_its_line(tmp_path):
+    traceback = 'File "net.py", line 30, in forward\n    x = self.up(x)\n  File "mlp.py", line 12, in forward\n    relu(x)'
+    program = Program()
+    for text in (traceback, "No model stack trace available"):
+        program.op("aten::relu", "relu_kernel", stack_trace=text)
+    assert read(program.write_torch(tmp_path / "trace.json")).work["line"].to_list() == ["mlp.py:12", None]

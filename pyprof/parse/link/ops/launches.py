@@ -7,6 +7,7 @@ from pyprof.model.errors import Warnings
 from pyprof.model.tables import TEXT, map_distinct
 from pyprof.parse.arrays import Ints, rows_at
 from pyprof.parse.events import Events
+from pyprof.parse.link.ops.clocks import on_the_hosts_clock
 from pyprof.parse.link.ops.dependent_launches import without_early_starts
 from pyprof.parse.link.ops.kernel_names import long_name, short_name
 from pyprof.parse.link.ops.streams import with_possible_times
@@ -23,14 +24,15 @@ def launched_work(events: Events, warnings: Warnings) -> pl.DataFrame:
         pid = pid.fill_null(next(iter(known.filter(known > 0)), 0))
     work = work.with_columns(
         pid,
-        tid=launches["tid"],
+        tid=launches["tid"].fill_null(work["tid"]),
         launch_start=launches["start"],
         launch_end=launches["end"],
         replayed=map_distinct(launches["name"], lambda name: "GraphLaunch" in (name or ""), pl.Boolean),
         kernel=kernel,
         short_name=map_distinct(kernel, short_name),
     )
-    work = with_possible_times(_with_peer_copies(work, launches["name"]), warnings)
+    work = on_the_hosts_clock(_with_peer_copies(work, launches["name"]), events.calls, warnings)
+    work = with_possible_times(work, warnings)
     work = without_early_starts(work, warnings)
     return _with_moments(work.with_columns(duration=pl.col("end") - pl.col("start")).drop("end"))
 

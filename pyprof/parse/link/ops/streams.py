@@ -3,11 +3,11 @@
 import polars as pl
 
 from pyprof.model.errors import Warnings
+from pyprof.parse.link.ops.clocks import CLOCKS_APART_NS
 
 _STREAM = ("pid", "device", "stream")
 _JITTER_NS = 10_000  # timestamps on one stream can be out of order by this much
 _SURELY_NS = 1_000_000  # no real overlap on one stream lasts this long
-_CLOCKS_APART_NS = 1_000_000_000  # the clocks of a host and its GPU never differ by more
 _RARE = 0.05  # where more of a stream's work overlaps, its id stands for several queues
 _FEW = 2  # wrong records, which count as rare even on a short stream
 _MENDED = "shortened GPU work that outlasted the next work of its stream: the profiler recorded a wrong time"
@@ -46,7 +46,7 @@ def _mended(wrong: pl.DataFrame, stream: pl.DataFrame) -> pl.DataFrame:
     """End each wrong row when the next one starts. If it began long before its launch, correct its start instead."""
     ends = stream.select(previous="end").sort("previous")
     wrong = wrong.sort("end").join_asof(ends, left_on="end", right_on="previous", allow_exact_matches=False)
-    early = (pl.col("launch_start") - pl.col("start") > _CLOCKS_APART_NS).fill_null(False)
+    early = (pl.col("launch_start") - pl.col("start") > CLOCKS_APART_NS).fill_null(False)
     earliest = pl.min_horizontal(pl.max_horizontal("launch_start", "previous"), "end")
     return wrong.select(
         "index",

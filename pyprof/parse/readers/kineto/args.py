@@ -48,11 +48,13 @@ _DESCRIBING = (
     "Input Strides",
     "Concrete Inputs",
     "Call stack",
+    "stack_trace",
     *_FACTS,
 )
 _UNDECODED = {"launched": "kernel", "grid": "grid", "block": "block"}
 _UNDECODED |= {f"raw{number}": key for number, key in enumerate(_DESCRIBING) if key not in _DECODED.values()}
 _FORWARD_THREAD = re.compile(rb'"Fwd thread id":(\d{1,9})\b')
+_TRACEBACK_FRAME = re.compile(r'^\s*File "([^"\n]+)", line (\d+), in (\S+)', re.MULTILINE)
 _UNSET = msgspec.Raw(b"null")
 
 # The `args` that are read. What repeats stays JSON text, and is decoded once per distinct value.
@@ -77,12 +79,19 @@ def describe_op(name: str, description: bytes) -> tuple[Signature, tuple[str, ..
     extra = tuple(
         (key, args[key]) for key in _FACTS if key in args and isinstance(args[key], str | int | float)
     )
-    stack = args.get("Call stack")
-    frames = tuple(reversed(stack.strip(";").split(";"))) if stack and isinstance(stack, str) else ()
     try:
-        return Signature(name, _arguments(args), source="kineto", extra=extra), frames
+        return Signature(name, _arguments(args), source="kineto", extra=extra), _frames(args)
     except (TypeError, OverflowError, AttributeError) as error:
         raise ValueError("odd arguments") from error
+
+
+def _frames(args: dict[str, Any]) -> tuple[str, ...]:
+    """Torch 1.x writes a `Call stack`. Ops of compiled code can have the traceback of their node in the graph."""
+    stack, traceback = args.get("Call stack"), args.get("stack_trace")
+    if stack and isinstance(stack, str):
+        return tuple(reversed(stack.strip(";").split(";")))
+    found = _TRACEBACK_FRAME.findall(traceback) if isinstance(traceback, str) else []
+    return tuple(f"{file}({line}): {function}" for file, line, function in found)
 
 
 def forward_thread(description: bytes) -> int:

@@ -48,6 +48,7 @@ _ROLES = {
     "runtime": "call",  # of any back end: cuda_runtime, xpu_driver, privateuse1_runtime…
     "driver": "call",
     "kernel": "kernel",
+    "mtia_ccp_events": "kernel",
     "gpu_memcpy": "memcpy",
     "memcpy": "memcpy",
     "gpu_memset": "memset",
@@ -56,6 +57,18 @@ _ROLES = {
     "[memory]": "allocation",  # instants, told by name: they had no category at first
 }
 _MEMORY_EVENTS = ("[memory]", "[OutOfMemory]")
+# torch's numbers for the types of device. ROCm's GPUs go by `cuda` too.
+_DEVICE_TYPES = {
+    1: "cuda",
+    6: "cuda",
+    9: "xla",
+    12: "xpu",
+    13: "mps",
+    15: "hpu",
+    19: "mtia",
+    20: "privateuse1",
+}
+_MTIA_SYNCS = r"(?i)event_?(record|wait)|wait_?event"  # they are listed among the device's work
 _EVENTS_WORTH_A_TABLE = 10_000  # making a table has a fixed cost, so rare categories wait
 _BATCHES_HELD = 16  # a waiting event keeps its whole block of the file in memory
 _WORK_ROLES = ("kernel", "memcpy", "memset")
@@ -94,6 +107,7 @@ class _Reader:
         self._halves: list[Event] = []
         self._processes = Processes()
         self._batches = 0
+        self._memory_types: set[int] = set()
         self._kernels_have_grids = False
         self._tables: dict[str, list[pl.DataFrame]] = defaultdict(list)
 
@@ -155,11 +169,15 @@ class _Reader:
         if role == "sync":
             return _sync_details(args).with_columns(lane=table["pid"])
         if role == "allocation":
+            self._memory_types.update(integers(args, "memory_type").drop_nulls().unique())
             return _allocations(table.with_columns(name=texts(events, "name")), args)
         if role == "call":
             return table.with_columns(**_call_columns(events, args, not self._kernels_have_grids))
         if role in _WORK_ROLES:
-            return self._work(table.with_columns(kind=pl.lit(role, TEXT), kernel=texts(events, "name")), args)
+            work = self._work(table.with_columns(kind=pl.lit(role, TEXT), kernel=texts(events, "name")), args)
+            if events[0].cat == "mtia_ccp_events":
+                work = work.remove(pl.col("kernel").cast(pl.String).str.contains(_MTIA_SYNCS))
+            return work
         return table.with_columns(**self._range_columns(events, args, role))
 
     def _range_columns(self, events: list[Event], args: list[Any], origin: str) -> dict[str, pl.Series]:
@@ -272,6 +290,9 @@ class _Reader:
             has_gpu,
             facts,
             launch_details=launch_details,
+            accelerator=min(
+                (_DEVICE_TYPES.get(each, "unknown") for each in self._memory_types - {0}), default=None
+            ),
             **side_tables,
         )
 
