@@ -122,7 +122,8 @@ def _absolute(task: Task) -> Task:
         device=os.path.abspath(device) if device and os.path.isfile(device) else device,
         config=task.pricing.config and os.path.abspath(task.pricing.config),
     )
-    return replace(task, path=os.path.abspath(task.file), pricing=pricing)
+    later = tuple(each._replace(path=os.path.abspath(each.name)) for each in task.later_windows)
+    return replace(task, path=os.path.abspath(task.file), pricing=pricing, later_windows=later)
 
 
 def _reduce_there(task: Task, version: str) -> Reduced:

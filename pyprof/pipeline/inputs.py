@@ -3,11 +3,13 @@
 import glob
 import os
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from pyprof.analysis.units import counted
 from pyprof.model.errors import InputError, UsageError
 from pyprof.parse.collection import Collection, Input, natural
+from pyprof.parse.formats import RECORDS
 
 
 class Inputs:
@@ -15,7 +17,11 @@ class Inputs:
 
     def __init__(self, paths: Sequence[str | Path]) -> None:
         self.notes: list[str] = []
-        self.captures: list[str] = []  # files that turned out to hold the capture of the others' graphs
+        # What reading the files has shown:
+        self.capture_files: list[Input] = []  # they hold the capture of the others' graphs
+        self.captures: list[str] = []  # where their readers find those
+        self.repeats: dict[Input, Input] = {}  # files whose work is in another, with that one
+        self.windows: list[list[Input]] = []  # the recordings of one process, in order
         self._collections: list[Collection] = []
         for path in map(str, paths):
             self._add(path)
@@ -26,6 +32,17 @@ class Inputs:
         if not files:
             raise UsageError("no files were given")
         self.files = list(files.values())
+
+    def to_read(self, join_windows: bool) -> list[list[Input]]:
+        """The files that may be ranks, each alone or with its later windows.
+
+        Records come after the traces that they may repeat, and Parquet first, as it has the copies.
+        """
+        following = {first: later for first, *later in self.windows if join_windows}
+        left_out = {*self.capture_files, *self.repeats, *chain.from_iterable(following.values())}
+        files = [file for file in self.files if file not in left_out]
+        files.sort(key=lambda file: (file.format in RECORDS) + (file.format in RECORDS[1:]))
+        return [[file, *following.get(file, ())] for file in files]
 
     def _add(self, path: str) -> None:
         found = Collection()

@@ -1,17 +1,18 @@
 """The work on one file, wherever it runs."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import polars as pl
+from typing import NamedTuple
 
 from pyprof.analysis.file_names import FileName
 from pyprof.analysis.request import Request
 from pyprof.model.errors import InputError
-from pyprof.model.tables import COPY_KINDS, Capture
+from pyprof.model.tables import Capture
 from pyprof.parse.capture_files import has_unmatched_replays
+from pyprof.parse.collection import Input
 from pyprof.parse.reading import read
 from pyprof.pipeline.digest import Digest
+from pyprof.pipeline.relations import Mark, marks_of
+from pyprof.pipeline.windows import joined
 from pyprof.prof.pricing import PricingOptions, price
 
 
@@ -22,11 +23,12 @@ class Task:
     name: FileName
     request: Request
     pricing: PricingOptions
+    later_windows: tuple[Input, ...] = ()  # further recordings of the same process
 
 
 class Reduced(NamedTuple):
     digest: Digest
-    processes: frozenset[Any] = frozenset()  # a mark of each, the same in a trace and in its records
+    marks: tuple[Mark, ...] = ()
     replays: bool = False
     lacks_a_capture: bool = False
     only_captures: bool = False  # it captured graphs and replayed none
@@ -38,6 +40,8 @@ def reduce_file(task: Task, kept: dict[str, Capture] | None = None) -> Reduced:
     if task.file not in kept:
         try:
             kept[task.file] = read(task.path, task.file, task.pricing.captures)
+            if later := [read(each.path, each.name, task.pricing.captures) for each in task.later_windows]:
+                kept[task.file] = joined([kept[task.file], *later])
         except InputError as error:
             return failure(task, error.cause)
         if not task.request.only_memory:
@@ -45,18 +49,13 @@ def reduce_file(task: Task, kept: dict[str, Capture] | None = None) -> Reduced:
     capture = kept[task.file]
     digest = Digest.of(capture, task.request, task.pricing.device, task.name)
     if task.request.only_memory:
-        return Reduced(digest, _marks(capture))
+        return Reduced(digest, marks_of(capture))
     replays = bool(capture.work["replayed"].any())
     lacks_a_capture = replays and has_unmatched_replays(capture)
     return Reduced(
-        digest, _marks(capture), replays, lacks_a_capture, len(capture.captured) > 0 and not replays
+        digest, marks_of(capture), replays, lacks_a_capture, len(capture.captured) > 0 and not replays
     )
 
 
 def failure(task: Task, cause: str) -> Reduced:
     return Reduced(Digest(failure=f"{task.file}: {cause}"))
-
-
-def _marks(capture: Capture) -> frozenset[Any]:
-    work = capture.work.lazy().filter(~pl.col("kind").is_in(COPY_KINDS))
-    return frozenset(work.group_by("rank", "pid").agg(pl.len(), pl.col("duration").sum()).collect().rows())
