@@ -6,6 +6,7 @@ order in which the sections are shown.
 
 from pyprof.report.sections import (
     charts,
+    counters,
     coverage,
     critical,
     findings,
@@ -36,6 +37,7 @@ SECTIONS: list[type[Section]] = [
     predicted_times.PredictedTimesSection,
     charts.TimelineSection,
     step_table.StepTableSection,
+    counters.CounterSection,
     critical.CriticalSection,
     groups.GroupSection,
     charts.RooflineSection,

@@ -9,7 +9,7 @@ from pyprof.model.facts import Facts
 from pyprof.model.tables import Gpu
 from pyprof.parse.arrays import first_of_each
 from pyprof.parse.events import CALLS, GPU_WORK, Events, RangeText, stack_tables
-from pyprof.parse.readers.cupti import activity
+from pyprof.parse.readers.cupti import activity, counters
 from pyprof.parse.readers.cupti.database import Database, Strings
 from pyprof.parse.readers.nvtx_text import NvtxTexts
 
@@ -24,6 +24,8 @@ _FAILED_EXPORT = (
     "the export holds no events at all; an nsys older than the report leaves such a file, "
     "so export it again with a newer one"
 )
+
+_RowFinder = Callable[[int | None, int | None], dict[str, Any]]  # from a process and its number for a GPU
 
 
 def recognises(database: Database) -> bool:
@@ -41,7 +43,11 @@ def read(database: Database, file: str) -> Events:
         activity.memsets(database),
     ]
     work = stack_tables(parts, GPU_WORK)
-    work = work.with_columns(gpu=activity.named(work, ["pid", "device"], _gpu_finder(database)))
+    row_of = _gpu_row_finder(database)
+    work = work.with_columns(gpu=activity.named(work, ["pid", "device"], lambda *ids: _gpu(row_of(*ids))))
+    samples = pl.DataFrame()
+    if "GPU_METRICS" in database.tables:
+        samples = counters.samples(database, _devices_by_gpu_id(database, work, row_of))
     calls = stack_tables([_calls(database, table, strings) for table in ("RUNTIME", "DRIVER")], CALLS)
     texts, ranges = _ranges(database, strings)
     has_events = any(
@@ -51,7 +57,19 @@ def read(database: Database, file: str) -> Events:
     has_gpu = any(row.get("smCount") for row in database.rows("TARGET_INFO_GPU"))
     details = activity.sync_details(database, event="eventId")
     work, details = _on_distinct_devices(database, work, details)
-    return Events(file, "nsys", texts, ranges, calls, work, None, has_gpu, facts, sync_details=details)
+    return Events(
+        file, "nsys", texts, ranges, calls, work, None, has_gpu, facts, sync_details=details, counters=samples
+    )
+
+
+def _devices_by_gpu_id(database: Database, work: pl.DataFrame, row_of: _RowFinder) -> pl.DataFrame:
+    """The number that the work's rows will have as `device`, for each of the machine's GPUs that worked."""
+    used = work.select("pid", "device").unique()
+    ids = [row_of(pid, device).get("id", device) for pid, device in used.rows()]
+    (used,) = _on_distinct_devices(
+        database, used.with_columns(id=pl.Series(ids, dtype=pl.Int64, strict=False))
+    )
+    return used.select("device", gpu_id="id").drop_nulls().unique()
 
 
 def _on_distinct_devices(database: Database, *tables: pl.DataFrame) -> list[pl.DataFrame]:
@@ -132,7 +150,7 @@ def _as_modules(ranges: pl.DataFrame, in_domain: pl.Expr, texts: list[RangeText]
     )
 
 
-def _gpu_finder(database: Database) -> Callable[[int | None, int | None], str | None]:
+def _gpu_row_finder(database: Database) -> _RowFinder:
     rows = database.rows("TARGET_INFO_GPU")
     by_id = {row.get("id"): row for row in rows}
     old_rows = database.rows("TARGET_INFO_CUDA_GPU")
@@ -147,14 +165,12 @@ def _gpu_finder(database: Database) -> Callable[[int | None, int | None], str | 
         (row.get("pid"), row.get("cudaId")): by_id.get(row.get("gpuId")) for row in database.rows(_DEVICES)
     }
 
-    def find(pid: int | None, device: int | None) -> str | None:
-        row = by_process.get((pid, device)) or by_cuda_id.get(device)
-        return _gpu(row).encode() if row else None
-
-    return find
+    return lambda pid, device: by_process.get((pid, device)) or by_cuda_id.get(device, {})
 
 
-def _gpu(row: dict[str, Any]) -> Gpu:
+def _gpu(row: dict[str, Any]) -> str | None:
+    if not row:
+        return None
     return Gpu.recorded(
         name=row.get("name"),
         sm_count=row.get("smCount", row.get("numMultiprocessors")),
@@ -162,4 +178,4 @@ def _gpu(row: dict[str, Any]) -> Gpu:
         clock_hz=row.get("clockRate"),
         bytes_per_second=row.get("memoryBandwidth"),
         memory_bytes=row.get("totalMemory"),
-    )
+    ).encode()
