@@ -17,6 +17,7 @@ from tests.manual import PAGES, blocks, inline_code, prose
 DOCS = ROOT / "docs"
 OTHER_PROGRAMS_FLAGS = {
     *("--cap-add", "--profile-from-start", "--cuda-graph-trace", "--pytorch"),
+    *("--runtime-trace", "--output-format", "--gpu-metrics-devices"),
     *("--enforce-eager", "--disable-prefill-cuda-graph", "--disable-decode-cuda-graph"),
 }
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

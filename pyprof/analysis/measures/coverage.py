@@ -102,12 +102,12 @@ class Coverage(Measure[Explained]):
     def finish(self, summary: Summary) -> Explained:
         return Explained(
             shares={basis: share_of(self.basis[basis], self.basis.total()) for basis in BASES},
-            reasons=[self._unpriced(reason, time) for reason, time in _costliest(self.reason)],
+            reasons=[self._unpriced(reason, time, summary) for reason, time in _costliest(self.reason)],
             unpriced_ops=_costliest(self.unpriced_op)[:UNPRICED_OPS_KEPT],
             advice=list(self._advice(summary)),
         )
 
-    def _unpriced(self, reason: str, time: int) -> Unpriced:
+    def _unpriced(self, reason: str, time: int, summary: Summary) -> Unpriced:
         explanation, advice = _REASONS.get(reason, (reason, _MARKERS))
         if reason in _FOR_TORCHS_OPS:
             others = Counter({op: ns for (why, op), ns in self.others_ops.items() if why == reason})
@@ -115,6 +115,8 @@ class Coverage(Measure[Explained]):
                 advice = _FOR_TORCHS_OPS[reason]
             elif others.total() < time:
                 advice = f"for {_costliest(others)[0][0]}, {_REASONS[reason][1]}"
+        if reason == "no-launch" and summary.formats == ["rocprof"]:
+            advice = "record with `rocprofv3 --runtime-trace` under emit_nvtx(record_shapes=True)"
         return Unpriced(
             reason, time, explanation, _UNDER_MARKERS.get(reason, advice) if self.marked_processes else advice
         )
