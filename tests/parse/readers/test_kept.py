@@ -151,8 +151,10 @@ def test_allocations_outlive_a_trace_without_work(tmp_path):
 
 
 def test_a_compiled_ops_traceback_gives_its_line(tmp_path):
-    traceback = 'File "net.py", line 30, in forward\n    x = self.up(x)\n  File "mlp.py", line 12, in forward\n    relu(x)'
+    traceback = 'File "net.py", line 30, in forward\n    up(x)\n  File "mlp.py", line 12, in forward\n'
     program = Program()
     for text in (traceback, "No model stack trace available"):
-        program.op("aten::relu", "relu_kernel", stack_trace=text)
+        with program.range("aten::relu") as op:
+            op.args["stack_trace"] = text
+            program.launch("relu_kernel")
     assert read(program.write_torch(tmp_path / "trace.json")).work["line"].to_list() == ["mlp.py:12", None]
