@@ -9,7 +9,7 @@ import polars as pl
 
 from pyprof.analysis.request import Selection
 from pyprof.analysis.totals import Hotspot, Place
-from pyprof.model.tables import COPY_KINDS
+from pyprof.model.tables import COPY_KINDS, decode_list
 
 END = pl.col("start") + pl.col("duration")
 TIME = pl.col("duration").sum()
@@ -75,15 +75,30 @@ def costliest_place(rows: pl.LazyFrame, whole_ns: int | None = None) -> Hotspot:
 
     Shares are of `whole_ns`, or else of the rows' time.
     """
-    places = rows.group_by("path", "line", "line_is_def", maintain_order=True).agg(TIME).collect()
+    if "trace" not in rows.collect_schema():  # the host's waits have no stack
+        rows = rows.with_columns(trace=None)
+    stacks = rows.group_by("path", "line", "line_is_def", "trace", maintain_order=True).agg(TIME).collect()
+    # A whole model can be under one line of the user's, so the library's lines tell its parts apart.
+    inner = [_line_inside(line, stack) for line, stack in stacks.select("line", "trace").iter_rows()]
+    places = (
+        stacks.with_columns(inner=pl.Series(inner, dtype=pl.String))
+        .group_by("path", "line", "line_is_def", "inner", maintain_order=True)
+        .agg(TIME)
+    )
     whole_ns = whole_ns or int(places["duration"].sum())
     places = places.filter(pl.col("path").is_not_null() | pl.col("line").is_not_null())
     if places.is_empty() or not whole_ns:
         return Hotspot()
     places = places.with_columns(
-        on_line=pl.when(pl.col("line").is_null()).then("duration").otherwise(TIME.over("line"))
+        on_line=pl.when(pl.col("line").is_null()).then("duration").otherwise(TIME.over("line", "inner"))
     )
-    path, line, line_is_def, time, on_line = places.sort(
+    path, line, line_is_def, inner, time, on_line = places.sort(
         "on_line", "duration", descending=True, maintain_order=True
     ).row(0)
-    return Hotspot(Place(path, line, bool(line_is_def)), time / whole_ns, on_line / whole_ns)
+    return Hotspot(Place(path, line, bool(line_is_def)), time / whole_ns, on_line / whole_ns, inner)
+
+
+def _line_inside(line: str | None, stack: str | None) -> str | None:
+    """The innermost frame, if the line is one that called it."""
+    frames = decode_list(stack)
+    return frames[-1] if line in frames and line != frames[-1] else None

@@ -76,6 +76,7 @@ class Hotspot(NamedTuple):
     place: Place = NOWHERE
     share: float | None = None
     line_share: float | None = None  # of its line, in all modules
+    library_line: str | None = None  # where the work ran, if the place is the user's line that led there
 
 
 @dataclass(frozen=True)

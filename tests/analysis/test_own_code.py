@@ -5,6 +5,8 @@ import json
 import pytest
 
 from pyprof.analysis.own_code import with_own_lines
+from pyprof.analysis.rows import costliest_place
+from pyprof.analysis.totals import Place
 from tests.analysis.made import capture, host, kernel
 
 SCRIPT = "/home/me/project/train.py:5"
@@ -60,3 +62,16 @@ def test_a_wait_moves_only_if_one_line_of_the_users_leads_to_it():
     rows = [kernel(at, 1, line=stack[-1], trace=json.dumps(stack)) for at, stack in enumerate(stacks)]
     waits = [host("sync", 0, 1, line=line) for line in ("timm/x.py:1", "timm/y.py:1")]
     assert with_own_lines(capture(rows, waits), ()).host["line"].to_list() == ["a.py:1", "timm/y.py:1"]
+
+
+def test_a_findings_place_is_the_costliest_line_of_the_library_under_the_users():
+    def rows(path, inner, time):
+        return kernel(0, time, path=path, line=inner, trace=json.dumps([SCRIPT, inner]))
+
+    made = [
+        rows("a.norm", "timm/norm.py:1", 3),
+        rows("b.norm", "timm/norm.py:1", 3),
+        rows("mlp", "timm/mlp.py:1", 4),
+    ]
+    spot = costliest_place(with_own_lines(capture(made), ()).work.lazy())
+    assert spot == (Place("a.norm", SCRIPT), 0.3, 0.6, "timm/norm.py:1")

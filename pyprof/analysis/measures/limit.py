@@ -31,6 +31,7 @@ class Limits(NamedTuple):
     of_true_step: bool  # the idle time that the recording added is left out
     bound: str | None  # the side of the roofline that most of the compute time is on
     op: str | None  # the costliest
+    op_eff: float | None  # its ideal time over its measured time
 
 
 @dataclass
@@ -39,15 +40,22 @@ class Limit(Measure[Limits | None]):
 
     by_op: Counter[str | None] = field(default_factory=Counter)
     by_bound: Counter[str | None] = field(default_factory=Counter)
+    rated: Counter[str | None] = field(default_factory=Counter)  # by op: the time that has an ideal one
+    ideal: Counter[str | None] = field(default_factory=Counter)
 
     @staticmethod
     def reduce(file: File) -> Iterator["Limit"]:
         for rank in file.ranks:
             part, computing = Limit(), rank.scope.filter(~IS_COPY & ~IS_COMMUNICATION)
             name = pl.coalesce("op", "short_name", "kernel")
-            for op, bound, ns in computing.group_by(name, "bound").agg(TIME).collect().iter_rows():
+            ideal = pl.col("ideal_ns").round().cast(pl.Int128, strict=False).sum()
+            rated = pl.col("duration").filter(pl.col("ideal_ns").is_not_null()).sum().alias("rated")
+            sums = computing.group_by(name, "bound").agg(TIME, rated, ideal).collect()
+            for op, bound, ns, rated_ns, ideal_ns in sums.iter_rows():
                 part.by_op[op] += ns
                 part.by_bound[bound] += ns
+                part.rated[op] += rated_ns
+                part.ideal[op] += ideal_ns
             yield part
 
     def finish(self, summary: Summary) -> Limits | None:
@@ -76,7 +84,8 @@ class Limit(Measure[Limits | None]):
             (side for side in ("compute", "memory") if self.by_bound[side] > RATED_SHARE * work), None
         )
         op = max(sorted(filter(None, self.by_op)), key=self.by_op.__getitem__, default=None)
-        return Limits(parts, cause, idle[cause] / (idle_ns or 1), overhead > left, bound, op)
+        eff = self.ideal[op] / self.rated[op] if self.rated[op] > RATED_SHARE * self.by_op[op] else None
+        return Limits(parts, cause, idle[cause] / (idle_ns or 1), overhead > left, bound, op, eff)
 
 
 def _overhead_ns(summary: Summary) -> int:

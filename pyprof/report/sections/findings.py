@@ -8,7 +8,7 @@ from pyprof.analysis.findings.blind_spots import blind_spots
 from pyprof.analysis.findings.measure import Advice, Findings, plan_times
 from pyprof.analysis.findings.scope import Finding
 from pyprof.analysis.measures.steps import Steps
-from pyprof.analysis.totals import Hotspot
+from pyprof.analysis.totals import Hotspot, Place
 from pyprof.analysis.units import duration, percent, share_of
 from pyprof.analysis.what_if.savings import MINOR_SHARE
 from pyprof.report.sections.blocks import Block, Chart, Entries, Entry, Lines
@@ -190,9 +190,10 @@ class FindingSection(Section):
 
 
 def _where(spot: Hotspot) -> str:
-    if spot.share is None or spot.line_share is None or spot.share >= NEARLY_ALL or not str(spot.place):
-        return str(spot.place)
+    place = f"{spot.place}, through {Place(line=spot.library_line)}" if spot.library_line else str(spot.place)
+    if spot.share is None or spot.line_share is None or spot.share >= NEARLY_ALL or not place:
+        return place
     in_all_modules = (
         f"; that line in all modules, {percent(spot.line_share)}" if spot.line_share > spot.share else ""
     )
-    return f"{spot.place} ({percent(spot.share)} of this time{in_all_modules})"
+    return f"{place} ({percent(spot.share)} of this time{in_all_modules})"

@@ -54,7 +54,7 @@ class LimitSection(Section):
 
     def _name(self, part: Part, limits: Limits) -> str:
         if part.name == "compute":
-            return _BOUNDS.get(limits.bound or "", "The ops" if self.summary.on_cpu else "The GPU's work")
+            return _BOUNDS.get(limits.bound or "", "Computation" if self.summary.on_cpu else "The GPU's work")
         if part.name == "idle":
             is_python = self.summary.on_cpu and limits.idle_cause == "host_ns"
             return "Python" if is_python else _IDLE[limits.idle_cause][0]
@@ -64,12 +64,14 @@ class LimitSection(Section):
         share, on_cpu = percent(part.share) + whole, self.summary.on_cpu
         if part.name == "compute":
             led = f", led by {limits.op[:_LONGEST_NAME]}" if limits.op else ""
+            if limits.op and limits.op_eff and limits.op_eff <= 1:
+                led += f" at {percent(limits.op_eff)} of its roof"
             return f"{'ops' if on_cpu else 'kernels'} run for {share}{led}"
         if part.name == "communication":
             why = ", mostly waiting for other ranks" if self._mostly_waits() else ""
-            return f"communication runs alone for {share}{why}"
+            return f"collectives run alone for {share}{why}"
         if part.name == "copies":
-            return f"copies run alone for {share}"
+            return f"the GPU does nothing but copy for {share}"
         why = _IDLE[limits.idle_cause][1]
         if on_cpu and limits.idle_cause == "host_ns":
             why = "in Python and dispatch" if limits.of_true_step else "in Python, dispatch and the recording"

@@ -58,7 +58,7 @@ def _address(value: Any) -> int | None:
 
 def _stream_and_pool(entry: dict[str, Any]) -> tuple[int, int | None]:
     """A pool's id is a pair of small numbers, and that of the common pool is (0, 0)."""
-    pair = entry.get("segment_pool_id", entry.get("pool_id"))
+    pair: Any = entry.get("segment_pool_id", entry.get("pool_id"))
     first, second = map(_count, pair) if type(pair) in (tuple, list) and len(pair) == 2 else (0, 0)
     return _address(entry.get("stream")) or 0, _address(((first or 0) << 32) + (second or 0)) or None
 
