@@ -96,6 +96,8 @@ class Diff:
     doubts: list[str] = field(default_factory=list)  # why the times and counts can't be compared
     idle_filters: list[str] = field(default_factory=list)  # about values of filters that match nothing
     only_one_has_steps: str | None = None  # old or new
+    # There are few true steps, so the recorded ones can confirm a change that those alone leave within noise.
+    recorded_steps_agree: bool = False
 
     @property
     def delta_ns(self) -> float:
@@ -117,10 +119,9 @@ class Diff:
 
     @property
     def is_beyond_noise(self) -> bool:
-        """Whether the compared times, taken alone, differ by more than their noise."""
-        return self.runs_are_apart or not _is_noise(
-            self.old.timing.mean_ns, self.new.timing.mean_ns, self.noise_ns
-        )
+        """Whether the compared times, alone or with the recorded steps, differ by more than their noise."""
+        is_noise = _is_noise(self.old.timing.mean_ns, self.new.timing.mean_ns, self.noise_ns)
+        return self.runs_are_apart or self.recorded_steps_agree or not is_noise
 
     @property
     def runs_are_apart(self) -> bool:
@@ -188,7 +189,15 @@ def compare(summarise: Callable[[int, bool], Summary]) -> Diff:
         doubts=list(dict.fromkeys(unsound)),
         idle_filters=list(doubts.about_filters(old, new)),
         only_one_has_steps=with_steps,
+        recorded_steps_agree=measure == "true steps" and _recorded_steps_agree(*sides),
     )
+
+
+def _recorded_steps_agree(old: Side, new: Side) -> bool:
+    before, after = (_timing(side.summary, "steps") for side in (old, new))
+    delta, chance = after.mean_ns - before.mean_ns, _noise_of(before, after)
+    is_the_same_way = delta * (new.timing.mean_ns - old.timing.mean_ns) > 0
+    return is_the_same_way and old.runs == new.runs == 1 and chance is not None and abs(delta) > chance
 
 
 def _noise_of(old: Timing, new: Timing) -> float | None:

@@ -22,6 +22,7 @@ from pyprof.analysis.what_if.window import Stopwatch, Window
 MOST_ROWS = 12_000
 PLAN_LENGTH = 4  # every subset of the plan's fixes is replayed, so each further fix would double the work
 WIDEST_RANGE = 2  # nobody can act on a saving that is known less well than to this factor
+NOTABLE_RANGE = 0.1  # of the saving; the estimate of a fix's effect is no better than that
 MINOR_SHARE = 0.03  # of the step; a saving that is surely smaller needs no narrow range
 
 
@@ -111,6 +112,12 @@ class Saving(NamedTuple):
         return self.before_ns - self.after_ns
 
     @property
+    def has_a_range(self) -> bool:
+        """Whether the range is worth showing beside the figure."""
+        least, most = self.range_ns
+        return most >= MINOR_SHARE * self.before_ns and most - least > NOTABLE_RANGE * most
+
+    @property
     def doubt(self) -> str:
         """Why no figure can be given, if the range is too wide for one."""
         least, most = self.range_ns
@@ -121,7 +128,9 @@ class Saving(NamedTuple):
             if self.ns == least
             else "Much of this may be the recording's own overhead on the host."
         )
-        return f"{why} Record with `pyprof run --steps 5`, which also times the true step, or time the fix itself."
+        return (
+            f"{why} Record with `pyprof run --skip 5 --steps 3`, which times the true step, or try the fix."
+        )
 
 
 class Replays:

@@ -7,7 +7,7 @@ from pyprof.analysis.prediction.predicting import Prediction
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.what_if.savings import Saving
 from pyprof.report.sections.headline import Overview
-from pyprof.report.sections.section import NOTABLE_SHARE, Record
+from pyprof.report.sections.section import Record
 
 MEAN_ERRORS = 2  # about nine in ten errors are within twice their mean, if they are spread normally
 
@@ -53,7 +53,7 @@ def compared_times(prediction: Prediction) -> Compared:
         for key in ("step_ns", "span_ns")
         if after[key] is not None and before[key] is not None
     }
-    return Compared(before, after, ranges, high - low > NOTABLE_SHARE, "" if known else saving.doubt)
+    return Compared(before, after, ranges, saving.has_a_range, "" if known else saving.doubt)
 
 
 def _set_to(saving: Saving, measured: Summary, before: Record, after: Record) -> None:

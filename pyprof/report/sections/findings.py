@@ -10,12 +10,11 @@ from pyprof.analysis.findings.scope import Finding
 from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.totals import Hotspot, Place
 from pyprof.analysis.units import duration, percent, share_of
-from pyprof.analysis.what_if.savings import MINOR_SHARE
+from pyprof.analysis.what_if.savings import NOTABLE_RANGE, Saving
 from pyprof.report.sections.blocks import Block, Chart, Entries, Entry, Lines
-from pyprof.report.sections.section import NOTABLE_SHARE, Record, Section
+from pyprof.report.sections.section import Record, Section
 
 NEARLY_ALL = 0.95  # a place with this share of a finding's time is named without the share
-RANGE_SHARE = 0.1  # of the saving; a narrower range is not shown
 # A saving counts as none if it is under this share both of the time that it concerns and of a sizeable part of the run.
 NEXT_TO_NOTHING = 0.05
 SIZEABLE_SHARE = 0.05
@@ -53,10 +52,10 @@ class FindingSection(Section):
 
     def blocks(self) -> Iterator[Block]:
         spots = [spot.text for spot in blind_spots(self.summary)]
-        if spots:
-            yield Lines("Unjudged", [f"The rules could not judge {'; nor '.join(spots)}."])
         if len(self.summary[Advice].plan) > 1 and not self.page:
             yield Lines("Plan", [self._plan()])
+        if spots:
+            yield Lines("Unjudged", [f"The rules could not judge {'; nor '.join(spots)}."])
         if findings := self.summary[Findings]:
             yield Entries(f"{self.title}, {self._order}", list(map(self._entry, findings)))
         elif self.summary.has_work:
@@ -139,12 +138,11 @@ class FindingSection(Section):
         """What it saves in the plan, if the fixes before it make that clearly more than it saves alone."""
         gains = {fix: before - after for (_, before), (fix, after) in pairwise(self.summary[Advice].plan)}
         gain, most = gains.get(finding.id, 0), (finding.replayed_ns or (0, 0))[1]
-        return gain if gain > (1 + RANGE_SHARE) * most else 0
+        return gain if gain > (1 + NOTABLE_RANGE) * most else 0
 
     def _is_range(self, finding: Finding) -> bool:
-        least, most = finding.replayed_ns or (0, 0)
-        is_minor = most < MINOR_SHARE * self._whole_ns
-        return not is_minor and most - least > max(RANGE_SHARE * most, NOTABLE_SHARE * self._whole_ns)
+        whole = self._whole_ns
+        return Saving(whole, whole - finding.saving_ns, finding.replayed_ns or (0, 0)).has_a_range
 
     def _gain(self, finding: Finding) -> str:
         saving, whole = finding.saving_ns, self._whole_ns

@@ -16,10 +16,7 @@ _PACED = (
     "Add --fix input-bound for the time once they keep up."
 )
 _TRUE_STEP = "All these times are without the recording's overhead, as the true step was timed."
-_BEYOND_THE_STEPS = (
-    "The first two rows change by different shares, because first work to last does not cover just the counted "
-    "steps. Go by the step."
-)
+_BEYOND_THE_STEPS = "Go by the step: first work to last does not cover just the counted steps."
 _OVERHEAD = "the recording's overhead on the host, which was not timed"
 _LABELS = {"step_ns": "step", "span_ns": "first work to last", "time_ns": "summed work"}
 

@@ -47,6 +47,8 @@ def outcome(diff: Diff) -> str:
         return f"{text}, within {noise}, but {fastest} differ by {percent(abs(diff.fastest_change))}, beyond theirs"
     if abs(diff.delta_ns) <= diff.noise_ns and diff.runs_are_apart:
         return f"{text}, in every run"
+    if abs(diff.delta_ns) <= diff.noise_ns and diff.recorded_steps_agree:
+        return f"{text}, within {noise}, but the recorded steps confirm it"
     if abs(diff.delta_ns) <= diff.noise_ns:
         return f"{text}, too much to put down to {noise}; record more steps to be sure"
     return f"{text}, beyond {noise}"

@@ -196,6 +196,16 @@ def test_the_headline_the_plan_and_a_diff_have_one_true_step(times, true):
     assert (diff.measure, diff.old.timing.mean_ns) == ("true steps", true * US)
 
 
+@pytest.mark.parametrize(("launching", "verdict"), [(1100, "noise"), (1200, "slower")])
+def test_the_recorded_steps_can_confirm_what_a_few_true_steps_leave_in_doubt(launching, verdict):
+    sides = [
+        training_capture(0, host_us, 900, facts={"unrecorded_step_ns": [true * US, (true + 200) * US]})
+        for host_us, true in ((1100, 1000), (launching, 1100))
+    ]
+    diff = compare(lambda side, per_step: summarise(sides[side], Request(per_step=per_step, noise=True)))
+    assert (diff.delta_ns, diff.verdict) == (100 * US, verdict)
+
+
 def test_the_sample_of_a_long_run_does_the_same_kinds_of_work(monkeypatch):
     """Every step takes 1,000 us. The first ten load for most of it, and the others compute."""
     monkeypatch.setattr(savings, "MOST_ROWS", 2)
