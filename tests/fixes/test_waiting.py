@@ -62,6 +62,12 @@ def test_an_all_to_all_is_no_bubble_though_it_has_the_same_kernel():
     assert list(by_id(summary([kernel(10, 1000, **FREE), talk]))) == ["exposed-communication"]
 
 
+def test_without_its_op_that_kernel_could_be_either_and_nothing_is_promised():
+    talk = collective(1010, 900, "SendRecv", ops=None, **FREE)
+    (finding,) = summary([kernel(10, 1000, **FREE), talk])[Findings]
+    assert finding.id == "exposed-communication" and "all-to-all" in finding.doubt
+
+
 @pytest.mark.parametrize(("phase", "names_ddp"), [("forward", False), ("backward", True)])
 def test_only_training_is_told_of_ddp(phase, names_ddp):
     found = by_id(summary([kernel(10, 1000, phase=phase, **FREE), collective(1010, 900, **FREE)]))

@@ -11,11 +11,13 @@ from pyprof.analysis.totals import Split
 # Of the wall time. Healthy ranks differ by a few percent too, and a step's last gradients can never be hidden.
 LEAST_SHARE = 0.05
 
+HAS_OP = pl.col("ops").is_not_null()
+
 Waiter = tuple[Rank, int, Split]  # a rank, its waiting in collectives, and its wall time
 
 
 def point_to_point(scope: Scope) -> pl.Series:
-    """True in the rows of sends and receives. An all-to-all has the same kernel, so the op decides."""
+    """True in the rows of sends and receives. An all-to-all has the same kernel, so only an op can exclude that."""
     columns = ["ops", "kernel"]
     talks = scope.chosen(IS_COMMUNICATION).select(columns).unique().collect()
     chosen = [collective_name(ops, kernel) in POINT_TO_POINT for ops, kernel in talks.iter_rows()]

@@ -8,7 +8,7 @@ from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.rows import IS_COMMUNICATION
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import percent, share_of
-from pyprof.fixes.ranks.common import LEAST_SHARE, exposed_ns, point_to_point
+from pyprof.fixes.ranks.common import HAS_OP, LEAST_SHARE, exposed_ns, point_to_point
 
 _FIRST = "Rule out a straggler, which a summary of all ranks shows. "
 _IN_TRAINING = (
@@ -19,13 +19,19 @@ _IN_INFERENCE = (
     "Split the model over fewer GPUs and run more copies of it, keep each copy within one fast link such as "
     "NVLink, or turn on the engine's fused or overlapped all-reduce."
 )
+_UNCLEAR = (
+    "NCCL's SendRecv kernel runs an all-to-all, or waits for another stage of a pipeline, which no faster link "
+    "would shorten. Record the ops, with torch.profiler or `pyprof run`, to tell which."
+)
 
 
 def detect(scope: Scope) -> Finding | None:
     if not (scope.gaps and scope.gaps.split.communication_ns):
         return None
     # A send or receive mostly waits for its partner, and no faster link would shorten that.
-    split, collectives = scope.gaps.split, IS_COMMUNICATION & ~point_to_point(scope)
+    split, messages = scope.gaps.split, point_to_point(scope)
+    collectives = IS_COMMUNICATION & ~(HAS_OP & messages)
+    is_unclear = scope.mostly(~HAS_OP & messages, among=collectives)
     exposed = exposed_ns(scope, collectives)
     hideable = min(exposed, split.compute_ns)
     if not hideable or hideable < LEAST_SHARE * split.total_ns:
@@ -36,7 +42,8 @@ def detect(scope: Scope) -> Finding | None:
         f"{percent(share_of(exposed, split.total_ns))} of the time. That includes any waiting for other ranks.",
         remedy=_FIRST + (_IN_TRAINING if scope.trains else _IN_INFERENCE),
         basis="Transfers take half as long.",
-        effect=Effect(collectives, keep=0.5),
+        doubt=_UNCLEAR if is_unclear else "",
+        effect=Effect(collectives if is_unclear else collectives & ~messages, keep=0.5),
         saving_ns=exposed // 2,
         concerns_ns=exposed,
         where=scope.place(collectives),

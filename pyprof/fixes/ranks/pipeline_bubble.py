@@ -8,13 +8,13 @@ from pyprof.analysis.measures.collective_matching import POINT_TO_POINT
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import percent, share_of
-from pyprof.fixes.ranks.common import LEAST_SHARE, exposed_ns, point_to_point
+from pyprof.fixes.ranks.common import HAS_OP, LEAST_SHARE, exposed_ns, point_to_point
 
 
 def detect(scope: Scope) -> Finding | None:
     if not (scope.gaps and scope.gaps.split.communication_ns):
         return None
-    messages, wall = point_to_point(scope), scope.gaps.split.total_ns
+    messages, wall = HAS_OP & point_to_point(scope), scope.gaps.split.total_ns
     concerns = exposed_ns(scope, messages)
     if not concerns or concerns < LEAST_SHARE * wall:
         return None
