@@ -96,7 +96,7 @@ class Process:
             self.name = f"rank {self.number}"
         own_steps = self.own(capture.steps)
         self.is_rank = is_alone or not _only_feeds(rows, own_steps, capture.steps)
-        self.steps = measure_steps(rows, own_steps, request.selection)
+        self.steps = measure_steps(rows, own_steps, request.selection, capture.facts.window_starts_ns)
         self.counted = self.steps.filter(pl.col("left_out").is_null())
         in_counted = pl.col("step").is_in(self.counted["step"].implode())
 

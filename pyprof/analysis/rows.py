@@ -37,6 +37,11 @@ def where(values: pl.Series, test: Callable[[str], Any]) -> pl.Expr:
     return pl.col(values.name).is_in(passing).fill_null(False) if passing else pl.lit(False)
 
 
+def window_of(starts: tuple[int, ...]) -> pl.Expr:
+    """The number of the recording that a row is from. `starts` is the capture's `window_starts_ns`."""
+    return pl.lit(pl.Series(starts, dtype=pl.Int64)).search_sorted(pl.col("start"), "right")
+
+
 def in_steps(ranges: tuple[tuple[int, int], ...]) -> pl.Expr:
     return pl.any_horizontal(pl.col("step").is_between(first, last) for first, last in ranges)
 

@@ -33,6 +33,9 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     expandable_segments: bool = False  # the allocator is known to use them
     timed_without_markers: bool = False  # modules and lines are borrowed from a marked step
     unrecorded_step_ns: tuple[Nanoseconds, ...] = ()  # steps that ran with no recording, after warm-up
+    window_starts_ns: tuple[
+        int, ...
+    ] = ()  # where each later recording begins, in a capture joined from several
     cpu_bfloat16_rate: Annotated[int, Meta(ge=1, le=64)] = (
         1  # how many times as fast as in float32 it multiplies
     )

@@ -79,7 +79,7 @@ def merged_repeats(marks: Marks) -> dict[Input, Input]:
     for file, own in marks.items():
         if len(own) == 1:
             parts[own[0].rows, own[0].time_ns].append(file)
-    repeats = {}
+    repeats: dict[Input, Input] = {}
     for file, own in marks.items():
         if len(own) < 2:
             continue

@@ -31,6 +31,7 @@ def joined(windows: Sequence[Capture]) -> Capture:
         windows[0].facts,
         lost_launches=sum(each.facts.lost_launches for each in windows),
         copies_left_out=sum(each.facts.copies_left_out for each in windows),
+        window_starts_ns=tuple(map(_first_moment, moved[1:])),
         crashed=any(each.facts.crashed for each in windows),
     )
     warnings = Warnings()

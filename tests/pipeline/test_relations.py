@@ -1,5 +1,6 @@
 """Files beside a job's ranks that are no ranks of their own, and files that only look like those."""
 
+import gzip
 import json
 
 import pytest
@@ -91,3 +92,22 @@ def test_a_process_without_gpu_work_is_a_rank_only_if_it_has_a_number(summary, t
     trace["traceEvents"] = [event for event in trace["traceEvents"] if event["cat"] == "cpu_op"]
     (tmp_path / f"{name}.json").write_text(json.dumps(trace))
     assert len(summary()["ranks"]) == ranks
+
+
+def test_equal_windows_of_a_real_job_give_the_steps_and_waits_of_one(cli, corpus, tmp_path):
+    for rank in range(2):
+        text = gzip.decompress((corpus / f"ranks/dlrm-v100/rank{rank}.json.gz").read_bytes())
+        for window in range(2):
+            trace = json.loads(text)
+            for event in trace["traceEvents"]:
+                event["ts"] += window * (10**8 + 7000 * rank)
+                if event["name"].startswith("ProfilerStep#"):
+                    event["name"] += "0" * window
+            (tmp_path / f"at{window}").mkdir(exist_ok=True)
+            (tmp_path / f"at{window}/rank{rank}.json").write_text(json.dumps(trace))
+    one, both = (
+        json.loads(cli("summary", path, "--json", "--jobs", 1).stdout)["ranks"]
+        for path in (tmp_path / "at0", tmp_path)
+    )
+    for key, factor in {"step_ns": 1, "steps": 2, "waiting_ns": 2, "late_start_ns": 2}.items():
+        assert [rank[key] for rank in both] == [factor * rank[key] for rank in one]

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from pyprof.analysis.process import Process, ProcessKey
-from pyprof.analysis.rows import END, IS_COMMUNICATION, shared_times
+from pyprof.analysis.rows import END, IS_COMMUNICATION, shared_times, window_of
 from pyprof.analysis.schedule.spans import Spans, Times
 from pyprof.analysis.units import amount
 from pyprof.model.collectives import kind_in
@@ -197,10 +197,11 @@ def _collectives(rank: Process) -> tuple[pl.DataFrame, tuple[Kind, ...]]:
         group=pl.Series([group for group, _, _ in described], dtype=pl.String),
         listed=pl.Series([listed for _, listed, _ in described], dtype=pl.Boolean),
     )
+    window = window_of(rank.capture.facts.window_starts_ns).alias("window")
     talks = talks.join(distinct, columns, "left", nulls_equal=True, maintain_order="left").with_columns(
         # On a CPU, ranks leave a collective whenever their threads get a core.
-        interval=pl.lit(0, pl.Int64) if rank.on_cpu else END.diff().over("group").fill_null(0),
-        opens=pl.col("group").is_first_distinct(),
+        interval=pl.lit(0, pl.Int64) if rank.on_cpu else END.diff().over("group", window).fill_null(0),
+        opens=pl.col("group").is_first_distinct().over(window),
         step=pl.col("step") if rank.by_step else None,
     )
     return talks.filter("counts"), tuple(kind for _, _, kind in described)
@@ -230,5 +231,6 @@ def _own_time_until(rank: Process, moment: int | None) -> int | None:
         return None
     tables = (rank.rows, rank.own(rank.capture.steps), rank.own(rank.capture.host))
     began = int(pl.concat(table["start"] for table in tables).to_frame().min().item())
+    began = max([began, *(start for start in rank.capture.facts.window_starts_ns if start <= moment)])
     window = Spans(np.array([began]), np.array([moment]))
     return moment - began - max(activity.split(window).communication_ns for activity in rank.activities)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from pyprof.analysis.request import Selection
-from pyprof.analysis.rows import END, TIME, in_steps
+from pyprof.analysis.rows import END, TIME, in_steps, window_of
 from pyprof.analysis.schedule.spans import Times
 
 WARM_UP_FACTOR = 2  # a leading step this many times the median of the later ones is warm-up
@@ -13,7 +13,9 @@ FEWEST_TO_TELL_WARM_UP = 3  # of two unequal steps, either could be the usual on
 QUEUED_NS = 200_000  # work that starts this long after its launch stood behind other work
 
 
-def measure_steps(rows: pl.DataFrame, steps: pl.DataFrame, selection: Selection) -> pl.DataFrame:
+def measure_steps(
+    rows: pl.DataFrame, steps: pl.DataFrame, selection: Selection, window_starts: tuple[int, ...] = ()
+) -> pl.DataFrame:
     """One process's chosen steps: `step`, `start`, `end`, `time`, `work`, `source`, `left_out`, and its kind.
 
     A step ends when both the host and its last kernel are done, and starts no earlier than the end of
@@ -24,10 +26,14 @@ def measure_steps(rows: pl.DataFrame, steps: pl.DataFrame, selection: Selection)
     work = rows.lazy().group_by("step").agg(**sums).collect()
     steps = steps.drop_nulls("step").unique("step", keep="first").join(work, "step", "left").sort("step")
     if steps.height and steps["start"].null_count() + steps["end"].null_count() == 0 and is_timed(rows):
-        steps = steps.sort("start", maintain_order=True)
-        ends = pl.max_horizontal("end", "work_end").cum_max()
-        starts = pl.max_horizontal("start", ends.shift(fill_value=_end_of_step_before(rows, steps, ends)))
-        steps = steps.with_columns(start=pl.min_horizontal(starts, ends), end=ends)
+        window = window_of(window_starts)
+        windows = steps.sort("start", maintain_order=True).group_by(
+            window.alias("window"), maintain_order=True
+        )
+        steps = pl.concat(
+            _in_turn(rows.filter(window == number) if window_starts else rows, own)
+            for (number,), own in windows
+        )
         steps = steps.with_columns(time=pl.col("end") - pl.col("start"))
     else:
         unknown = pl.lit(None, pl.Int64)
@@ -51,6 +57,13 @@ def measure_steps(rows: pl.DataFrame, steps: pl.DataFrame, selection: Selection)
     return steps.select(
         "step", "start", "end", "time", pl.col("work").fill_null(0), "source", "left_out", *told
     )
+
+
+def _in_turn(rows: pl.DataFrame, steps: pl.DataFrame) -> pl.DataFrame:
+    """The steps of one recording, each ending with its work and starting after the one before."""
+    ends = pl.max_horizontal("end", "work_end").cum_max()
+    starts = pl.max_horizontal("start", ends.shift(fill_value=_end_of_step_before(rows, steps, ends)))
+    return steps.with_columns(start=pl.min_horizontal(starts, ends), end=ends)
 
 
 def is_timed(rows: pl.DataFrame) -> bool:

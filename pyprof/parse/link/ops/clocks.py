@@ -14,6 +14,7 @@ from pyprof.parse.arrays import Ints
 _JITTER_NS = 10_000  # a smaller disagreement changes no figure, and a trace in whole microseconds can have it
 _LATENCY_NS = 5_000  # from a launch call's start to its work on an idle GPU; real traces have 4 to 10 us
 _WITNESSES = 3  # records that must agree on an offset, since one or two may just be wrong themselves
+_SURE_LAG_NS = 100_000  # one wait is proof enough, if all work also starts this long after its launch
 CLOCKS_APART_NS = 1_000_000_000  # a record that is further from its launch is wrong by itself
 _DEVICE, _STREAM = ("pid", "device"), ("pid", "device", "stream")
 _LEAD = pl.col("launch_start") - pl.col("start")  # how long before its launch the work seems to start
@@ -64,8 +65,13 @@ def _late_clocks(work: pl.DataFrame, calls: pl.DataFrame) -> dict[tuple[int, int
         )
         lags = (due["done"] - due["end"]).drop_nulls().to_numpy()
         # A lag that would put work before its launch has another cause.
-        if lag := _agreed(lags[lags <= promptest]):
-            offsets[pid, device] = -min(lag + _LATENCY_NS, promptest - _LATENCY_NS)
+        lags = lags[lags <= promptest]
+        if not (_agreed(lags) or (lags > _SURE_LAG_NS).any()):
+            continue
+        # Work that is launched after a wait finds the GPU idle, and so shows the whole offset.
+        goes_on = own["launch_end"][-1] > waits["end"][0]
+        offset = promptest - _LATENCY_NS
+        offsets[pid, device] = -(offset if goes_on else min(offset, int(lags.max()) + _LATENCY_NS))
     return offsets
 
 
