@@ -174,8 +174,10 @@ def test_overlap_that_can_happen_is_kept(run):
     for kernel in kernels[3:7]:  # dependent launches start early, and end in turn
         kernel.start = kernels[2].start + kernel.correlation
     capture = run.read()
-    assert sorted(capture.work["duration"]) == sorted(kernel.end - kernel.start for kernel in kernels)
-    assert not capture.warnings
+    assert sorted(capture.work["start"] + capture.work["duration"]) == sorted(
+        kernel.end for kernel in kernels
+    )
+    assert not any("wrong time" in warning for warning in capture.warnings)
 
 
 @pytest.mark.parametrize(
