@@ -42,7 +42,15 @@ _SIGNS = (
     ),
     (Sign.ARITHMETIC, r"functor\w*_add|(add|mul|div|fill)(scalar)?functor|\b(add|mul|div|sqrt|fill)_kernel"),
 )
+_MIXES_TOKENS = re.compile(
+    r"attention|attn|fmha|flash_(fwd|mla)|sdpa|(prefill|decode)with|_fwd_(grouped_)?kernel|(^|[_:])mla[_:]|selective_s"
+)
 _TELLING_LENGTH = 400  # What follows in a longer name is types, such as `at::native::memory::LoadWithCast`.
+
+
+def attends_or_scans(kernel: str | None) -> bool:
+    """Whether it mixes a sequence's tokens, as one kernel in each block of a language model does."""
+    return bool(_MIXES_TOKENS.search((kernel or "")[:_TELLING_LENGTH].lower()))
 
 
 def names_backward(kernel: str) -> bool:

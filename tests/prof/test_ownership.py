@@ -146,7 +146,7 @@ def test_every_unpriced_row_says_why():
         (None, "graph"),
         ("mm", "graph"),
     ]
-    assert set(table(result, "flops", "bytes", "basis")) == {(None, None, "none")}
+    assert set(table(result, "flops", "bytes", "basis")) == {(None, None, "none"), (None, None, "inferred")}
     assert result.warnings["mm is not priced: the inner dimensions differ"] == 2
     assert all("Not priced" in explain(result, place) for place in range(10))
 

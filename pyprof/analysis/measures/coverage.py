@@ -1,6 +1,5 @@
 """How much of the time is explained, why not the rest, and what to record next time."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from pyprof.analysis.rows import IS_COPY, IS_NAMED_BY_KERNEL, TIME
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.units import share_of
 from pyprof.prof.ops.call import ASSUMPTION_PREFIX
-from pyprof.prof.ops.schemas import overloads
+from pyprof.prof.ops.internals import is_torchs_own
 
 BASES = ("exact", "inferred", "matched", "none")
 UNPRICED_OPS_KEPT = 20  # for each rank; more than a summary names, and few enough to send between workers
@@ -51,11 +50,6 @@ _FOR_TORCHS_OPS = {
     "no-formula": "it is one of torch's internals, so the gap is pyprof's",
     "data-dependent": "no profiler records that, except that --config gives a model's windows",
 }
-_TORCHS_OWN = re.compile(
-    r"(torch|aten|prims?|autograd|c10d|_c10d_functional\w*|_?dtensor|fsdp|symm_mem|inductor|profiler|quantized|_quantized"
-    r"|mkl|mkldnn|onednn|nccl|gloo|higher_order)::?|torch\.|Torch-Compiled|Compiled(Function|FxGraph)|Optimizer\."
-    r"|(record_param_comms|triton_\w*|\w+Backward\d+|AccumulateGrad|CopySlices|CopyBackwards)$"
-)
 
 
 @dataclass(frozen=True)
@@ -151,7 +145,7 @@ def _of_rows(rows: pl.DataFrame) -> Coverage:
             sums.reason[reason or "no-op"] += time
             if op:
                 sums.unpriced_op[op] += time
-            if op and reason in _FOR_TORCHS_OPS and not (_TORCHS_OWN.match(op) or overloads(op)):
+            if op and reason in _FOR_TORCHS_OPS and not is_torchs_own(op):
                 sums.others_ops[reason, op] += time
     known = [pl.col("path").is_not_null(), pl.col("line").is_not_null(), pl.col("line_is_def")]
     known.append(pl.col("op").is_not_null() & ~IS_COPY & ~IS_NAMED_BY_KERNEL)

@@ -149,9 +149,11 @@ def _with_parents(known: KnownModule | None) -> Iterator[KnownModule]:
 
 def _filled(owners: list[KnownModule | None]) -> list[KnownModule | None]:
     """A kernel without parameters, such as attention, is in the module that holds those on both sides of it."""
-    befores, afters = (
-        list(accumulate(each, lambda last, owner: owner or last)) for each in (owners, owners[::-1])
-    )
+
+    def latest(last: KnownModule | None, owner: KnownModule | None) -> KnownModule | None:
+        return owner or last
+
+    befores, afters = accumulate(owners, latest), list(accumulate(reversed(owners), latest))
     return [
         _around([before, after]) if before and after else None
         for before, after in zip(befores, reversed(afters), strict=True)

@@ -4,9 +4,13 @@ import re
 
 from pyprof.prof.ops.schemas import overloads
 
-_NAMESPACES = "aten|prims?|torch|c10d|_c10d_functional\\w*|fsdp|inductor|quantized|mkldnn|onednn|mkl|fbgemm"
+_NAMESPACES = (
+    r"aten|prims?|torch|autograd|c10d|_c10d_functional\w*|_?dtensor|fsdp|symm_mem|inductor|profiler|_?quantized"
+    r"|mkldnn|onednn|mkl|fbgemm|nccl|gloo|higher_order"
+)
 _OWN = re.compile(
-    rf"({_NAMESPACES})::.*|Compiled(Function(Backward)?|FxGraph)|\w+Backward\d+|(triton|cpp)_.*"
+    rf"({_NAMESPACES}):.*|Compiled(Function(Backward)?|FxGraph)|\w+Backward\d+|(triton|cpp)_.*"
+    r"|(torch\.|Torch-Compiled|Optimizer\.).*|record_param_comms|AccumulateGrad|CopySlices|CopyBackwards"
 )
 
 

@@ -88,7 +88,7 @@ def _autograd_threads(kernels: pl.DataFrame) -> list[int]:
     )
     by_turns = pl.col("follows_fills") & pl.col("has_layers") & ~pl.col("has_forward")
     chosen = threads.filter(~pl.col("is_main"), pl.col("is_named") | by_turns)
-    own = chosen["len"].sum()
+    own = int(chosen["len"].sum())
     return chosen["tid"].to_list() if len(kernels) - own >= _LEAST_FORWARD_SHARE * own else []
 
 

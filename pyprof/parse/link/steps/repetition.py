@@ -1,10 +1,12 @@
 """Finds steps in a trace whose only sign of them is a kernel sequence that repeats."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import polars as pl
 
+from pyprof.model.kernel_signs import Sign, attends_or_scans, sign_of
 from pyprof.model.tables import COPY_KINDS, map_distinct
 from pyprof.parse.arrays import Flags, Ints, changes, row_hashes
 
@@ -13,6 +15,7 @@ MIN_SHARE = 0.5  # of the kernels; a sequence that covers less is a loop inside 
 MIN_PERIOD = 3  # fewer kernels that repeat are one op in a loop
 _ANCHORS = 32  # kernels whose spacing is tried as the period; each try costs a pass over the trace
 _MOST_TIMES_A_STEP = 4  # that such a kernel may run
+_MOST_ATTENTIONS_A_BLOCK = 2  # to itself, and to another sequence
 SEQUENCE_COLUMNS = ("kind", "kernel", "grid", "copy_direction", "path", "ranges", "seq", "dir", "phase")
 
 
@@ -41,6 +44,8 @@ def repeating_steps(rows: pl.DataFrame) -> tuple[Ints, Flags]:
     builds_graph = kernels["seq"][begin : begin + period].drop_nulls().n_unique() > 1
     if not trains and (builds_graph or backward.any() or (end < len(tokens) and not crosses_bus)):
         return nothing
+    if not trains and _is_a_block(kernels["kernel"], begin, period):
+        return nothing
 
     first = begin
     if trains:
@@ -49,11 +54,24 @@ def repeating_steps(rows: pl.DataFrame) -> tuple[Ints, Flags]:
         openers = np.flatnonzero(forward)
         openers = openers[changes(latest[openers])]
         first = next(iter(openers[(openers >= begin) & (openers < begin + period)]), begin)
+        # What makes the input comes before the forward pass, and a whole number of turns shows that.
+        if (end - begin) % period == 0 and not backward[begin:first].any() and backward[end - 1]:
+            first = begin
     elif (end - begin) % period and end == len(tokens) and begin:
         # Set-up can end with the same kernels as a step does, but the program ended with a whole step.
         first = begin + (end - begin) % period
     bounds = np.unique(np.concatenate([[begin], np.arange(first, end, period), [end]]))
     return np.append(position, len(rows))[bounds], np.diff(bounds) != period
+
+
+def _is_a_block(names: pl.Series, begin: int, period: int) -> bool:
+    """Whether a turn is a transformer's block: it attends once or twice, and an embedding or a stem runs before it."""
+    turn = Counter(names[begin : begin + period].drop_nulls())
+    attends = max((count for name, count in turn.items() if attends_or_scans(name)), default=0)
+    before = names[:begin].unique().drop_nulls()
+    return 0 < attends <= _MOST_ATTENTIONS_A_BLOCK and any(
+        sign_of(name) == Sign.LAYER and name not in turn for name in before
+    )
 
 
 def _merit(run: tuple[int, int, int]) -> tuple[int, int]:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from pyprof.model.kernel_signs import Sign, sign_of
+from pyprof.model.kernel_signs import Sign, attends_or_scans, sign_of
 from pyprof.model.tables import map_distinct
 from pyprof.parse.arrays import Flags, Ints
 from pyprof.parse.link.steps.serving import NamedStep
@@ -16,9 +16,6 @@ _SERVES = re.compile(
     r"|_fwd_(grouped_)?kernel_stage|(scan|state|conv1d)_update"
 )
 _PICKS_A_TOKEN = re.compile(r"argmax|(?<!up)(?<!down)sampling|_sample_kernel|multinomial")
-_MIXES_TOKENS = re.compile(
-    r"attention|attn|fmha|flash_(fwd|mla)|sdpa|(prefill|decode)with|_fwd_(grouped_)?kernel|(^|[_:])mla[_:]|selective_s"
-)
 _DECODES = re.compile(r"decode|paged_attention|forgen|_fwd_(grouped_)?kernel_stage|(scan|state)_update")
 _FEWEST_LAYERS = 2  # between two picks; with fewer, the picks are a router's, in each layer
 _LEAST_OF_A_PASS = 0.5  # of the usual count of layers; a pass with fewer is a draft model's
@@ -31,7 +28,7 @@ def sampled_steps(rows: pl.DataFrame) -> list[NamedStep]:
     names = [name.lower() for name in rows["kernel"].unique().drop_nulls()]
     if not any(map(_SERVES.search, names)) or (rows["dir"] == "bprop").any():
         return []
-    mixes = _named(rows, _MIXES_TOKENS)
+    mixes = map_distinct(rows["kernel"], attends_or_scans, pl.Boolean).to_numpy()
     firsts = _first_rows(rows, _named(rows, _PICKS_A_TOKEN), mixes)
     if len(firsts) < 2:
         return []

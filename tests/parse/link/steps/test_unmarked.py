@@ -112,3 +112,10 @@ def test_steps_that_are_all_alike_are_not_called_decode(linked):
 def test_a_classifier_is_no_server(linked):
     program = generate([9, 1, 1, 1, 1, 1], lambda _: "flash_fwd_kernel", cache=ADD)
     assert not linked(program).steps["kind"].count()
+
+
+@pytest.mark.parametrize(("before", "steps"), [("indexSelectLargeIndex", 0), (FILL, 6)])
+def test_blocks_after_an_embedding_are_not_steps(linked, before, steps):
+    program = Program()
+    launch(program, [before, *[GEMM, "flash_fwd_kernel", ADD] * 6])
+    assert len(linked(program).steps) == steps
