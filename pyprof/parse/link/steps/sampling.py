@@ -29,7 +29,8 @@ def sampled_steps(rows: pl.DataFrame) -> list[NamedStep]:
     if not any(map(_SERVES.search, names)) or (rows["dir"] == "bprop").any():
         return []
     mixes = map_distinct(rows["kernel"], attends_or_scans, pl.Boolean).to_numpy()
-    firsts = _first_rows(rows, _named(rows, _PICKS_A_TOKEN), mixes)
+    graphs = (rows["kind"] == "graph").to_numpy()  # recorded whole, so that their layers can't be seen
+    firsts = _first_rows(rows, _named(rows, _PICKS_A_TOKEN), mixes, graphs)
     if len(firsts) < 2:
         return []
     # Only a decode step has its attention in a graph; a prefill's graphs are the pieces around it.
@@ -38,7 +39,7 @@ def sampled_steps(rows: pl.DataFrame) -> list[NamedStep]:
         np.add.reduceat(each.astype(np.int64), firsts)
         for each in (mixes, mixes & decoding, rows["duration"].to_numpy())
     )
-    kinds = _kinds(decoding_layers / layers.clip(min=1), work)
+    kinds = _kinds(np.where(layers, decoding_layers / layers.clip(min=1), 1), work)
     moments, stops = rows["moment"].to_numpy(), [*firsts[1:], len(rows)]
     # Before anything but a decode step, the server may have been idle.
     goes_on = [*(kind in ("decode", "mixed") for kind in kinds[1:]), False]
@@ -54,15 +55,21 @@ def _named(rows: pl.DataFrame, pattern: re.Pattern[str]) -> Flags:
     ).to_numpy()
 
 
-def _first_rows(rows: pl.DataFrame, picks: Flags, mixes: Flags) -> list[int]:
+def _first_rows(rows: pl.DataFrame, picks: Flags, mixes: Flags, graphs: Flags) -> list[int]:
     """A step begins after the host's longest pause between a pick and the model's next layer."""
     places = np.flatnonzero(picks)
-    layers = np.diff(np.cumsum(mixes)[places], prepend=0, append=mixes.sum())
-    if not len(places) or not layers.any() or np.median(layers[layers > 0]) < _FEWEST_LAYERS:
+    layers, replays = (
+        np.diff(np.cumsum(each)[places], prepend=0, append=each.sum()) for each in (mixes, graphs)
+    )
+    usual = np.median(layers[layers > 0]) if layers.any() else np.inf
+    if not len(places) or usual < _FEWEST_LAYERS:
         return []
-    begins_a_pass = layers >= _LEAST_OF_A_PASS * np.median(layers[layers > 0])
+    begins_a_pass = (layers >= _LEAST_OF_A_PASS * usual) | (replays > 0)
     multiplies = map_distinct(rows["kernel"], lambda name: sign_of(name) == Sign.LAYER, pl.Boolean)
-    in_model, pauses = np.flatnonzero(mixes | multiplies.to_numpy()), np.diff(rows["moment"].to_numpy())
+    in_model, pauses = (
+        np.flatnonzero(mixes | graphs | multiplies.to_numpy()),
+        np.diff(rows["moment"].to_numpy()),
+    )
     firsts = [0] if begins_a_pass[0] else []
     for pick in places[begins_a_pass[1:]].tolist():
         layer = in_model[np.searchsorted(in_model, pick, "right")]
