@@ -19,6 +19,8 @@ _PICKS_A_TOKEN = re.compile(r"argmax|(?<!up)(?<!down)sampling|_sample_kernel|mul
 _DECODES = re.compile(r"decode|paged_attention|forgen|_fwd_(grouped_)?kernel_stage|(scan|state)_update")
 _FEWEST_LAYERS = 2  # between two picks; with fewer, the picks are a router's, in each layer
 _LEAST_OF_A_PASS = 0.5  # of the usual count of layers; a pass with fewer is a draft model's
+_SET_UP_PASSES = 3  # through the model before one pick; a step with a split attention kernel can look like two
+_SET_UP_UPLOADS = 100  # copies to the GPU; a step's own inputs are a few dozen at most
 _PREFILL_WORK = 2  # times a decode step's; a longer context or a larger batch seldom adds that much
 _FEWEST_DECODES = 4  # for each longer step, where only their lengths tell the two apart
 
@@ -70,7 +72,10 @@ def _first_rows(rows: pl.DataFrame, picks: Flags, mixes: Flags, graphs: Flags) -
         np.flatnonzero(mixes | graphs | multiplies.to_numpy()),
         np.diff(rows["moment"].to_numpy()),
     )
-    firsts = [0] if begins_a_pass[0] else []
+    # Before the first pick, a server may also have loaded its weights and warmed up.
+    uploads = rows["copy_direction"][: int(places[0])].eq_missing("HtoD").sum()
+    holds_set_up = layers[0] >= _SET_UP_PASSES * usual or uploads >= _SET_UP_UPLOADS
+    firsts = [0] if begins_a_pass[0] and not holds_set_up else []
     for pick in places[begins_a_pass[1:]].tolist():
         layer = in_model[np.searchsorted(in_model, pick, "right")]
         firsts.append(pick + 1 + int(np.argmax(pauses[pick:layer])))
