@@ -41,12 +41,10 @@ TRACES = [
     if path.name.partition(".")[0] not in _WITHOUT_TORCHS_KERNELS
 ]
 _NEED_SHAPES = ("far-from-roofline", "unaligned-gemm")
-# Its NCCL runs every collective in a kernel called SendRecv, so they look like a pipeline's messages.
-_NEEDS_ITS_OPS = ("kineto/compiled-train-a100.json.gz",)
 # The first finding is still made, but is not the first.
 _RANKED_OTHERWISE = (
     "nsys/transformer-train-a100.sqlite",  # Its markers slowed the host, and stripping them leaves those gaps.
-    "kineto/resnet50-workers4-v100.json.gz",
+    "kineto/resnet50-workers4-v100.json.gz",  # Stripped, no-tensor-cores ranks below launch-bound.
 )
 
 
@@ -86,6 +84,6 @@ def test_a_stripped_trace_tells_what_the_whole_one_does(corpus, name, monkeypatc
     if whole.work["ops"].is_null().all():  # There was nothing to take out.
         return
     first = [each for each in findings_of(whole)[:1] if each not in _NEED_SHAPES]
-    if first and name not in _NEEDS_ITS_OPS:
+    if first:
         found = findings_of(stripped)
         assert first[0] in (found if name in _RANKED_OTHERWISE else found[:1])
