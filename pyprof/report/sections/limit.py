@@ -58,7 +58,7 @@ class LimitSection(Section):
         if part.name == "idle":
             is_python = self.summary.on_cpu and limits.idle_cause == "host_ns"
             return "Python" if is_python else _IDLE[limits.idle_cause][0]
-        return part.name.capitalize()
+        return "Transfers" if part.name == "copies" else "Communication"
 
     def _clause(self, part: Part, limits: Limits, whole: str = "") -> str:
         share, on_cpu = percent(part.share) + whole, self.summary.on_cpu
@@ -71,7 +71,7 @@ class LimitSection(Section):
             why = ", mostly waiting for other ranks" if self._mostly_waits() else ""
             return f"collectives run alone for {share}{why}"
         if part.name == "copies":
-            return f"the GPU does nothing but copy for {share}"
+            return f"memcpy and memset run alone for {share}"
         why = _IDLE[limits.idle_cause][1]
         if on_cpu and limits.idle_cause == "host_ns":
             why = "in Python and dispatch" if limits.of_true_step else "in Python, dispatch and the recording"

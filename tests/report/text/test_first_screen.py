@@ -35,7 +35,7 @@ def test_the_answer_comes_before_the_table_and_the_details():
             "idle for 20.0%, mostly waiting for the next",
         ),
         ([kernel(10, 490), collective(500, 500)], [], "communication", 0.5, "Communication: "),
-        ([copy(10, 690), kernel(700, 300)], [], "copies", 0.69, "Copies: "),
+        ([copy(10, 690), kernel(700, 300)], [], "copies", 0.69, "Transfers: "),
     ],
 )
 def test_what_limits_the_step(rows, waits, name, share, words):
