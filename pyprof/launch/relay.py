@@ -25,9 +25,8 @@ _NOT_RELAYED = (
 _REQUESTS_TO_STOP = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 _IS_POSIX = os.name == "posix"
 _POLL_SECONDS = 0.1  # The script's notes are in a plain file, which cannot wake us.
-_SAME_SENDING_SECONDS = (
-    0.05  # A scheduler signals a job's processes one after another, within about this time.
-)
+# A scheduler signals a job's processes one after another, within about this time.
+_SAME_SENDING_SECONDS = 0.05
 _TOOL_START_SECONDS = 30  # A tool that has not started the script so long after a signal is ended.
 STUCK_SECONDS = 5  # A script that has not handled a fatal signal by then is stuck in a native call.
 RESCUE_START_SECONDS = 5  # A thread that has not begun to save by then cannot get Python's global lock.

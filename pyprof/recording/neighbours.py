@@ -14,9 +14,8 @@ _JOB_VARIABLES = (
     *("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"),
     *("SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"),
 )
-_EDITING = (
-    0  # a lock on this byte of the list lets a rank edit it; each rank locks a later byte while it lives
-)
+# A lock on this byte of the list lets a rank edit it; each rank locks a later byte while it lives
+_EDITING = 0
 
 
 class Outcome(NamedTuple):

@@ -28,9 +28,8 @@ class Prediction(NamedTuple):
     scenario: Scenario
     measured: Summary  # the run before any change; for a script, even that is predicted
     predicted: Summary  # of the capture with its replayed times; it has the groups and the critical path
-    unchanged: Summary | None = (
-        None  # where the true step was timed: the run with only the overhead taken out
-    )
+    # Where the true step was timed: the run with only the overhead taken out
+    unchanged: Summary | None = None
     unrecorded_share: float | None = None  # as in `Surveyed`
 
     @property

@@ -8,9 +8,8 @@ from pyprof.analysis.schedule.idle import call_places
 from pyprof.analysis.totals import Hotspot
 
 LEAST_SHARE = 0.03  # of the wall time; most loops need one blocking call, which costs less than this
-FEWEST_ALLOCATIONS = (
-    50  # a warm caching allocator frees nothing, but one that is warming up frees a few blocks
-)
+# A warm caching allocator frees nothing, but one that is warming up frees a few blocks
+FEWEST_ALLOCATIONS = 50
 
 
 def detect(scope: Scope) -> Finding | None:

@@ -13,9 +13,8 @@ from pyprof.analysis.what_if.pace import WITH_WORKERS
 
 LEAST_SHARE = 0.05  # of the wall time; even a loader that keeps up takes a little
 HAND_OVER_NS = 1_000_000  # receiving a batch from a worker process, where no thread for pinning does that
-WORKERS_BUSY = (
-    0.7  # the share of its time that a worker should work; a busier one is slow to hand batches over
-)
+# The share of its time that a worker should work; a busier one is slow to hand batches over
+WORKERS_BUSY = 0.7
 FEWEST_PACING_WAITS = 3  # fewer waits may only be the workers starting up
 MOST_BEHIND = 50  # keeps the advised number of workers finite when a run does almost nothing but load
 

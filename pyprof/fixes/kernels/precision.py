@@ -30,9 +30,8 @@ MATRIX_SPEED_UP = 2  # of 16 bits over TF32: tensor cores have twice the rate, a
 ATTENTION_SPEED_UP = 4
 BEST_BANDWIDTH_SHARE = 0.75  # about what a kernel reaches of the memory's peak rate
 FIRST_WITH_TF32 = 8  # Ampere's compute capability
-MIXED_SHARE = (
-    0.1  # of the products' time in 16 bits or fewer; they are quick, so a little shows that it is on
-)
+# The share of the products' time that is in 16 bits or fewer. Those are quick, so a little shows that it is on
+MIXED_SHARE = 0.1
 # A kernel that streams through memory takes half as long in 16 bits. One that works out each element's address, or
 # sums in float32, gains about half of that.
 STREAMING_KEEPS, INDEXING_KEEPS = 0.5, 0.75

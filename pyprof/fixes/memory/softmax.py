@@ -8,9 +8,8 @@ import polars as pl
 from pyprof.analysis.memory.findings.finding import BORN, BYTES, KIND, PHASE
 from pyprof.analysis.memory.usage import Usage
 
-_REACH = (
-    20  # this many blocks on either side of a softmax can belong to it; masks, casts and dropout need fewer
-)
+# This many blocks on either side of a softmax can belong to it; masks, casts and dropout need fewer
+_REACH = 20
 _LEAST_SHARE = 0.001  # of the peak; smaller matrices are passed over, which keeps the search quick
 _ROUNDING = 512  # bytes
 

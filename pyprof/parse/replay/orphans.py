@@ -16,9 +16,8 @@ from pyprof.parse.replay.matcher import END, Candidates, Match, Reference
 # How many kernels around an orphan are looked up. Fewer than 16 are often the same around another op, and the
 # longer windows are tried while the candidates disagree.
 WINDOWS = (16, 64, 256, 1024)
-SHORTEST_RUN = (
-    3  # a run that is shorter than a window is looked up whole, but one or two kernels prove nothing
-)
+# A run that is shorter than a window is looked up whole, but one or two kernels prove nothing
+SHORTEST_RUN = 3
 NEIGHBOURS = 8  # linked kernels on each side of a run; enough to reach into a module that has a path
 # Different shapes can launch the same grid, but then they rarely take the same time.
 TIME_RATIO, TIME_SLACK_NS = 1.5, 5_000

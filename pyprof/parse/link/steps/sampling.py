@@ -19,7 +19,8 @@ _PICKS_A_TOKEN = re.compile(r"argmax|(?<!up)(?<!down)sampling|_sample_kernel|mul
 _DECODES = re.compile(r"decode|paged_attention|forgen|_fwd_(grouped_)?kernel_stage|(scan|state)_update")
 _FEWEST_LAYERS = 2  # between two picks; with fewer, the picks are a router's, in each layer
 _LEAST_OF_A_PASS = 0.5  # of the usual count of layers; a pass with fewer is a draft model's
-_SET_UP_PASSES = 3  # through the model before one pick; a step with a split attention kernel can look like two
+# Passes through the model before one pick. A step with a split attention kernel can look like two
+_SET_UP_PASSES = 3
 _SET_UP_UPLOADS = 100  # copies to the GPU; a step's own inputs are a few dozen at most
 _PREFILL_WORK = 2  # times a decode step's; a longer context or a larger batch seldom adds that much
 _FEWEST_DECODES = 4  # for each longer step, where only their lengths tell the two apart
