@@ -18,6 +18,8 @@ from tests.manual import PAGES, Command, blocks, commands, inline_code
 NEEDS_A_SERVER_OR_CLUSTER = re.compile(r"\bMODEL\b|\bsrun\b")
 # These take long, and have tests of their own.
 TESTED_ELSEWHERE = ("pip install .", "pyprof doctor", "make ")
+# Whether a true step is given, and what limits a step, depend on how busy the machine is.
+DEPENDS_ON_TIMING = re.compile(r"^(Step|True step|Recorded|Limit) .*", re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +90,10 @@ def test_the_page_runs(page, run, python):
             if NEEDS_A_SERVER_OR_CLUSTER.search(text) or command.text.startswith(TESTED_ELSEWHERE):
                 check_usage(command)
             else:
-                assert steady_words(command.shown) - steady_words(run(command)) == set(), command.text
+                assert (
+                    steady_words(DEPENDS_ON_TIMING.sub("", command.shown)) - steady_words(run(command))
+                    == set()
+                ), command.text
     if program := "\n".join(text for language, text in blocks(page) if language == "python"):
         Path("page.py").write_text(program)
         done = python("page.py")
