@@ -60,7 +60,8 @@ def products(trace):
 )
 def test_an_abrupt_end_keeps_the_trace_and_runs_no_more_of_the_script(start, ending, collector, code):
     done = start(PRODUCT.format(ending), collector).finish()
-    assert (done.returncode, " ran" in done.stdout) == (code, False)
+    assert done.returncode == code
+    assert "atexit ran" not in done.stdout and "finally ran" not in done.stdout
     assert products("trace") == [2 * 8**3]
 
 
