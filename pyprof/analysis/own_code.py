@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from functools import cache
 
 import polars as pl
 
@@ -41,7 +40,12 @@ class _Frames:
     def __init__(self, folders: tuple[str, ...]) -> None:
         names = (re.escape(folder.replace("\\", "/").strip("/")) for folder in folders)
         self._given = [re.compile(f"(^|/){name}(/|:)") for name in names]
-        self.is_own = cache(self._is_own)
+        self._known: dict[tuple[str, str], bool] = {}  # `functools.cache` would make a reference cycle
+
+    def is_own(self, frame: str, script: str) -> bool:
+        if (frame, script) not in self._known:
+            self._known[frame, script] = self._is_own(frame, script)
+        return self._known[frame, script]
 
     def _is_own(self, frame: str, script: str) -> bool:
         """`script` is the outermost frame. Its folder is the user's, even if it is named after a library."""
