@@ -113,8 +113,11 @@ class TwoLayers(torch.nn.Module):
         return self.down(x)
 
 
-def test_one_compiled_block_has_the_layers_and_lines_of_each_use(listener):
+def test_one_compiled_block_has_the_layers_and_lines_of_each_use(listener, tmp_path, monkeypatch):
     """It has only products, so that no C++ is compiled. It is compiled before the markers are on."""
+    monkeypatch.setenv(
+        "TORCHINDUCTOR_CACHE_DIR", str(tmp_path)
+    )  # Another checkout's graph has its own lines.
     model, x = torch.nn.Sequential(TwoLayers(), TwoLayers()), torch.ones(4, 8, requires_grad=True)
     for block in model:
         block.compile()
