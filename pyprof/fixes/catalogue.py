@@ -4,6 +4,7 @@ from importlib import import_module
 
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.memory.findings.finding import MemoryFix
+from pyprof.fixes.patches.listing import PATCHES
 
 # They are asked in this order. Specific fixes come before general ones, which skip the rows that those explain.
 _MODULES = (
@@ -46,3 +47,10 @@ _MODULES = (
     "memory.pending_frees",
 )
 CATALOGUE: tuple[Fix | MemoryFix, ...] = tuple(import_module(f"pyprof.fixes.{name}").FIX for name in _MODULES)
+
+
+def patches_for(name: str) -> tuple[str, ...]:
+    """The patches that a name stands for: itself if it is a patch's, or those of the fix with that id, if any."""
+    if name in PATCHES:
+        return (name,)
+    return next((fix.patches for fix in CATALOGUE if fix.id == name), ())

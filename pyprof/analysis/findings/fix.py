@@ -28,6 +28,7 @@ class Fix:
     unless: tuple[str, ...] = ()  # earlier fixes whose findings say the same thing better
     explains_idle: tuple[str, ...] = ()  # the fields of `Idle` that its finding accounts for
     comes_first: bool = False  # it matters more than any saving
+    patches: tuple[str, ...] = ()  # those that apply its remedy to a running script, the likeliest first
 
 
 def findings_of(rank: Process) -> list[tuple[Finding, Change | None]]:

@@ -36,6 +36,7 @@ class MemoryFix:
     detect: Callable[[Usage], Finding | None]
     needs_lifetimes: bool = True  # it must know which allocation each free belongs to
     comes_first: bool = False  # it matters more than any saving
+    patches: tuple[str, ...] = ()  # those that apply its remedy to a running script, the likeliest first
 
 
 def findings_in(usage: Usage, catalogue: Sequence[object]) -> list[Finding]:

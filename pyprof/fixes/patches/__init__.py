@@ -1,0 +1,1 @@
+"""Fixes that can be applied to a running script. Only `child/` imports torch, and nothing here imports Polars."""
