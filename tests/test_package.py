@@ -19,8 +19,8 @@ MAY_IMPORT = {
     "parse": {"model"},
     "prof": {"model"},
     "analysis": {"model", "prof"},
-    "pretend": {"model", "launch", "nvtx", "prof", "analysis"},
-    "fixes": {"model", "prof", "analysis"},
+    "pretend": {"model", "launch", "nvtx", "prof", "analysis", "fixes"},
+    "fixes": {"model", "nvtx", "prof", "analysis"},
     "pipeline": {"model", "launch", "pretend", "parse", "prof", "analysis", "fixes"},
     "report": {"model", "prof", "analysis"},
     "recording": {"model", "launch", "nvtx", "parse"},
@@ -115,7 +115,9 @@ def test_the_tests_folders_mirror_the_package():
 
 def test_only_capture_imports_torch():
     files = [
-        path for path in (ROOT / "pyprof").rglob("*.py") if not {"nvtx", "gpu", "machine"} & set(path.parts)
+        path
+        for path in (ROOT / "pyprof").rglob("*.py")
+        if not {"nvtx", "gpu", "child", "machine"} & set(path.parts)
     ]
     assert [path for path in files if any(name.split(".")[0] == "torch" for name in imports(path))] == []
 
