@@ -24,7 +24,21 @@ Constant = Literal[
     "watts_per_tflops", "matrix_power", "throttling",
 ]  # fmt: skip
 Amount = Annotated[float, Meta(gt=0, lt=1e7)]  # A larger figure must be in the wrong unit.
+_Count = Annotated[float, Meta(ge=1, lt=1e7, multiple_of=1)]  # a device file's numbers are all read as floats
 _Text = Annotated[str, Meta(min_length=1)]
+
+
+class Links(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What joins a GPU to its host and to other GPUs. Rates are nominal, and for one direction."""
+
+    host_gb_per_s: Amount = 32  # PCIe; it also carries the traffic to GPUs that are not peers
+    peer_gb_per_s: Amount | None = None  # NVLink or Infinity Fabric, all of one GPU's lanes together
+    peers: _Count | None = None  # the GPUs that this link joins, if that is not one node's
+    topology: Literal["switch", "mesh"] = (
+        "switch"  # in a mesh, each peer is reached by its own part of the lanes
+    )
+    gpus_per_node: _Count = 8
+    network_gbit_per_s: Amount = 100  # of a whole node
 
 
 class Device(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -42,6 +56,7 @@ class Device(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     memory_gb: Amount | None = None  # also tells variants of one name apart, and sizes a MIG slice
     watts: Amount | None = None  # the power limit, which holds the clock down under load
     attainable: dict[Constant, Amount] = {}  # these override the constants of its family
+    links: Links | None = None
 
     def __post_init__(self) -> None:
         if not (self.gb_per_s or self.vector_tflops or self.matrix_tflops):

@@ -12,9 +12,14 @@ from pyprof.model.device import Amount, Constant, Device, RateType
 from pyprof.model.errors import InputError
 from pyprof.prof.datafiles import parse_yaml
 
-VERSION = 2  # Version 1 is the same without `watts` and `attainable`.
+VERSION = 3  # Version 2 is the same without `links`, and version 1 also lacks `watts` and `attainable`.
 _LARGEST_FILE = 1 << 20  # The built-in table is 30 kB, so a file above this is something else.
-_NUMBERS = ("version", "sm_count", "memory_gb", "gb_per_s", "watts", *get_args(RateType), *get_args(Constant))
+_NUMBERS = (
+    *("version", "sm_count", "memory_gb", "gb_per_s", "watts"),
+    *("host_gb_per_s", "peer_gb_per_s", "peers", "gpus_per_node", "network_gbit_per_s"),
+    *get_args(RateType),
+    *get_args(Constant),
+)
 _OTHER_SPELLINGS = {
     "float64": "fp64 f64 double",
     "float32": "fp32 f32 float single",

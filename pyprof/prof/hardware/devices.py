@@ -1,6 +1,7 @@
 """Which peaks apply to a trace's device: the user's choice, an exact name, or what the trace records."""
 
 import difflib
+import math
 import os
 import re
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from pyprof.prof.hardware.derived import MIG, from_architecture, recorded_bandwi
 from pyprof.prof.hardware.device_file import read_devices
 
 _LEAST_SIMILARITY = 0.75  # for a name to be suggested; it allows one wrong character in four
+_MEMORY_WEIGHT = 0.05  # of the bandwidth beside a rate, in how far apart two GPUs are
 
 
 @cache
@@ -102,6 +104,23 @@ def lookalikes(gpu: Gpu) -> list[str]:
         if gpu.sm_count
         and (device.sm_count, device.compute_capability) == (gpu.sm_count, gpu.compute_capability)
     ]
+
+
+def nearest_listed(device: Device) -> Device:
+    """The listed GPU that is most like this one, which fills in what a device file leaves out."""
+
+    def distance(listed: Device) -> tuple[bool, float]:
+        pairs = [
+            (device.vector.get("float32"), listed.vector.get("float32")),
+            (device.sm_count, listed.sm_count),
+            *((rate, listed.matrix.get(dtype, 1)) for dtype, rate in device.matrix.items()),
+        ]
+        # Variants of one chip differ most in their memory, so that only settles a tie.
+        apart = sum(abs(math.log(own / other)) for own, other in pairs if own and other)
+        apart += _MEMORY_WEIGHT * abs(math.log((device.gb_per_s or 1) / (listed.gb_per_s or 1)))
+        return device.compute_capability not in (None, listed.compute_capability), apart
+
+    return min(known_devices(), key=distance)
 
 
 def _simplified(name: str) -> str:

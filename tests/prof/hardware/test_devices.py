@@ -173,7 +173,7 @@ def test_a_value_is_read_by_its_key_and_not_by_its_looks(write, number):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version: 1", "version: 3\nracks: 3", "version 3 needs a newer pyprof"),
+        ("version: 1", "version: 4\nracks: 3", "version 4 needs a newer pyprof"),
         ("version: 1\n", "", "missing required field `version`"),
         ("1e3", "900 GB/s", "got `str` - at `$.devices[0].gb_per_s`"),
         ("1e3", "-1", "> 0.0 - at `$.devices[0].gb_per_s`"),
