@@ -10,21 +10,26 @@ import msgspec
 
 from pyprof.launch.plan import Plan, Task
 from pyprof.launch.protection.failures import explain
+from pyprof.model.cluster import Cluster
 from pyprof.pretend.protocol import RESULT_FILE, Card, Extent, Run
 
 
 class PretendTask(Task):
-    def __init__(self, card: Card, extent: Extent) -> None:
-        self._card, self._extent = card, extent
+    def __init__(self, card: Card, extent: Extent, cluster: Cluster, patches: tuple[Task, ...]) -> None:
+        self._card, self._extent, self._cluster, self._patches = card, extent, cluster, patches
 
     def prepare(self, plan: Plan) -> None:
         self._plan, self._run, self._pid = plan, Run(), os.getpid()
         sys.excepthook = self._show_error
+        for patch in self._patches:
+            patch.prepare(plan)
 
     def torch_imported(self) -> None:
         from pyprof.pretend.gpu import session
 
         session.begin(self._card, self._extent, self._run, self._stop)
+        for patch in self._patches:
+            patch.torch_imported()
 
     def script_ended(self, ending: SystemExit | None) -> None:
         if ending and ending.code:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from pyprof.launch.launcher import ProtectedLauncher
-from pyprof.launch.plan import Program
+from pyprof.launch.plan import Program, Task
+from pyprof.model.cluster import Cluster
 from pyprof.model.device import Device
 from pyprof.model.errors import InputError
 from pyprof.pretend.process import PretendTask
@@ -23,6 +24,9 @@ class Script(NamedTuple):
     arguments: tuple[str, ...] = ()
     extent: Extent = Extent()
     unprotected: bool = False  # run it even where the system cannot keep it from changing files
+    is_module: bool = False  # `path` is a module's name, as after `python -m`
+    cluster: Cluster = Cluster()  # with several GPUs, the script runs as the first of their ranks
+    patches: tuple[Task, ...] = ()  # what else acts in its process, once the pretend GPU is there
 
 
 def card_of(device: Device) -> Card:
@@ -39,12 +43,11 @@ def card_of(device: Device) -> Card:
 
 def run_with_shapes(script: Script, device: Device) -> Run:
     """Run the script on a pretend `device`, and give what it did. What the script prints goes to stderr."""
-    if not os.path.exists(script.path):
+    if not script.is_module and not os.path.exists(script.path):
         raise InputError(script.path, "no such file")
     with ProtectedLauncher(_ENVIRONMENT, script.unprotected) as launcher:
-        code = launcher.run(
-            Program(script.path, script.arguments), PretendTask(card_of(device), script.extent)
-        )
+        task = PretendTask(card_of(device), script.extent, script.cluster, script.patches)
+        code = launcher.run(Program(script.path, script.arguments, script.is_module), task)
         result = launcher.folder / RESULT_FILE
         if not result.exists():
             raise InputError(
