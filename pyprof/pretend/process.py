@@ -4,32 +4,33 @@ import os
 import sys
 from contextlib import suppress
 from types import TracebackType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import msgspec
 
 from pyprof.launch.plan import Plan, Task
 from pyprof.launch.protection.failures import explain
-from pyprof.model.cluster import Cluster
-from pyprof.pretend.protocol import RESULT_FILE, Card, Extent, Run
+from pyprof.model.patch_outcomes import Choice
+from pyprof.pretend.protocol import RESULT_FILE, Card, Extent, Run, World
 
 
 class PretendTask(Task):
-    def __init__(self, card: Card, extent: Extent, cluster: Cluster, patches: tuple[Task, ...]) -> None:
-        self._card, self._extent, self._cluster, self._patches = card, extent, cluster, patches
+    def __init__(self, card: Card, extent: Extent, world: World, choices: tuple[Choice, ...]) -> None:
+        self._card, self._extent, self._world, self._choices = card, extent, world, choices
+        self._patched: Any = None
 
     def prepare(self, plan: Plan) -> None:
         self._plan, self._run, self._pid = plan, Run(), os.getpid()
         sys.excepthook = self._show_error
-        for patch in self._patches:
-            patch.prepare(plan)
 
     def torch_imported(self) -> None:
         from pyprof.pretend.gpu import session
 
         session.begin(self._card, self._extent, self._run, self._stop)
-        for patch in self._patches:
-            patch.torch_imported()
+        if self._choices:
+            from pyprof.fixes.patches.applying import apply
+
+            self._patched = apply(self._choices)
 
     def script_ended(self, ending: SystemExit | None) -> None:
         if ending and ending.code:
@@ -57,6 +58,8 @@ class PretendTask(Task):
     def _stop(self) -> NoReturn:
         """Store the result and exit at once, since all that a script does on its way out is to save things."""
         if os.getpid() == self._pid:
+            if self._patched:
+                self._run.patches, self._run.edits = self._patched.outcomes(), self._patched.edits()
             (self._plan.folder / RESULT_FILE).write_bytes(msgspec.json.encode(self._run))
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError, ValueError, AttributeError):

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from pyprof.launch.plan import StepChoice
 from pyprof.model.errors import UsageError
+from pyprof.model.patch_outcomes import Edit, Outcome
 from pyprof.model.script_facts import MadeUp
 
 RESULT_FILE = "run.json"
@@ -27,6 +28,13 @@ class Card(Struct, frozen=True):
     sm_count: int
     memory_bytes: int
     bytes_per_second: int
+
+
+class World(Struct, frozen=True):
+    """What the script is told of its job."""
+
+    gpus: int = 1
+    gpus_on_node: int = 1
 
 
 @dataclass(frozen=True)
@@ -92,3 +100,6 @@ class Run(Struct):
     awaits_optimizer: bool = False  # it seemed about to train when it was stopped
     loops: list[Loop] = []  # outermost first
     error: str | None = None
+    replicas: int = 1  # how many ranks read different data
+    patches: list[Outcome] = []
+    edits: list[Edit] = []

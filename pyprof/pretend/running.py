@@ -1,17 +1,19 @@
 """Runs a script on the pretend GPU, whose tensors have shapes and no data."""
 
+import math
 import os
 from typing import NamedTuple
 
 import msgspec
 
 from pyprof.launch.launcher import ProtectedLauncher
-from pyprof.launch.plan import Program, Task
-from pyprof.model.cluster import Cluster
+from pyprof.launch.plan import Program
 from pyprof.model.device import Device
-from pyprof.model.errors import InputError
+from pyprof.model.errors import InputError, UsageError
+from pyprof.model.patch_outcomes import Choice
 from pyprof.pretend.process import PretendTask
-from pyprof.pretend.protocol import RESULT_FILE, Card, Extent, Run
+from pyprof.pretend.protocol import RESULT_FILE, Card, Extent, Run, World
+from pyprof.prof.hardware.cluster import Cluster, cluster_of
 
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",  # The script must not find a real GPU.
@@ -25,8 +27,20 @@ class Script(NamedTuple):
     extent: Extent = Extent()
     unprotected: bool = False  # run it even where the system cannot keep it from changing files
     is_module: bool = False  # `path` is a module's name, as after `python -m`
-    cluster: Cluster = Cluster()  # with several GPUs, the script runs as the first of their ranks
-    patches: tuple[Task, ...] = ()  # what else acts in its process, once the pretend GPU is there
+    gpus: int = 1  # With several, the script runs as the first of their ranks.
+    gpus_per_node: int | None = None  # If not given, this and the next are as in the GPU's usual server.
+    network_gbit_per_s: float | None = None  # of a whole node
+    patches: tuple[Choice, ...] = ()
+
+    def cluster_on(self, device: Device) -> Cluster:
+        if self.gpus < 1 or (self.gpus_per_node is not None and self.gpus_per_node < 1):
+            raise UsageError("the number of GPUs, in all and to a node, must be 1 or more")
+        if self.network_gbit_per_s is not None and not 0 < self.network_gbit_per_s < math.inf:
+            raise UsageError("the network's speed must be a number above 0")
+        return cluster_of(device, self.gpus_per_node, self.network_gbit_per_s)
+
+    def world_on(self, device: Device) -> World:
+        return World(self.gpus, min(self.gpus, self.cluster_on(device).gpus_per_node))
 
 
 def card_of(device: Device) -> Card:
@@ -46,7 +60,7 @@ def run_with_shapes(script: Script, device: Device) -> Run:
     if not script.is_module and not os.path.exists(script.path):
         raise InputError(script.path, "no such file")
     with ProtectedLauncher(_ENVIRONMENT, script.unprotected) as launcher:
-        task = PretendTask(card_of(device), script.extent, script.cluster, script.patches)
+        task = PretendTask(card_of(device), script.extent, script.world_on(device), script.patches)
         code = launcher.run(Program(script.path, script.arguments, script.is_module), task)
         result = launcher.folder / RESULT_FILE
         if not result.exists():
