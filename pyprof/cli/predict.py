@@ -16,6 +16,7 @@ from pyprof.cli.options import (
     summariser,
     tell_problems,
 )
+from pyprof.model.cluster import Cluster
 from pyprof.model.errors import UsageError
 from pyprof.pretend.protocol import SECONDS, Extent
 
@@ -32,6 +33,8 @@ def with_options_ended(argv: Sequence[str]) -> list[str]:
     for place, word in enumerate(argv):
         if word == "--":
             break
+        if word == "-m":
+            return [*argv[: place + 1], "--", *argv[place + 1 :]]
         if _is_script(word) and not (len(argv[place - 1]) > 3 and "--formulas".startswith(argv[place - 1])):
             return [*argv[:place], "--", *argv[place:]]
     return list(argv)
@@ -48,6 +51,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_grouping_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print everything as JSON")
     script = parser.add_argument_group("for a script")
+    script.add_argument(
+        "-m", dest="is_module", action="store_true", help="FILE is a module, as after python -m"
+    )
+    script.add_argument("--gpus", type=int, default=1, metavar="N", help="run it as one rank of N")
+    script.add_argument("--gpus-per-node", type=int, metavar="N", help="how many of them share a node")
+    script.add_argument("--network", type=float, metavar="GBIT", help="a node's network, in Gbit/s")
     script.add_argument(
         "-o",
         "--output",
@@ -77,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
     from pyprof.report.text.page import Page
     from pyprof.report.text.prediction import render_predictions
 
-    predict = _from_script if _is_script(args.files[0]) else _from_traces
+    predict = _from_script if args.is_module or _is_script(args.files[0]) else _from_traces
     predictions = predict(args, request_of(args, (args.by,), args.per_step), scenario_of(args))
     code = tell_problems(predictions[0].measured, args.warnings)
     if args.json:
@@ -110,7 +119,8 @@ def _from_script(args: argparse.Namespace, request: Request, scenario: Scenario)
         if len(args.on) > 1:
             raise UsageError("-o keeps the tables of one GPU, so give one --on")
     extent = Extent(args.skip, args.steps, SECONDS if args.seconds is None else args.seconds)
-    script = Script(args.files[0], tuple(args.files[1:]), extent, args.unprotected)
+    cluster = Cluster(args.gpus, args.gpus_per_node, args.network)
+    script = Script(args.files[0], tuple(args.files[1:]), extent, args.unprotected, args.is_module, cluster)
     pricing = pricing_options(args)
     captures = pretend(script, args.on, pricing)
     if args.output:

@@ -4,6 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from pyprof.model.cluster import Cluster
+from pyprof.model.patch_outcomes import Edit, Outcome
+
 Reading = Literal["value", "count", "branch"]
 
 
@@ -60,3 +63,7 @@ class ScriptFacts(Struct, frozen=True):
     notes: tuple[str, ...]
     made_up: tuple[MadeUp, ...]
     unwritten: tuple[str, ...]  # files that the script meant to change
+    cluster: Cluster = Cluster()
+    replicas: int = 1  # how many of the ranks read data of their own; 0 if we can't tell
+    patches: tuple[Outcome, ...] = ()  # what became of each patch that was asked for
+    edits: tuple[Edit, ...] = ()  # those that would do the same by hand
