@@ -16,7 +16,6 @@ from pyprof.cli.options import (
     summariser,
     tell_problems,
 )
-from pyprof.model.cluster import Cluster
 from pyprof.model.errors import UsageError
 from pyprof.pretend.protocol import SECONDS, Extent
 
@@ -119,8 +118,8 @@ def _from_script(args: argparse.Namespace, request: Request, scenario: Scenario)
         if len(args.on) > 1:
             raise UsageError("-o keeps the tables of one GPU, so give one --on")
     extent = Extent(args.skip, args.steps, SECONDS if args.seconds is None else args.seconds)
-    cluster = Cluster(args.gpus, args.gpus_per_node, args.network)
-    script = Script(args.files[0], tuple(args.files[1:]), extent, args.unprotected, args.is_module, cluster)
+    cluster = args.gpus, args.gpus_per_node, args.network
+    script = Script(args.files[0], tuple(args.files[1:]), extent, args.unprotected, args.is_module, *cluster)
     pricing = pricing_options(args)
     captures = pretend(script, args.on, pricing)
     if args.output:

@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from pyprof.model.cluster import Cluster
 from pyprof.model.patch_outcomes import Edit, Outcome
 
 Reading = Literal["value", "count", "branch"]
@@ -63,7 +62,9 @@ class ScriptFacts(Struct, frozen=True):
     notes: tuple[str, ...]
     made_up: tuple[MadeUp, ...]
     unwritten: tuple[str, ...]  # files that the script meant to change
-    cluster: Cluster = Cluster()
+    gpus: int = 1
+    nodes: int = 1
+    links: str = ""  # what was assumed of them, in words
     replicas: int = 1  # how many of the ranks read data of their own; 0 if we can't tell
     patches: tuple[Outcome, ...] = ()  # what became of each patch that was asked for
     edits: tuple[Edit, ...] = ()  # those that would do the same by hand
