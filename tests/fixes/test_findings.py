@@ -132,10 +132,7 @@ TRIGGERS = {
         case(in_a_row((1000, "mm", HALF), (1000, "attention", FMHA), (200, "gelu", STREAMING))),
         750,
     ),
-    "float32-products": (
-        case(on_cpu([kernel(0, 1000, bytes=2_600_000)]), facts={"cpu_bfloat16_rate": 4}),
-        750 - 150,
-    ),
+    "float32-products": (case(on_cpu([kernel(0, 1000)]), facts={"cpu_bfloat16_rate": 4}), 1000),
     "unaligned-gemm": (case(product(*tensors((512, 768), (768, 50257)))), 500),
     "unaligned-gemm by strides": (
         case(product(Tensor((50257, 512), None, (1, 50257)), Tensor((512, 768), None, (768, 1)), **BACKWARD)),
@@ -234,9 +231,7 @@ NEAR_MISSES = {
         [kernel(0, 900, kernel="volta_dgemm_64x64_nn", dtype="float64")]
     ),
     "float32-products without the units": case(on_cpu([kernel(0, 1000)])),
-    "float32-products whose casts cost more": case(
-        on_cpu([kernel(0, 1000, bytes=40_000_000)]), facts={"cpu_bfloat16_rate": 4}
-    ),
+    "float32-products that are all overhead": case(on_cpu(launches(20, 5)), facts={"cpu_bfloat16_rate": 4}),
     "unaligned-gemm once padded": case(product(*tensors((512, 768), (768, 50304)))),
     "unaligned-gemm with an odd batch": case(product(*tensors((511, 768), (768, 768)))),
     "unaligned-gemm in that batch's weight gradient": case(

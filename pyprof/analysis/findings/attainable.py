@@ -7,16 +7,15 @@ from pyprof.model.device import Device
 from pyprof.model.tables import Gpu
 from pyprof.prof.hardware.attainable import attainable_ns, demanded_ns
 from pyprof.prof.hardware.demands import DEMAND_COLUMNS, Demand, demand_table
-from pyprof.prof.hardware.devices import described_device, find_device
+from pyprof.prof.hardware.devices import described_device
 
 USUAL = "what this device usually attains"
 
 
 def device_of(scope: Scope) -> Device | None:
-    """None unless the model speaks for all the rows: they are on one kind of known GPU, or a calibrated CPU."""
+    """None unless the model speaks for all the rows: they are on one kind of known GPU."""
     if scope.on_cpu:
-        cpu = find_device(None, scope.device)
-        return cpu if cpu and cpu.attainable else None
+        return None
     gpus = scope.rows["gpu"].drop_nulls().unique()
     return described_device(Gpu.decode(next(iter(gpus), None)), scope.device) if len(gpus) <= 1 else None
 

@@ -63,7 +63,8 @@ class Advice(Measure[Replayed]):
         # A run that hung can have no work at all.
         for rank in file.ranks if file.work.height else file.processes:
             found = findings_of(rank)
-            findings = [finding for finding, _ in found]
+            # An engine's server is no script that `pyprof try` could patch.
+            findings = [replace(each, patches=()) if rank.in_engine else each for each, _ in found]
             changes = {finding.id: change for finding, change in found if change}
             if not rank.gaps and (kept := work_share_unrecorded(rank)) < 1:
                 findings = [replace(each, saving_ns=int(each.saving_ns * kept)) for each in findings]
@@ -89,7 +90,8 @@ class Advice(Measure[Replayed]):
         def importance(finding: Finding) -> tuple[bool, int, int, str]:
             # One without a figure goes ahead only of minor savings, and of those that it is sure to beat.
             least, _ = finding.replayed_ns or (0, 0)
-            saving = max(least, minor_ns) if finding.doubt else finding.saving_ns
+            is_open = finding.doubt and not finding.is_only_at_stake
+            saving = max(least, minor_ns) if is_open else finding.saving_ns
             return not fixes[finding.id].comes_first, -saving, -finding.concerns_ns, finding.id
 
         explained = {cause for name in findings for cause in fixes[name].explains_idle}
@@ -100,6 +102,8 @@ class Advice(Measure[Replayed]):
         for fix in self.fixes or ():
             if fix.judge_job and (judged := fix.judge_job(summary, findings.pop(fix.id, None))):
                 findings[fix.id] = replace(judged, id=fix.id)
+            if fix.id in findings and findings[fix.id].patches is None:
+                findings[fix.id] = replace(findings[fix.id], patches=fix.patches)
         return findings
 
 
@@ -126,6 +130,8 @@ def plan_times(summary: Summary) -> dict[frozenset[str], float]:
 
 def _with_saving(finding: Finding, saving: Saving) -> Finding:
     """A fix can also spare the host its launches, and other ranks their waiting. Then it concerns that time too."""
+    if finding.is_only_at_stake:
+        saving = saving.only_at_stake()
     return replace(
         finding,
         saving_ns=saving.ns,

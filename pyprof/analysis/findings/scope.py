@@ -63,9 +63,16 @@ class Finding:
     late_ranks: Mapping[ProcessKey, float] = field(default_factory=dict)
     by_turns: bool = False  # the `late_ranks` are late at different times, and wait for each other
     doubt: str = ""  # why the trace can't tell the saving, and what to record or try; then no figure is shown
+    is_only_at_stake: bool = False  # `saving_ns` is all the time that the remedy touches, and no promise
+    patches: tuple[str, ...] | None = None  # those of its fix's patches that fit this run, if not all do
     replayed_ns: tuple[int, int] | None = None  # the least and most saving; `saving_ns` is one of the two
     id: str = ""  # that of its fix
     ranks: int = 1  # how many have it; the evidence is from the worst
+
+    @property
+    def at_stake_ns(self) -> int:
+        """The most that its fix could save."""
+        return self.saving_ns if self.is_only_at_stake else self.concerns_ns
 
 
 @dataclass(frozen=True)

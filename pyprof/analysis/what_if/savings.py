@@ -24,6 +24,10 @@ PLAN_LENGTH = 4  # every subset of the plan's fixes is replayed, so each further
 WIDEST_RANGE = 2  # nobody can act on a saving that is known less well than to this factor
 NOTABLE_RANGE = 0.1  # of the saving; the estimate of a fix's effect is no better than that
 MINOR_SHARE = 0.03  # of the step; a saving that is surely smaller needs no narrow range
+ONLY_AT_STAKE = (
+    "On a CPU, only a measurement tells what this saves. "
+    "At most it saves the time at stake, which is all that its ops take."
+)
 
 
 class Trial(NamedTuple):
@@ -101,11 +105,15 @@ class Saving(NamedTuple):
     before_ns: int
     after_ns: int
     range_ns: tuple[int, int]  # the least and the most saving
+    is_only_at_stake: bool = False  # the replay was of ops that take no time at all
 
     @staticmethod
     def between(before_ns: int, after_ns: int, other_share_left: float) -> "Saving":
         least, most = sorted((before_ns - after_ns, before_ns - round(before_ns * other_share_left)))
         return Saving(before_ns, after_ns, (least, most))
+
+    def only_at_stake(self) -> "Saving":
+        return Saving(self.before_ns, self.after_ns, (0, self.ns), is_only_at_stake=True)
 
     @property
     def ns(self) -> int:
@@ -120,6 +128,8 @@ class Saving(NamedTuple):
     @property
     def doubt(self) -> str:
         """Why no figure can be given, if the range is too wide for one."""
+        if self.is_only_at_stake:
+            return ONLY_AT_STAKE
         least, most = self.range_ns
         if most <= WIDEST_RANGE * least or most < MINOR_SHARE * self.before_ns:
             return ""

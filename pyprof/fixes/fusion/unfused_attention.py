@@ -4,10 +4,10 @@ import re
 
 import polars as pl
 
+from pyprof.analysis.findings.at_stake import only_at_stake_on_a_cpu
 from pyprof.analysis.findings.attainable import USUAL, attainable
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
-from pyprof.fixes.fusion import fused_on_cpu
 from pyprof.fixes.fusion.common import in_order, mask_of, only_first
 from pyprof.model.signature import Tensor, decode_ops
 
@@ -27,6 +27,7 @@ _NOT_IN_ATTENTION = (
 )  # these follow a router's or a classifier's softmax
 
 
+@only_at_stake_on_a_cpu
 def detect(scope: Scope) -> Finding | None:
     blocks = _attention_blocks(scope)
     if blocks.is_empty():
@@ -38,17 +39,14 @@ def detect(scope: Scope) -> Finding | None:
     (_, time), (count, between_time) = scope.measure(attention), scope.measure(between)
     products = attention & ~between & ~scope.rows["helper"].fill_null(False)
     fused = attainable(scope, products, category=pl.lit("attention"), bytes=pl.lit(0)).filter(products)
-    softmax = scope.where("op", re.compile("softmax|^exp_?$").search)
     saving, basis = between_time * 3 // 4, "A quarter of the time between the products remains"
-    if scope.on_cpu and (on_cpu := fused_on_cpu.attention_ns(scope, products, between & softmax)):
-        saving, basis = time - on_cpu, "The blocks take what their products do at their best, and a softmax"
-    elif not fused.has_nulls():
+    if not fused.has_nulls():
         saving, basis = min(time - int(fused.sum()), between_time), f"The blocks take {USUAL} in attention"
     if not scope.is_worth(saving, SAVING_SHARE):
         return None
     effect = Effect(between, keep=1 - saving / between_time, launching=0.0)
-    if scope.on_cpu:
-        effect = Effect(attention, keep=1 - saving / time, launching=only_first(pl.lit(attention)))
+    if scope.on_cpu:  # there the products are at stake too, as they spend their time on writing the scores
+        effect = Effect(attention, launching=only_first(pl.lit(attention)))
     remedy = "Call torch.nn.functional.scaled_dot_product_attention"
     if scope.has(forward & scope.rows.select(scope.where("ops", _is_math_backend)).to_series()):
         remedy = (
@@ -145,4 +143,4 @@ def _is_math_backend(ops: str) -> bool:
     return "scaled_dot_product_attention" in ops
 
 
-FIX = Fix("unfused-attention", detect)
+FIX = Fix("unfused-attention", detect, patches=("sdpa", "compile"))

@@ -4,16 +4,15 @@ import re
 
 import polars as pl
 
+from pyprof.analysis.findings.at_stake import only_at_stake_on_a_cpu
 from pyprof.analysis.findings.attainable import USUAL, streaming_ns
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.analysis.rows import TIME
-from pyprof.fixes.fusion import fused_on_cpu
 from pyprof.fixes.fusion.common import in_order, mask_of
 
 SAVING_SHARE = 0.05  # of the work; it is high because no trace says whether each op really feeds the next
 SHORTEST_CHAIN = 3  # two neighbouring ops are too often unrelated
-PRICED_SHARE = 0.9  # the estimate for a CPU goes by bytes, so it needs them for nearly all rows
 OPS_NAMED = 6  # of the longest chain; enough to find it in the code
 
 # Where no op was recorded, only torch's own kernels are known to be ops that a compiler can fuse.
@@ -21,6 +20,7 @@ _OF_TORCH = re.compile("at::native|2at6native")
 _DURATION = pl.col("duration")
 
 
+@only_at_stake_on_a_cpu
 def detect(scope: Scope) -> Finding | None:
     fusible = (
         pl.col("category").is_in(["elementwise", "copy", "reduction"])
@@ -79,15 +79,13 @@ def detect(scope: Scope) -> Finding | None:
             f"Each chain is one kernel with half its traffic, at {USUAL}, but no less than its longest op."
         )
     members = rows.join(chains, "chain", "semi", maintain_order="left")
-    if scope.on_cpu and members["bytes"].count() > PRICED_SHARE * members.height and members["bytes"].sum():
-        chains, fused = chains.join(fused_on_cpu.chain_ns(scope, members), "chain"), pl.col("fused")
-        basis = "Each chain is one pass with a quarter of its traffic, plus its reductions and its costly functions."
     saving = int(chains.select((_DURATION - fused).clip(lower_bound=0).sum()).item())
     if not scope.is_worth(saving, SAVING_SHARE):
         return None
     chained = mask_of(scope, members["index"])
     firsts = mask_of(scope, members.filter(pl.col("chain").is_first_distinct())["index"])
     time = int(chains["duration"].sum())
+    is_compiled = scope.has(scope.compiled)
     worst = chains.sort("duration", "chain")["chain"][-1]
     names = rows.filter(chain=worst)["op"].to_list()
     return Finding(
@@ -95,8 +93,9 @@ def detect(scope: Scope) -> Finding | None:
         evidence=f"{scope.spent(time, int(chains['len'].sum()), scope.noun)} in "
         f"{scope.count(chains.height, 'chain')}. The longest begins {', '.join(names[:OPS_NAMED])}.",
         remedy="These run outside the compiled graphs: bring them in (TORCH_LOGS=graph_breaks shows what is left out)."
-        if scope.has(scope.compiled)
+        if is_compiled
         else "Compile the module with torch.compile, or use a built-in op that does the whole chain.",
+        patches=() if is_compiled else None,
         basis=basis,
         effect=Effect(chained, keep=1 - saving / time, launching=pl.lit(firsts)),
         saving_ns=saving,
@@ -106,4 +105,4 @@ def detect(scope: Scope) -> Finding | None:
     )
 
 
-FIX = Fix("unfused-elementwise", detect)
+FIX = Fix("unfused-elementwise", detect, patches=("compile",))

@@ -4,12 +4,12 @@ import re
 
 import polars as pl
 
+from pyprof.analysis.findings.at_stake import only_at_stake_on_a_cpu
 from pyprof.analysis.findings.attainable import USUAL, streaming_ns
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.analysis.rows import IS_COPY, TIME
 from pyprof.analysis.units import counted
-from pyprof.fixes.fusion import fused_on_cpu
 from pyprof.fixes.fusion.common import only_first
 from pyprof.model.tables import decode_list
 
@@ -22,10 +22,9 @@ FUSED_UPDATE_TRAFFIC = 0.4
 
 _BYTES = pl.when(~pl.col("bytes").has_nulls()).then(pl.col("bytes").sum()).alias("bytes")
 _FUSED_UPDATE = re.compile("fused_(adam|sgd|adagrad|lamb)", re.IGNORECASE)
-# As benchmarks/promised_savings.py measured it.
-_OPTIMIZER_ERROR = " The gain has been as little as a third of this, as page faults vary from run to run."
 
 
+@only_at_stake_on_a_cpu
 def detect(scope: Scope) -> Finding | None:
     skipped = re.compile("fused|zero|fill|triton|norm").search
     updates = (
@@ -45,17 +44,10 @@ def detect(scope: Scope) -> Finding | None:
     basis = f"{'A third' if one_by_one else 'Half'} of their time remains"
     if not ops["bytes"].has_nulls():
         steps = scope.steps or 1
-        traffic, remains = (
-            int(ops["bytes"].sum()) * FUSED_UPDATE_TRAFFIC,
-            f"{FUSED_UPDATE_TRAFFIC:.0%} of their traffic remains",
-        )
-        if scope.on_cpu and (rate := fused_on_cpu.first_pass_rate(scope, updates)):
-            saving, basis = (
-                time - int(traffic / rate),
-                f"{remains}, at the rate of the slowest that works in place",
-            )
-        elif fused := streaming_ns(scope, pl.Series([traffic / steps])).item():
-            saving, basis = time - int(fused * steps), f"{remains}, at {USUAL}"
+        traffic = int(ops["bytes"].sum()) * FUSED_UPDATE_TRAFFIC
+        if fused := streaming_ns(scope, pl.Series([traffic / steps])).item():
+            saving = time - int(fused * steps)
+            basis = f"{FUSED_UPDATE_TRAFFIC:.0%} of their traffic remains, at {USUAL}"
     has_passes = ops.height >= FEWEST_OPTIMIZER_OPS and scope.is_worth(saving, SAVING_SHARE)
     has_launches = one_by_one and not scope.on_cpu and 0 < MANY_LAUNCHES * scope.steps <= count and saving > 0
     if not (has_passes or has_launches):
@@ -66,8 +58,7 @@ def detect(scope: Scope) -> Finding | None:
         evidence=f"{scope.spent(time, count, scope.noun)} of {counted(ops.height, 'kind')}, {how}.",
         remedy="Use torch.optim's Adam, AdamW, SGD or Adagrad with fused=True. For any other, "
         f"{'pass foreach=True or ' if one_by_one and not scope.on_cpu else ''}torch.compile its step.",
-        basis=f"{basis}: a fused step reads and writes each tensor once."
-        + (_OPTIMIZER_ERROR if scope.on_cpu else ""),
+        basis=f"{basis}: a fused step reads and writes each tensor once.",
         effect=Effect(
             updates, keep=1 - saving / time, launching=only_first(pl.col("phase").eq_missing("optimizer"))
         ),
@@ -87,4 +78,4 @@ def _beside_fused_update(scope: Scope) -> pl.Expr:
     return unnamed | scope.where("ranges", lambda cell: steps.intersection(decode_list(cell)))
 
 
-FIX = Fix("unfused-optimizer", detect)
+FIX = Fix("unfused-optimizer", detect, patches=("fused-optimizer",))

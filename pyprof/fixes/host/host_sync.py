@@ -44,6 +44,7 @@ def detect(scope: Scope) -> Finding | None:
         evidence=f"The GPU is idle for {scope.time(concerns)} in and after "
         f"{scope.count(culprits.height, 'blocking call')}. The costliest is {name}.",
         remedy=remedy,
+        patches=None if freeing > idle.sync_ns else (),
         basis="None of those calls waits for the GPU any more.",
         effect=Effect(ends="alloc" if freeing > idle.sync_ns else "sync"),
         saving_ns=concerns,
@@ -52,4 +53,4 @@ def detect(scope: Scope) -> Finding | None:
     )
 
 
-FIX = Fix("host-sync", detect, explains_idle=("sync_ns", "alloc_ns"))
+FIX = Fix("host-sync", detect, explains_idle=("sync_ns", "alloc_ns"), patches=("no-empty-cache",))

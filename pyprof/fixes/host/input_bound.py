@@ -8,11 +8,11 @@ from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.analysis.rows import costliest_place
 from pyprof.analysis.schedule.unmarked_waits import BEFORE_A_COPY
-from pyprof.analysis.units import duration, percent, share_of
+from pyprof.analysis.units import percent, share_of
 from pyprof.analysis.what_if.pace import WITH_WORKERS
 
 LEAST_SHARE = 0.05  # of the wall time; even a loader that keeps up takes a little
-HAND_OVER_NS = 1_000_000  # receiving a batch from a worker process, where no thread for pinning does that
+QUICK_BATCH_NS = 2_000_000  # just receiving a batch from a worker process can take this long
 # The share of its time that a worker should work; a busier one is slow to hand batches over
 WORKERS_BUSY = 0.7
 FEWEST_PACING_WAITS = 3  # fewer waits may only be the workers starting up
@@ -39,14 +39,11 @@ def detect(scope: Scope) -> Finding | None:
     behind = concerns / max(wall - concerns, wall / MOST_BEHIND)
     basis = "A batch is always ready, which takes a free core for each worker."
     remedy = _loader_remedy(loader, scope.on_cpu, pinned, behind)
-    handing_over = HAND_OVER_NS * max(loads.height, scope.steps) if scope.on_cpu else 0
-    if 2 * handing_over > concerns:
-        handing_over = 0
+    if scope.on_cpu and concerns < QUICK_BATCH_NS * max(loads.height, scope.steps):
         remedy = (
             "Workers would cost about as much as they save: prepare the data once, and slice batches from it."
         )
-    elif scope.on_cpu:
-        basis = f"Spare cores do the loading, and taking a batch from them costs {duration(HAND_OVER_NS)}."
+        basis = "A batch is always ready."
     elif loader == BEFORE_A_COPY:
         basis = (
             "A batch is always ready. The pauses are taken for loading, though logging would look the same. If "
@@ -55,19 +52,19 @@ def detect(scope: Scope) -> Finding | None:
     # The longest wait is left out, as it may be the first of an epoch.
     waits = loads["duration"].sort().head(-1)
     recurs = loads.height >= FEWEST_PACING_WAITS and waits.sum() > max(
-        concerns / 2, 2 * HAND_OVER_NS * len(waits)
+        concerns / 2, QUICK_BATCH_NS * len(waits)
     )
     sets_pace = recurs and WITH_WORKERS in loader
     if sets_pace:
         basis += " Until then the workers set the pace, and other fixes gain nothing."
-    remnant = handing_over / concerns
     return Finding(
         title="The model waits for data",
         evidence=f"{what} {scope.time(concerns)}, {percent(share_of(concerns, wall))} of the time.",
         remedy=remedy,
+        patches=("workers",) if scope.on_cpu or pinned else None,
         basis=basis,
-        saving_ns=concerns - handing_over,
-        effect=Effect(loading, keep=remnant, ends="data", remnant=remnant, sets_pace=sets_pace),
+        saving_ns=concerns,
+        effect=Effect(loading, keep=0.0, ends="data", sets_pace=sets_pace),
         concerns_ns=concerns,
         where=where if where.share else scope.place(pl.col("phase") == "data"),
         explains=loading,
@@ -94,4 +91,4 @@ def _loader_remedy(loader: str, on_cpu: bool, pinned: bool, behind: float) -> st
     )
 
 
-FIX = Fix("input-bound", detect, explains_idle=("data_ns",))
+FIX = Fix("input-bound", detect, explains_idle=("data_ns",), patches=("workers", "pin-memory"))

@@ -11,6 +11,8 @@ from pyprof.analysis.units import duration
 LEAST_SHARE = 0.15  # of the wall time; it is high because the recording itself slows every launch
 FEWEST_LAUNCH_GAPS = 20  # in a step; a few gaps have causes of their own
 
+_IS_REPLAYED = pl.col("replayed").fill_null(False)
+
 
 def detect(scope: Scope) -> Finding | None:
     if not scope.gaps or scope.on_cpu or scope.gaps.launch_gaps < FEWEST_LAUNCH_GAPS * (scope.steps or 1):
@@ -31,6 +33,7 @@ def detect(scope: Scope) -> Finding | None:
         f"{scope.count(gaps.launch_gaps, 'short gap')} before launches; the median kernel runs for "
         f"{duration(median)}.",
         remedy=_launch_remedy(scope),
+        patches=() if scope.has(scope.compiled) or scope.mostly(_IS_REPLAYED) else None,
         basis="Launching takes the host no time; its longer pauses stay.",
         effect=Effect(since_last <= LONGEST_LAUNCH_NS, launching=0.0),
         saving_ns=saving,
@@ -40,7 +43,7 @@ def detect(scope: Scope) -> Finding | None:
 
 
 def _launch_remedy(scope: Scope) -> str:
-    if scope.mostly(pl.col("replayed").fill_null(False)):
+    if scope.mostly(_IS_REPLAYED):
         return "Most of the work is in graphs already: capture what runs between them too, or use a larger batch."
     if scope.in_engine:
         return (
@@ -52,4 +55,10 @@ def _launch_remedy(scope: Scope) -> str:
     return 'Launch less: CUDA graphs, torch.compile(mode="reduce-overhead"), or a larger batch.'
 
 
-FIX = Fix("launch-bound", detect, unless=("decode-without-graphs",), explains_idle=("launch_ns",))
+FIX = Fix(
+    "launch-bound",
+    detect,
+    unless=("decode-without-graphs",),
+    explains_idle=("launch_ns",),
+    patches=("compile",),
+)

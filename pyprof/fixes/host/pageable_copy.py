@@ -31,6 +31,7 @@ def detect(scope: Scope) -> Finding | None:
         evidence=f"{scope.spent(time, count, 'copy')} of {amount(size / count, 'B')} on average, at "
         f"{amount(size / time * 1e9, 'B/s')}.",
         remedy=f"Use pinned memory ({loader}Tensor.pin_memory()) and non_blocking=True.",
+        patches=None if loader else (),
         basis="They take half as long: pinned copies are faster, and can overlap compute on another stream.",
         effect=Effect(pageable, keep=0.5),
         saving_ns=time // 2,
@@ -39,4 +40,4 @@ def detect(scope: Scope) -> Finding | None:
     )
 
 
-FIX = Fix("pageable-copy", detect)
+FIX = Fix("pageable-copy", detect, patches=("pin-memory",))

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from pyprof.analysis.findings.at_stake import only_at_stake_on_a_cpu
 from pyprof.analysis.findings.attainable import USUAL, attainable
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
@@ -29,6 +30,7 @@ _ON_THE_ROOFLINE = ("gemm", "conv", "attention", "norm", "softmax", "elementwise
 _EXPERTS = re.compile("moe|expert|matmul_ogs", re.IGNORECASE)
 
 
+@only_at_stake_on_a_cpu
 def detect(scope: Scope) -> Finding | None:
     rated = (
         pl.col("ideal_ns").is_not_null()
@@ -70,6 +72,7 @@ def detect(scope: Scope) -> Finding | None:
         f"costliest, {worst['op']} {worst['shape'] or ''}, reaches "
         f"{percent(worst['ideal_ns'] / worst['duration'])} of its {worst['bound']} limit.",
         remedy=_roofline_remedy(scope, costliest, worst),
+        patches=_fitting_patches(scope, costliest, worst),
         basis=basis_of(
             scope,
             slow,
@@ -114,4 +117,14 @@ def _roofline_remedy(scope: Scope, rows: pl.Expr, worst: dict[str, Any]) -> str:
     return f"Try {compiling}another memory format; look for strided operands and little parallel work."
 
 
-FIX = Fix("far-from-roofline", detect)
+def _fitting_patches(scope: Scope, rows: pl.Expr, worst: dict[str, Any]) -> tuple[str, ...]:
+    if worst["category"] == "conv":
+        is_converted = worst["signature"] and takes_channels_last(worst["signature"])
+        layout = () if is_converted else ("channels-last",)
+        return layout if scope.on_cpu else (*layout, "cudnn-benchmark")
+    if worst["category"] in ("gemm", "attention") or scope.mostly(scope.compiled, among=rows):
+        return ()
+    return ("compile",)
+
+
+FIX = Fix("far-from-roofline", detect, patches=("channels-last", "cudnn-benchmark", "compile"))

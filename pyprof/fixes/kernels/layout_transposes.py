@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from pyprof.analysis.findings.at_stake import only_at_stake_on_a_cpu
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.fixes.kernels.common import SAVING_SHARE, takes_channels_last
@@ -14,6 +15,7 @@ _IN_ANY_LAYOUT = re.compile("addpadding|converttensor|slicec|folded", re.IGNOREC
 _CHANNELS_LAST = re.compile("nd?hwc|channels_last", re.IGNORECASE)
 
 
+@only_at_stake_on_a_cpu
 def detect(scope: Scope) -> Finding | None:
     transposes = scope.where("kernel", _converts_layout)
     if scope.on_cpu:
@@ -23,6 +25,7 @@ def detect(scope: Scope) -> Finding | None:
     if not scope.is_worth(saving, SAVING_SHARE):
         return None
     remedy = "Convert the model and its input once, with .to(memory_format=torch.channels_last)."
+    patches: tuple[str, ...] = ("channels-last",)
     if scope.mostly(
         scope.where("signature", takes_channels_last), among=transposes
     ) or _kernels_are_channels_last(scope):
@@ -30,10 +33,12 @@ def detect(scope: Scope) -> Finding | None:
             "Their inputs are channels_last already, so the library chose kernels of the other layout: try "
             "torch.backends.cudnn.benchmark = True, a 16-bit type, or the contiguous format."
         )
+        patches = () if scope.on_cpu else ("cudnn-benchmark",)
     return Finding(
         title="Convolutions convert their tensors' layout",
         evidence=f"{scope.spent(time, count, 'layout conversion')}.",
         remedy=remedy,
+        patches=patches,
         basis="A quarter of them remain.",
         effect=Effect(transposes, keep=0.25),
         saving_ns=saving,
@@ -53,4 +58,4 @@ def _kernels_are_channels_last(scope: Scope) -> bool:
     return scope.mostly(scope.where("kernel", _CHANNELS_LAST.search), among=telling)
 
 
-FIX = Fix("layout-transposes", detect)
+FIX = Fix("layout-transposes", detect, patches=("channels-last", "cudnn-benchmark"))

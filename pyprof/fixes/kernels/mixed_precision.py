@@ -47,6 +47,7 @@ def detect(scope: Scope) -> Finding | None:
         title="Part of the model still computes in 32 bits" if is_mixed else "The model computes in 32 bits",
         evidence=evidence,
         remedy=f"{remedy} Check the accuracy afterwards.",
+        patches=() if is_mixed else None,
         basis=estimate.basis,
         effect=estimate.effect,
         saving_ns=estimate.saving_ns,
@@ -56,4 +57,4 @@ def detect(scope: Scope) -> Finding | None:
     )
 
 
-FIX = Fix("mixed-precision", detect)
+FIX = Fix("mixed-precision", detect, patches=("autocast",))

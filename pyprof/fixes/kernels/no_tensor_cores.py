@@ -26,18 +26,21 @@ def detect(scope: Scope) -> Finding | None:
         remedy = _tf32_remedy(scope, category)
     else:
         remedy = precision.autocast_remedy(scope)
+    patches: tuple[str, ...]
     if dtype in HALF_TYPES or precision.is_mixed(scope):
-        estimate = precision.on_tensor_cores(scope, plain, "float16")
+        estimate, patches = precision.on_tensor_cores(scope, plain, "float16"), ()
     elif has_tf32:
         estimate = precision.on_tensor_cores(scope, plain, "tf32")
+        patches = ("autocast",) if _uses_tf32(scope, category) else ("tf32", "autocast")
     else:
-        estimate = precision.under_autocast(scope, plain)
+        estimate, patches = precision.under_autocast(scope, plain), ("autocast",)
     if not scope.is_worth(estimate.saving_ns, LARGE_SAVING_SHARE):
         return None
     return Finding(
         title="Matrix work runs without tensor cores",
         evidence=f"{scope.spent(time, count, f'{dtype} kernel' if dtype else 'kernel')}, such as {kernel}.",
         remedy=f"{remedy} Check the accuracy afterwards.",
+        patches=patches,
         basis=estimate.basis,
         effect=estimate.effect,
         saving_ns=estimate.saving_ns,
@@ -47,12 +50,16 @@ def detect(scope: Scope) -> Finding | None:
     )
 
 
+def _uses_tf32(scope: Scope, category: str) -> bool:
+    return scope.has(pl.col("dtype").eq_missing("tf32") & pl.col("category").eq_missing(category))
+
+
 def _tf32_remedy(scope: Scope, category: str) -> str:
-    if scope.has(pl.col("dtype").eq_missing("tf32") & pl.col("category").eq_missing(category)):
+    if _uses_tf32(scope, category):
         return "TF32 is on, but these don't use it: make their sizes multiples of 8, or use torch.autocast."
     if category == "conv":
         return "Allow TF32 with torch.backends.cudnn.allow_tf32 = True, or use torch.autocast."
     return 'Allow TF32 with torch.set_float32_matmul_precision("high"), or use torch.autocast.'
 
 
-FIX = Fix("no-tensor-cores", detect)
+FIX = Fix("no-tensor-cores", detect, patches=("tf32", "autocast"))

@@ -65,4 +65,4 @@ def _same_call(blocks: Sequence[Block], op: str | None) -> Sequence[Block]:
     return blocks[: next((at for at, block in enumerate(blocks) if block.op != op), len(blocks))]
 
 
-FIX = MemoryFix("attention-scores", detect)
+FIX = MemoryFix("attention-scores", detect, patches=("sdpa",))

@@ -244,4 +244,4 @@ def _finding(usage: Usage, choice: _Choice) -> Finding:
     )
 
 
-FIX = MemoryFix("checkpoint", detect)
+FIX = MemoryFix("checkpoint", detect, patches=("checkpoint",))

@@ -56,4 +56,4 @@ def detect(usage: Usage) -> Finding | None:
     )
 
 
-FIX = MemoryFix("gradients-kept", detect)
+FIX = MemoryFix("gradients-kept", detect, patches=("gradients-to-none",))

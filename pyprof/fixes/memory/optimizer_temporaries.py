@@ -35,4 +35,4 @@ def detect(usage: Usage) -> Finding | None:
     )
 
 
-FIX = MemoryFix("optimizer-temporaries", detect)
+FIX = MemoryFix("optimizer-temporaries", detect, patches=("fused-optimizer",))

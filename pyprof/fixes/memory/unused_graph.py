@@ -51,4 +51,4 @@ def is_in_unused_graph(usage: Usage) -> pl.Expr:
     return finished if len(passes.backward_starts) else unused & finished.any()
 
 
-FIX = MemoryFix("unused-graph", detect)
+FIX = MemoryFix("unused-graph", detect, patches=("no-grad",))

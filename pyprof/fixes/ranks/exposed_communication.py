@@ -41,6 +41,7 @@ def detect(scope: Scope) -> Finding | None:
         evidence=f"Collectives run with no compute beside them for {scope.time(exposed)}, "
         f"{percent(share_of(exposed, split.total_ns))} of the time. That includes any waiting for other ranks.",
         remedy=_FIRST + (_IN_TRAINING if scope.trains else _IN_INFERENCE),
+        patches=None if scope.trains else (),
         basis="Transfers take half as long.",
         doubt=_UNCLEAR if is_unclear else "",
         effect=Effect(collectives if is_unclear else collectives & ~messages, keep=0.5),
@@ -70,4 +71,4 @@ def judge_job(summary: Summary, exposed: Finding | None) -> Finding | None:
     )
 
 
-FIX = Fix("exposed-communication", detect, judge_job)
+FIX = Fix("exposed-communication", detect, judge_job, patches=("no-unused-search", "bucket-view"))

@@ -2,12 +2,14 @@
 
 import polars as pl
 
+from pyprof.analysis.findings.at_stake import only_at_stake_on_a_cpu
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.analysis.units import number
 from pyprof.fixes.serving.common import share_kept
 
 
+@only_at_stake_on_a_cpu
 def detect(scope: Scope) -> Finding | None:
     repeats = (pl.col("repeated_tokens") > 0).fill_null(False)
     if not scope.has(repeats):
@@ -29,4 +31,4 @@ def detect(scope: Scope) -> Finding | None:
     )
 
 
-FIX = Fix("generation-without-cache", detect, needs_step_kinds=True)
+FIX = Fix("generation-without-cache", detect, needs_step_kinds=True, patches=("kv-cache",))

@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from pyprof.analysis.findings.at_stake import only_at_stake_on_a_cpu
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.analysis.rows import IS_COMMUNICATION, IS_COPY, TIME
@@ -14,6 +15,7 @@ LEAST_SHARE = 0.05  # of the work; every sampler needs at least one pass over th
 _SAMPLES = re.compile(r"sort|top_?[kp]|multinomial|sampl|exponential|gumbel|softmax", re.IGNORECASE)
 
 
+@only_at_stake_on_a_cpu
 def detect(scope: Scope) -> Finding | None:
     after_logits = (IS_PRODUCT.cum_sum(reverse=True).over("step") == 0) & IS_PRODUCT.any().over("step")
     chosen = after_logits & pl.col("step_kind").is_not_null() & ~IS_COPY & ~IS_COMMUNICATION

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from pyprof.analysis.findings.at_stake import only_at_stake_on_a_cpu
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
 from pyprof.analysis.units import amount, counted, percent, share_of
@@ -12,6 +13,7 @@ RIDGE_SHARE = 0.25  # this far below the roofline's ridge point, twice the batch
 ASSUMED_RIDGE = {False: 150, True: 10}  # FLOPs a byte where the peaks are unknown, on a GPU and on a CPU
 
 
+@only_at_stake_on_a_cpu
 def detect(scope: Scope) -> Finding | None:
     reads = IS_DECODE & (pl.col("weight_bytes") > 0) & (pl.col("repeated_tokens").fill_null(0) == 0)
     ridge = (pl.col("peak_flops") / pl.col("peak_bytes")).median().fill_null(ASSUMED_RIDGE[scope.on_cpu])
