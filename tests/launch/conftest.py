@@ -54,13 +54,18 @@ def snapshot():
     return lambda root: {path: describe(path) for path in [Path(root), *Path(root).rglob("*")]}
 
 
+def all_threads():
+    """What each thread waits for, which is all that there is to go by when a job hangs."""
+    return subprocess.getoutput("ps -eLo pid,ppid,stat,wchan:24,comm")
+
+
 class Job(subprocess.Popen):
     """A command in a session of its own, so that no signal reaches anything else."""
 
     keyboard = None
 
     def line(self):
-        assert select.select([self.stdout], [], [], 300)[0], "the script has said nothing"
+        assert select.select([self.stdout], [], [], 300)[0], f"the script has said nothing:\n{all_threads()}"
         return self.stdout.readline().decode().strip()
 
     def finish(self):
