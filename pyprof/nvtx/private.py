@@ -168,6 +168,8 @@ MODULE_CALL_SLOT: Slot = torch.nn.Module, "_call_impl"
 NEXT_BATCH = _BaseDataLoaderIter.__next__.__code__
 # The attributes in which the wrappers of torch.compile, FSDP and checkpointing keep the model.
 WRAPPED_MODULES = frozenset({"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"})
+PASSING_WRAPPERS = ("_orig_mod", "_fsdp_wrapped_module", "_forward_module")  # The last is Lightning Fabric's.
+NEXT_BATCH_SLOT: Slot = _BaseDataLoaderIter, "__next__"
 own_children = attrgetter("_modules")
 
 
@@ -323,6 +325,23 @@ def has_compiled() -> bool:
     """Whether Dynamo has compiled anything. After that, patching module calls can make it compile again."""
     frames = sys.modules.get("torch._dynamo.convert_frame")
     return bool(getattr(getattr(frames, "input_codes", None), "seen", False))
+
+
+def is_compiled(module: torch.nn.Module) -> bool:
+    """Whether torch.compile wraps the module, its call or its `forward`."""
+    has_wrapper = "_orig_mod" in own_children(module) or module._compiled_call_impl is not None
+    return has_wrapper or hasattr(module.forward, "_torchdynamo_orig_callable")
+
+
+def is_being_compiled() -> bool:
+    """Whether torch.compile is at work on this thread, in any of its stages."""
+    return torch._guards.TracingContext.try_get() is not None
+
+
+def line_being_compiled() -> tuple[str, int] | None:
+    """The file and the line that Dynamo is tracing."""
+    stack = torch._guards.TracingContext.extract_stack()
+    return (stack[-1].filename, stack[-1].lineno or 0) if stack else None
 
 
 def never_compiled(function: Function) -> Function:
