@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from types import TracebackType
 from typing import Any, NoReturn
@@ -18,6 +19,7 @@ class PretendTask(Task):
     def __init__(self, card: Card, extent: Extent, world: World, choices: tuple[Choice, ...]) -> None:
         self._card, self._extent, self._world, self._choices = card, extent, world, choices
         self._patched: Any = None
+        self._end_session: Callable[[], None] | None = None
 
     def prepare(self, plan: Plan) -> None:
         self._plan, self._run, self._pid = plan, Run(), os.getpid()
@@ -27,6 +29,7 @@ class PretendTask(Task):
         from pyprof.pretend.gpu import session
 
         session.begin(self._card, self._extent, self._run, self._stop)
+        self._end_session = session.end
         if self._choices:
             from pyprof.fixes.patches.applying import apply
 
@@ -58,6 +61,8 @@ class PretendTask(Task):
     def _stop(self) -> NoReturn:
         """Store the result and exit at once, since all that a script does on its way out is to save things."""
         if os.getpid() == self._pid:
+            if self._end_session:
+                self._end_session()
             if self._patched:
                 self._run.patches, self._run.edits = self._patched.outcomes(), self._patched.edits()
             (self._plan.folder / RESULT_FILE).write_bytes(msgspec.json.encode(self._run))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from msgspec import Struct, field
 
@@ -18,6 +19,10 @@ ALLOCATION = {"launches_before": "i", "block": "i", "bytes": "q", "on_gpu": "b",
 UNKNOWN = -1
 SECONDS = 30.0  # for which a script runs on, unless told otherwise
 LONG_LOOP = 100_000  # So many launches without the end of a step are taken for a loop that has none.
+
+
+# What launches a kernel: Python, a compiled graph's code, or a CUDA graph. A `fused` op is part of another's kernel.
+Launcher = Literal["eager", "compiled", "graph", "fused"]
 
 
 class Card(Struct, frozen=True):
@@ -70,6 +75,7 @@ class Call(Struct, frozen=True, array_like=True):
     copy: str | None = None  # HtoD or DtoH
     copy_bytes: int = 0
     waits: bool = False  # the host waits for it
+    launcher: Launcher = "eager"
 
 
 class Loop(Struct, frozen=True):

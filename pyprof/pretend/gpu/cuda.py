@@ -83,13 +83,6 @@ def _about_the_card(answer: Callable[..., Any]) -> Callable[..., Any]:
     return asked
 
 
-def _uncompiled(model: Any = None, **options: Any) -> Any:
-    log.note(
-        "torch.compile was left out: the ops are priced one by one, so fusion would save time and memory"
-    )
-    return (lambda function: function) if model is None else model
-
-
 def _in_this_process(make_iterator: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Workers would need real tensors to send."""
 
@@ -179,7 +172,6 @@ def pretend_cuda(patches: Patches, card: Card) -> None:
         torch.backends.cudnn, "is_acceptable", _answer(False)
     )  # Then RNNs don't repack their weights.
     patches.replace(torch, "Generator", Generator)
-    patches.replace(torch, "compile", _uncompiled)
     patches.wrap(*private.LOADER_ITERATOR_SLOT, _in_this_process)
     module_name, name = private.FOREACH_DEVICES
     patches.replace(sys.modules[module_name], name, _answer(["cuda", "cpu"]))

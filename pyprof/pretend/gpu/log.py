@@ -30,6 +30,7 @@ class Log:
         self.run = Run()
         self.stop: Callable[[], NoReturn] = sys.exit  # ends the script where it stands
         self.after_launch: Callable[[], None] = lambda: None
+        self.before_end: list[Callable[[], None]] = []  # these put the last touches to the run
         self.launches = self.device_launches = 0  # the latter leaves out work on real values on the host
         self.gpu_bytes = self.most_gpu_bytes = 0
         self._places = Places()
@@ -93,20 +94,25 @@ class Log:
             self.run.ops.append(encode_ops([signature]))
         return self._ops[key]
 
-    def launch(self, call: Call, site: int, is_host_work: bool = False) -> None:
+    def number_of(self, call: Call) -> int:
         number = self._calls.get(call)
         if number is None:
             number = self._calls[call] = len(self.run.calls)
             self.run.calls.append(call)
-        self.run.launches += _pack_launch(number, site)
+        return number
+
+    def launch(self, call: Call, site: int, is_host_work: bool = False) -> None:
+        self.run.launches += _pack_launch(self.number_of(call), site)
         self.launches += 1
         self.device_launches += not is_host_work
         self.after_launch()
 
-    def copy(self, tensor: torch.Tensor, direction: str, waits: bool, name: str = "aten::copy_") -> None:
+    def copy(self, tensor: torch.Tensor, direction: str, waits: bool, name: str = "aten::copy_") -> Call:
         op = self.op(name, (tensor, tensor) if name == "aten::copy_" else (tensor,), {})
         size = tensor.numel() * tensor.element_size()
-        self.launch(Call(op, True, False, direction, size, waits), self.site(sys._getframe()))
+        call = Call(op, True, False, direction, size, waits)
+        self.launch(call, self.site(sys._getframe()))
+        return call
 
     def allocation(self, block: int, change: int, on_gpu: bool, op: int, site: int) -> None:
         self.run.allocations += _pack_allocation(self.launches, block, change, on_gpu, op, site)

@@ -27,6 +27,8 @@ from pyprof.pretend.gpu.blocks import (
     is_made_up,
     stand_in_for,
 )
+from pyprof.pretend.gpu.compiled.lowering import Applied
+from pyprof.pretend.gpu.compiled.recording import recorder
 from pyprof.pretend.gpu.gpu_ops import GPU_CHOICES, may_use_tf32
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.gpu.results import Result, mapped, results_of
@@ -153,7 +155,9 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site:
     )
     number = log.op(op.name, args, kwargs, op.ignores_floats)
     expected = _expected(func, op, number, args, kwargs, written, is_known)
-    is_real = False
+    is_real, call = False, None
+    if recorder.is_on:
+        recorder.begin_op()
     if is_known and expected.is_worth_computing:
         with suppress(NotImplementedError):  # Only a GPU has this op.
             result, is_real = func(*args, **kwargs), True
@@ -169,16 +173,23 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site:
 
     outputs = tensors_in((result, *written))
     if transfer.to_gpu is not None and op.name in ("aten::_to_copy", "aten::copy_"):
-        log.copy(outputs[0], "HtoD" if on_gpu else "DtoH", transfer.waits)
+        call = log.copy(outputs[0], "HtoD" if on_gpu else "DtoH", transfer.waits)
     elif not op.does_no_work and any(map(torch.Tensor.numel, outputs)):
         is_host_work = is_real and not on_gpu
         if not is_host_work or any(tensor.dim() for tensor in (*tensors, *outputs)):
             waits = op.shape_needs_values and (op.name != "aten::index" or bool(_masks_in(args[1])))
-            log.launch(Call(number, on_gpu, may_use_tf32(op.name), waits=waits), site, is_host_work)
+            call = Call(number, on_gpu, may_use_tf32(op.name), waits=waits)
+            log.launch(call, site, is_host_work)
+    if recorder.is_on:
+        reads = [] if op.lends_shape else tensors
+        distinct = list({id(tensor): tensor for tensor in outputs}.values())
+        applied = Applied(op.name, op.is_elementwise, op.is_random, args, reads, result, distinct)
+        recorder.saw(applied, written, call, site)
     return result
 
 
 def _read(func: Any, op: _Op, args: Any, kwargs: Any, tensors: list[torch.Tensor]) -> Any:
+    recorder.read_by_the_host(tensors)
     if block_of(tensors[0]).on_gpu:
         log.copy(tensors[0].as_strided((), ()), "DtoH", True, "aten::_local_scalar_dense")
     if not any(map(is_made_up, tensors)):

@@ -13,6 +13,7 @@ from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.autocast import use_gpu_autocast
 from pyprof.pretend.gpu.budget import Budget
+from pyprof.pretend.gpu.compiled.entry_points import model_compilation
 from pyprof.pretend.gpu.cuda import pretend_cuda
 from pyprof.pretend.gpu.gpu_ops import choose_gpu_ops
 from pyprof.pretend.gpu.log import log
@@ -48,8 +49,15 @@ def begin(card: Card, extent: Extent, run: Run, stop: Callable[[], NoReturn]) ->
         use_gpu_autocast(_library, patches)
     pretend_cuda(patches, card)
     pretend_placement(patches)
+    model_compilation(patches)
     make_up_values(patches)
     save_nothing(patches)
     Budget(extent).watch()
     patches.around_threads(_in_the_mode)
     private.push_mode(MODE)
+
+
+def end() -> None:
+    """Call it before the run is stored."""
+    while log.before_end:
+        log.before_end.pop()()

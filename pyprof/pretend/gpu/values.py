@@ -10,6 +10,7 @@ from torch import Tensor
 from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.blocks import is_made_up, is_on_gpu, stand_in_for
+from pyprof.pretend.gpu.compiled.recording import recorder
 from pyprof.pretend.gpu.log import log
 
 _TESTS = ("lt", "le", "gt", "ge", "eq", "ne", "bool")
@@ -53,6 +54,7 @@ def _reading_all(read: Callable[..., Any]) -> Callable[..., Any]:
     def reading(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
         if tensor.is_meta:
             return read(tensor, *args, **kwargs)
+        recorder.read_by_the_host([tensor])
         if is_on_gpu(tensor):
             log.copy(tensor, "DtoH", True)
         if is_made_up(tensor):

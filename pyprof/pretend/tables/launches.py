@@ -34,7 +34,8 @@ def counted_launches(run: Run, file: str) -> pl.DataFrame:
         is_counted = pl.Series([call.on_gpu for call in run.calls]).gather(launches["call"])
     else:
         is_counted = pl.Series([site.phase != "data" for site in run.sites]).gather(launches["site"])
-    launches = launches.filter(is_counted)
+    is_fused = pl.Series([call.launcher == "fused" for call in run.calls]).gather(launches["call"])
+    launches = launches.filter(is_counted & ~is_fused)
     if launches.is_empty():
         raise InputError(file, "ran no torch op on the GPU")
     return launches[_end_of_set_up(run, launches) :]
