@@ -415,3 +415,30 @@ def aten(name: str) -> Any:
     """The ATen op of a name such as `add.Tensor`. A name without an overload gives the default one."""
     packet, _, overload = name.removeprefix("aten::").partition(".")
     return getattr(getattr(torch.ops.aten, packet), overload or "default")
+
+
+# Trials
+
+NEXT_BATCH_SLOT: Slot = _BaseDataLoaderIter, "__next__"
+START_WORKERS_SLOT: Slot = torch.utils.data.dataloader._MultiProcessingDataLoaderIter, "__init__"
+MAKE_FETCHER_SLOT: Slot = torch.utils.data.dataloader._DatasetKind, "create_fetcher"
+FETCH_SLOTS: tuple[Slot, ...] = (
+    (torch.utils.data._utils.fetch._MapDatasetFetcher, "fetch"),
+    (torch.utils.data._utils.fetch._IterableDatasetFetcher, "fetch"),
+)
+WORKER_INFO_MODULES = (torch.utils.data, torch.utils.data.dataloader, torch.utils.data._utils.worker)
+COLLATE_MODULE = "torch.utils.data._utils.collate"
+batches_yielded = attrgetter("_num_yielded")
+workers_seed = attrgetter("_base_seed")
+
+
+def loader_settings(iterator: Any) -> tuple[Any, int, int | None, bool]:
+    """A loader's data set, its workers, the batches that each holds ready, and whether they outlive an epoch."""
+    prefetched = getattr(iterator, "_prefetch_factor", None)
+    return iterator._dataset, iterator._num_workers, prefetched, iterator._persistent_workers
+
+
+def compilations() -> int:
+    """A number that changes whenever Dynamo compiles."""
+    frames = sys.modules.get("torch._dynamo.convert_frame")
+    return sum(getattr(frames, "FRAME_COMPILE_COUNTER", {}).values())
