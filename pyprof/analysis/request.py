@@ -97,6 +97,10 @@ class Scenario:
     paces: Mapping[Any, float] = field(default_factory=dict)
     shifts: Mapping[Any, Any] | None = None  # by process: how much later each collective ends; None at first
 
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.faster or self.fixes)
+
     def for_file(self, file: str) -> "Scenario":
         return replace(
             self, shifts=self.shifts and {key: own for key, own in self.shifts.items() if key[0] == file}

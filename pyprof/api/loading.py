@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from pyprof.analysis.prediction.predicting import check_timed, predict_on
+from pyprof.analysis.prediction.terms import Prices, Stated
 from pyprof.analysis.request import Faster, MemoryRequest, Request, Scenario, Selection
 from pyprof.analysis.summary import Summary
 from pyprof.api.memory_view import MemoryView
@@ -189,6 +190,9 @@ class Profile:
         on: str | Iterable[str] = (),
         faster: str | Iterable[str] = (),
         fix: str | Iterable[str] = (),
+        price: Prices = None,
+        samples: float | str | None = None,
+        tokens: float | str | None = None,
         by: str = "op",
         top: int | None = None,
         per_step: bool = False,
@@ -197,7 +201,8 @@ class Profile:
     ) -> PredictionView:
         """The options are those of `pyprof predict`: `on="L4"`, `faster="op=mm:2"`, `fix="input-bound"`, or lists."""
         request = Request((by,), selection_of(step, None, None, gpu), per_step)
-        predictions = predict_on(self._summarise, request, _scenario(faster, fix), _targets(on))
+        stated = Stated.of(price, samples, tokens)
+        predictions = predict_on(self._summarise, request, _scenario(faster, fix), _targets(on), stated)
         return PredictionView(predictions, checked_top(top))
 
     def memory(

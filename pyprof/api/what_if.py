@@ -1,10 +1,11 @@
 """What `Profile.critical` and `Profile.predict` give."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
-from pyprof.analysis.prediction.predicting import Prediction
+from pyprof.analysis.prediction.predicting import Answer, made_among
 from pyprof.analysis.summary import Summary
 from pyprof.report.data.prediction import critical_record, predictions_record
 from pyprof.report.sections.critical import CriticalSection
@@ -38,19 +39,26 @@ class CriticalView:
 class PredictionView:
     """What `pyprof predict` prints. `groups` is a table, with a `device` if `on` was given; `to_dict()` is its JSON."""
 
-    def __init__(self, predictions: list[Prediction], top: int | None) -> None:
-        self._predictions, self._top = predictions, top
+    def __init__(self, answers: Sequence[Answer], top: int | None) -> None:
+        self._answers, self._predictions, self._top = answers, made_among(answers), top
 
     @property
     def groups(self) -> pl.DataFrame:
         tables = []
         for each in self._predictions:
             groups, target = groups_table(GroupSection(each.predicted, self._top)), each.device
-            tables.append(groups.with_columns(device=pl.lit(target)) if target else groups)
+            groups = groups.with_columns(device=pl.lit(target)) if target else groups
+            if any(other.setting.gpus > 1 for other in self._predictions):
+                groups = groups.with_columns(gpus=each.setting.gpus)
+            if swept := each.setting.swept:
+                groups = groups.with_columns(
+                    swept=pl.struct(pl.lit(value).alias(name) for name, value in swept)
+                )
+            tables.append(groups)
         return pl.concat(tables, how="vertical_relaxed")
 
     def to_dict(self) -> dict[str, Any]:
-        return predictions_record(self._predictions, self._top)
+        return predictions_record(self._answers, self._top)
 
     def __repr__(self) -> str:
-        return render_predictions(self._predictions, Page(), self._top)
+        return render_predictions(self._answers, Page(), self._top)

@@ -78,7 +78,7 @@ def _discard(stream: TextIO) -> None:
 
 
 def main(argv: Sequence[str]) -> int:
-    if argv and argv[0] == "predict":
+    if argv and argv[0] in ("predict", "report"):
         argv = import_module("pyprof.cli.predict").with_options_ended(argv)
     args = _parser(argv[0] if argv else None).parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name in a trace can be in any script

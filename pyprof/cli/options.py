@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pyprof.analysis.summary import Summary
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not re.fullmatch(r"[0-9]+", text) or int(text) == 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
     return int(text)
@@ -50,7 +50,7 @@ def add_files_argument(parser: argparse.ArgumentParser) -> None:
 def add_top_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top",
-        type=lambda text: sys.maxsize if text == "all" else _positive(text),
+        type=lambda text: sys.maxsize if text == "all" else positive(text),
         metavar="N",
         help="how many groups, or `all` (default: a screenful of text; all of JSON or CSV)",
     )
@@ -100,7 +100,11 @@ def add_change_arguments(parser: argparse.ArgumentParser, title: str = "changes"
         help="such as op=mm:2, path=encoder:1.5 or category=host:2; * matches any text",
     )
     changes.add_argument(
-        "--fix", action="append", default=[], metavar="ID", help="a finding of `pyprof summary`"
+        "--fix",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="a finding of `pyprof summary`; for a script also a patch, such as autocast",
     )
 
 
@@ -182,7 +186,7 @@ def libraries_of(args: argparse.Namespace) -> tuple[str, ...] | None:
 
 def add_workers_arguments(parser: argparse.ArgumentParser) -> None:
     where = parser.add_argument_group("many files").add_mutually_exclusive_group()
-    where.add_argument("--jobs", type=_positive, metavar="N", help="local processes (default: by the input)")
+    where.add_argument("--jobs", type=positive, metavar="N", help="local processes (default: by the input)")
     where.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 
+from pyprof.cli import predict
 from pyprof.cli.messages import tell
 from pyprof.cli.options import (
     add_change_arguments,
@@ -27,14 +28,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="open on one mean step, however little of the work is in steps",
     )
     add_change_arguments(parser, "changes whose prediction the report also shows")
+    predict.add_planning_arguments(parser)
     add_shared_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    code = _of_a_script(args) if predict.is_for_a_script(args) else _of_traces(args)
+    if not is_stdout(args.output):
+        tell(f"wrote {args.output}")
+    return code
+
+
+def _of_a_script(args: argparse.Namespace) -> int:
+    from pyprof.api.writing import write_script_page
+    from pyprof.pipeline.pretending import look_ahead
+
+    question = predict.question_of(args, "op")
+    outlook = write_script_page(args.output, question, lambda: look_ahead(question, tell))
+    return predict.tell_about_outlook(outlook, args.warnings)
+
+
+def _of_traces(args: argparse.Namespace) -> int:
     from pyprof.api.writing import write_report
     from pyprof.pipeline.files_read import files_read
 
-    predicts = bool(args.on or args.faster or args.fix)
+    stated = predict.stated_for_traces(args)
+    predicts = bool(args.on or args.faster or args.fix or any(stated))
     summary = write_report(
         args.output,
         files_read(args.files, pricing_options(args), args.on),
@@ -42,8 +61,6 @@ def run(args: argparse.Namespace) -> int:
         request_of(args, ("op",), args.per_step),
         scenario_of(args),
         args.on,
+        stated,
     )
-    code = tell_problems(summary, args.warnings)
-    if not is_stdout(args.output):
-        tell(f"wrote {args.output}")
-    return code
+    return tell_problems(summary, args.warnings)

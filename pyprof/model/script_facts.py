@@ -48,14 +48,34 @@ class Coverage(Struct, frozen=True):
         return self.stopped_after_seconds is None and self.failure is None
 
 
+class Workload(Struct, frozen=True):
+    """What one rank's model is fed in a step."""
+
+    samples: float | None
+    tokens: float | None
+    words: str  # what was counted; if neither is known, why we can't tell
+
+
+class Generation(Struct, frozen=True):
+    """The longest text that a script generated."""
+
+    sequences: int
+    prompt_tokens: int | None  # of each sequence; None for a prompt that is no text
+    new_tokens: int
+    first_token_ns: int
+    later_token_ns: int  # the mean
+    second_token_ns: int
+    last_token_ns: int
+
+
 class ScriptFacts(Struct, frozen=True):
-    """Records store these. The model's error is kept with them, as a later release may have another model."""
+    """Records store these, so a new field needs a default."""
 
     device: str
     memory_bytes: int | None
     constants: str  # what the model's constants were fitted to, as `--json` names it
     constants_origin: str  # the same in words
-    error: dict[str, Any]  # the model's known error
+    error: dict[str, Any] | None  # one error for all work, which only the records of earlier releases have
     scope: str  # which steps the rows are of
     kinds: tuple[KindOfStep, ...]
     coverage: Coverage
@@ -66,5 +86,9 @@ class ScriptFacts(Struct, frozen=True):
     nodes: int = 1
     links: str = ""  # what was assumed of them, in words
     replicas: int = 1  # how many of the ranks read data of their own; 0 if we can't tell
+    workload: Workload | None = None
+    generation: Generation | None = None
+    beside_tensors: dict[str, int] = {}  # bytes outside torch's allocator, by kind
+    among_temporaries: dict[str, int] = {}  # the libraries' bytes among the temporaries at the peak, by kind
     patches: tuple[Outcome, ...] = ()  # what became of each patch that was asked for
     edits: tuple[Edit, ...] = ()  # those that would do the same by hand

@@ -22,6 +22,7 @@ from pyprof.model.threads import side_by_side
 # A measure needs no entry anywhere: it is a subclass of Measure in one of these modules.
 for _package in ("findings", "critical", "prediction", "explore"):
     import_module(f"pyprof.analysis.{_package}.measure")
+import_module("pyprof.analysis.prediction.step_work")
 for _module in pkgutil.iter_modules(measures.__path__, f"{measures.__name__}."):
     import_module(_module.name)
 MEASURES: list[Any] = sorted(Measure.__subclasses__(), key=lambda kind: (kind is not Run, kind.__name__))

@@ -39,14 +39,17 @@ class PretendTask(Task):
         if ending and ending.code:
             if isinstance(ending.code, str):
                 print(ending.code, file=sys.stderr)
-            self._run.error = self._explain(getattr(sys, "last_value", ending)) or self._plain_failure()
+            self._run.error = self._explain(getattr(sys, "last_value", ending)) or self._plain_failure(ending)
         self._stop()
 
     def _explain(self, error: BaseException) -> str | None:
         return explain(error, str(self._plan.folder))
 
-    def _plain_failure(self) -> str:
-        message = f"{self._plan.program.target}: the script failed"
+    def _plain_failure(self, ending: SystemExit) -> str:
+        error = getattr(sys, "last_value", None)
+        cause = f"{type(error).__name__}: {error}" if error else ending.code
+        cause = cause.splitlines()[0].rstrip(":. ") if isinstance(cause, str) else f"exit code {cause}"
+        message = f"{self._plan.program.target}: the script failed ({cause})"
         if made_up := self._run.made_up:
             return f"{message}, perhaps because a value read at {made_up[-1].line} was made up"
         return message

@@ -86,6 +86,21 @@ class Loop(Struct, frozen=True):
     launches_left: int  # if it keeps its pace
 
 
+# What an input's first two dimensions are: a batch of `samples` and anything else, `sequences` and their tokens, or
+# `tokens` in some other order.
+Layout = Literal["samples", "sequences", "tokens", "unclear"]
+
+
+class Feed(Struct, frozen=True, array_like=True):
+    """A call of a model, with the shape of its main input."""
+
+    launches_before: int
+    model: int  # tells the script's models apart
+    shape: tuple[int, ...]
+    layout: Layout
+    records_gradients: bool
+
+
 class Run(Struct):
     """A run can have millions of launches and allocations, so those are packed as LAUNCH and ALLOCATION say."""
 
@@ -109,3 +124,4 @@ class Run(Struct):
     replicas: int = 1  # how many ranks read different data
     patches: list[Outcome] = []
     edits: list[Edit] = []
+    feeds: list[Feed] = []

@@ -32,6 +32,10 @@ class Script(NamedTuple):
     network_gbit_per_s: float | None = None  # of a whole node
     patches: tuple[Choice, ...] = ()
 
+    def check_exists(self) -> None:
+        if not self.is_module and not os.path.exists(self.path):
+            raise InputError(self.path, "no such file")
+
     def cluster_on(self, device: Device) -> Cluster:
         if self.gpus < 1 or (self.gpus_per_node is not None and self.gpus_per_node < 1):
             raise UsageError("the number of GPUs, in all and to a node, must be 1 or more")
@@ -57,8 +61,7 @@ def card_of(device: Device) -> Card:
 
 def run_with_shapes(script: Script, device: Device) -> Run:
     """Run the script on a pretend `device`, and give what it did. What the script prints goes to stderr."""
-    if not script.is_module and not os.path.exists(script.path):
-        raise InputError(script.path, "no such file")
+    script.check_exists()
     with ProtectedLauncher(_ENVIRONMENT, script.unprotected) as launcher:
         task = PretendTask(card_of(device), script.extent, script.world_on(device), script.patches)
         code = launcher.run(Program(script.path, script.arguments, script.is_module), task)

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.process import File
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.model.script_facts import ScriptFacts
 
-SURELY_FITS = 0.85  # of the nominal memory; the driver, libraries and the allocator's slack take some
+SURELY_FITS = 0.85  # of the nominal memory; the driver, error correction and the allocator's slack take some
+# `so far` is for a script that was not seen to its end, and `?` for one whose memory may be yet to come.
+Fit = Literal["yes", "so far", "barely", "no", "?"]
 
 
 class Pretended(NamedTuple):
@@ -23,14 +25,27 @@ class Pretended(NamedTuple):
         return max(seen, growth.final_bytes) if seen and growth and growth.final_bytes else seen
 
     @property
+    def total_bytes(self) -> int | None:
+        """The peak with what lies outside torch's allocator."""
+        return self.peak_bytes and self.peak_bytes + sum(self.facts.beside_tensors.values())
+
+    @property
+    def fit(self) -> Fit:
+        total, memory, coverage = self.total_bytes, self.facts.memory_bytes, self.facts.coverage
+        if total is None or memory is None:
+            return "?"
+        if total > memory:
+            return "no"
+        if coverage.awaits_optimizer or (coverage.growth and not coverage.growth.final_bytes):
+            return "?"
+        if total > SURELY_FITS * memory:
+            return "barely"
+        return "yes" if coverage.is_whole else "so far"
+
+    @property
     def fits(self) -> bool | None:
         """None where we can't tell: part of the script never ran, or the peak is close to the card's memory."""
-        peak, memory = self.peak_bytes, self.facts.memory_bytes
-        if peak is None or memory is None:
-            return None
-        if peak > memory:
-            return False
-        return True if self.facts.coverage.is_whole and peak <= SURELY_FITS * memory else None
+        return {"yes": True, "no": False}.get(self.fit)
 
 
 @dataclass

@@ -76,7 +76,6 @@ class Carried(NamedTuple):
     shares: dict[str, float]  # of the work's time on the other GPU, by `Transfer`'s rules
     remarks: list[str]
     is_model_alone: bool  # nothing of the recorded times carried over
-    on_matrix_cores: bool
 
 
 @dataclass
@@ -86,7 +85,6 @@ class Carrying(Measure[Carried]):
     time_ns: Counter[str] = field(default_factory=Counter)
     remarks: Counter[str] = field(default_factory=Counter)
     uncarried_ranks: int = 0
-    narrow_flops_over_half: float = 0
 
     @staticmethod
     def reduce(file: File) -> Iterator["Carrying"]:
@@ -97,13 +95,9 @@ class Carrying(Measure[Carried]):
             moved = rank.on(scenario.on)
             rows = rank.rows.with_columns(moved.rows).filter(rank.in_shown)
             sums = rows.group_by("rule").agg((pl.col("duration") * pl.col("share")).sum())
-            is_narrow = ~pl.col("dtype").is_in(["float32", "float64"])
-            balance = rows.select((pl.col("flops") * (is_narrow - 0.5)).sum()).item()
-            yield Carrying(
-                Counter(dict(sums.iter_rows())), Counter(moved.remarks), moved.is_model_alone, balance
-            )
+            yield Carrying(Counter(dict(sums.iter_rows())), Counter(moved.remarks), moved.is_model_alone)
 
     def finish(self, summary: Summary) -> Carried:
         total = sum(self.time_ns.values())
         shares = {rule: share_of(self.time_ns[rule], total) for rule in ("modelled", "scaled", "kept")}
-        return Carried(shares, list(self.remarks), self.uncarried_ranks > 0, self.narrow_flops_over_half > 0)
+        return Carried(shares, list(self.remarks), self.uncarried_ranks > 0)

@@ -1,6 +1,6 @@
 """Measures a run, replays it under a scenario, and measures that."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,15 +10,19 @@ from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.measures.pretended_script import Pretended, PretendedScript
 from pyprof.analysis.measures.steps import Steps
-from pyprof.analysis.prediction.measure import Carrying, Survey
+from pyprof.analysis.prediction.measure import Survey
+from pyprof.analysis.prediction.settings import Failure, Setting
+from pyprof.analysis.prediction.step_work import StepWork
+from pyprof.analysis.prediction.terms import Stated, Terms
 from pyprof.analysis.process import ProcessKey
 from pyprof.analysis.request import Request, Scenario
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import share_of
 from pyprof.analysis.what_if.savings import Saving
+from pyprof.model.device import Device
 from pyprof.model.errors import PyprofError, UsageError
-from pyprof.prof.hardware.accuracy import KnownError, error_of_model, error_of_transfer
 from pyprof.prof.hardware.devices import target_devices
+from pyprof.prof.hardware.ranges import BETWEEN_NODES, HOST, IN_A_NODE, OVERLAP, TimeRange, range_of
 
 # An error offers a few names in place of a wrong one, each cut so that the message stays readable.
 NAMES_OFFERED, LONGEST_NAME = 5, 60
@@ -31,11 +35,16 @@ class Prediction(NamedTuple):
     # Where the true step was timed: the run with only the overhead taken out
     unchanged: Summary | None = None
     unrecorded_share: float | None = None  # as in `Surveyed`
+    terms: Terms = Terms()
+    # Only for a script:
+    setting: Setting = Setting("")
+    target: Device | None = None
+    unpatched: "Prediction | None" = None  # the script as it is written, if it was patched
 
     @property
     def before(self) -> Summary:
         """What the prediction is compared with."""
-        return self.unchanged or self.measured
+        return self.unpatched.measured if self.unpatched else self.unchanged or self.measured
 
     @property
     def script(self) -> Pretended | None:
@@ -52,21 +61,26 @@ class Prediction(NamedTuple):
     def saving(self) -> Saving | None:
         """What the summary and the plan say of these fixes. None if the scenario has other changes too."""
         replays, scenario = self.measured[Advice].replays, self.scenario
-        if not (replays and scenario.fixes) or scenario.faster or scenario.on:
+        if not (replays and scenario.fixes) or scenario.faster or scenario.on or self.unpatched:
             return None
         return replays.saving(scenario.fixes)
 
     @property
-    def error(self) -> KnownError | None:
-        """The error that was measured for predictions like this one, if it is for another GPU."""
-        if self.script and self.script.facts.error:
-            return KnownError(**self.script.facts.error)
-        if self.scenario.on is None:
+    def time_range(self) -> tuple[float, TimeRange] | None:
+        """A modelled step's time and its range. It is None where the times are still those that were recorded."""
+        work, script = self.predicted[StepWork], self.script
+        if not (script or self.scenario.on):
             return None
-        carried = self.measured[Carrying]
-        if carried.is_model_alone:
-            return error_of_model(self.scenario.on, carried.on_matrix_cores)
-        return error_of_transfer()
+        kinds = dict(work.kinds)
+        if script:  # A trace keeps its recorded host and communication.
+            exposed = work.split.communication_ns
+            kinds[BETWEEN_NODES if script.facts.nodes > 1 else IN_A_NODE] = exposed
+            kinds |= {HOST: work.split.idle_ns, OVERLAP: work.communication_ns - exposed}
+        time_ns = work.of_one(work.split.total_ns)
+        # The tables of a script don't keep its device file, so that GPU counts as one that was never timed.
+        device = self.scenario.on or self.target or work.device or Device(str(self.device), gb_per_s=1)
+        kinds = {kind: work.of_one(ns) for kind, ns in kinds.items()}
+        return (time_ns, range_of(time_ns, kinds, device)) if time_ns else None
 
     @property
     def peak_bytes(self) -> int | None:
@@ -77,17 +91,33 @@ class Prediction(NamedTuple):
         return memory.peaks[0].peak_bytes
 
 
+Answer = Prediction | Failure
+
+
+def made_among(answers: Sequence[Answer]) -> list[Prediction]:
+    return [each for each in answers if isinstance(each, Prediction)]
+
+
 def check_timed(summary: Summary) -> None:
     if summary.run.untimed_files:
         raise PyprofError(f"{summary.run.files[0]}: has no start times, so what waited for what is unknown")
 
 
 def predict_on(
-    summarise: Callable[[Request], Summary], request: Request, scenario: Scenario, choices: Iterable[str]
+    summarise: Callable[[Request], Summary],
+    request: Request,
+    scenario: Scenario,
+    choices: Iterable[str],
+    stated: Stated | None = None,
 ) -> list[Prediction]:
     """Makes a prediction for each GPU that `--on` names, or for the run's own GPU if it names none."""
-    scenarios = [replace(scenario, on=target) for target in target_devices(choices)]
-    return [predict(summarise, request, each) for each in scenarios or [scenario]]
+    targets, stated, predictions = target_devices(choices), stated or Stated(), []
+    stated.terms(targets, None, {"gpus": 1})  # Bad ones are refused before a trace is read.
+    for each in [replace(scenario, on=target) for target in targets] or [scenario]:
+        prediction = predict(summarise, request, each)
+        terms = stated.terms(targets, each.on, {"gpus": prediction.predicted[StepWork].gpus})
+        predictions.append(prediction._replace(terms=terms))
+    return predictions
 
 
 def predict(summarise: Callable[[Request], Summary], request: Request, scenario: Scenario) -> Prediction:

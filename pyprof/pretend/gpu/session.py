@@ -15,6 +15,7 @@ from pyprof.pretend.gpu.autocast import use_gpu_autocast
 from pyprof.pretend.gpu.budget import Budget
 from pyprof.pretend.gpu.compiled.entry_points import model_compilation
 from pyprof.pretend.gpu.cuda import pretend_cuda
+from pyprof.pretend.gpu.feeding import watch_feeding
 from pyprof.pretend.gpu.gpu_ops import choose_gpu_ops
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.gpu.mode import MODE
@@ -52,6 +53,7 @@ def begin(card: Card, extent: Extent, run: Run, stop: Callable[[], NoReturn]) ->
     model_compilation(patches)
     make_up_values(patches)
     save_nothing(patches)
+    watch_feeding(patches)
     Budget(extent).watch()
     patches.around_threads(_in_the_mode)
     private.push_mode(MODE)

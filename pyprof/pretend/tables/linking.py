@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
-import msgspec
 import polars as pl
 
 from pyprof.model.device import Device
@@ -13,12 +13,13 @@ from pyprof.model.script_facts import ScriptFacts
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import Capture
 from pyprof.pretend.protocol import Run
-from pyprof.pretend.running import Script
+from pyprof.pretend.running import Script, card_of
 from pyprof.pretend.tables.allocations import allocations_table, counted_allocations
+from pyprof.pretend.tables.beside_tensors import beside_tensors
 from pyprof.pretend.tables.growth import coverage_of
 from pyprof.pretend.tables.launches import all_launches, counted_launches
 from pyprof.pretend.tables.rows import priced_launches, product_category
-from pyprof.pretend.tables.steps import choose, steps_of
+from pyprof.pretend.tables.steps import choose, steps_of, times_between
 from pyprof.pretend.tables.timeline import (
     LAUNCH_NS,
     LINK_GB_PER_S,
@@ -27,7 +28,9 @@ from pyprof.pretend.tables.timeline import (
     timeline_of,
     with_durations,
 )
-from pyprof.prof.hardware.accuracy import constants_origin, error_of_model
+from pyprof.pretend.tables.workload import generation_of, workload_of
+from pyprof.prof.hardware.accuracy import constants_origin
+from pyprof.prof.hardware.cluster import links_in_words
 from pyprof.prof.hardware.constants import constants_for
 from pyprof.prof.hardware.transfer import lacking_types
 from pyprof.prof.options import PricingOptions
@@ -60,20 +63,28 @@ def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) ->
         raise InputError(script.path, f"launched nothing on the GPU in {choice.words}")
     began = timeline.filter(pl.col("place") < first)["end"].to_numpy().max(initial=0)
     capture = on_a_timeline(timed(rows), rows, steps, choice.shown, began)
-    is_narrow = ~pl.col("dtype").is_in(["float32", "float64"])
-    is_mostly_narrow = capture.work.select((pl.col("flops") * (is_narrow - 0.5)).sum()).item() > 0
+    cluster = script.cluster_on(target)
     facts = ScriptFacts(
         target.name,
         target.memory_bytes,
         constants_for(target).level,
         constants_origin(target),
-        msgspec.to_builtins(error_of_model(target, is_mostly_narrow)),
+        None,
         choice.words,
         tuple(choice.kinds),
         coverage_of(run, allocations, steps),
         tuple(_notes(run, capture.work, target)),
         tuple(run.made_up),
         tuple(run.unwritten),
+        gpus=script.gpus,
+        nodes=cluster.nodes_of(range(script.gpus)),
+        links=links_in_words(target, cluster) if script.gpus > 1 else "",
+        replicas=run.replicas,
+        workload=workload_of(run, steps, choice.shown),
+        generation=generation_of(run, partial(times_between, timeline)),
+        beside_tensors=beside_tensors(card_of(target), script.gpus, run.replicas),
+        patches=tuple(run.patches),
+        edits=tuple(run.edits),
     )
     return replace(
         capture,

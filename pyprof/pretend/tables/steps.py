@@ -91,7 +91,7 @@ def _turns(run: Run) -> list[int]:
 
 def choose(run: Run, timeline: pl.DataFrame, steps: Steps, extent: Extent, file: str) -> Choice:
     """The steps that were asked for, or else some of the usual kind."""
-    times = _times(timeline, steps.bounds)
+    times = times_between(timeline, steps.bounds)
     chosen = extent.chosen_steps
     if chosen is not None and chosen.start >= steps.total:
         raise InputError(file, f"ran {steps.total:,} step(s), and skip is {chosen.start}")
@@ -118,7 +118,7 @@ def choose(run: Run, timeline: pl.DataFrame, steps: Steps, extent: Extent, file:
     return Choice(shown, kinds, f"steps {shown[0]} to {shown[-1]}, {ran}")
 
 
-def _times(timeline: pl.DataFrame, bounds: list[int]) -> np.ndarray:
+def times_between(timeline: pl.DataFrame, bounds: list[int]) -> np.ndarray:
     done = np.append(0, timeline["end"].to_numpy())
     return np.diff(done[np.searchsorted(timeline["place"].to_numpy(), bounds)])
 
@@ -185,7 +185,7 @@ def _outside_steps(run: Run, timeline: pl.DataFrame, steps: Steps) -> Iterator[K
     if steps.source != "optimizer":
         return
     before, _, after = map(
-        int, _times(timeline, [0, steps.bounds[0], steps.bounds[-1], timeline["place"][-1] + 1])
+        int, times_between(timeline, [0, steps.bounds[0], steps.bounds[-1], timeline["place"][-1] + 1])
     )
     yield KindOfStep("before the training", 1, None, before, before, before)
     if run.out_of_time_after is None and run.error is None:

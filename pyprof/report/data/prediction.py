@@ -1,17 +1,21 @@
 """The critical path and a prediction as data. `docs/columns.md` specifies the keys, which never go."""
 
-import msgspec
+from collections.abc import Sequence
 
 from pyprof.analysis.prediction.measure import Carrying
-from pyprof.analysis.prediction.predicting import Prediction
+from pyprof.analysis.prediction.predicting import Answer, Prediction, made_among
 from pyprof.analysis.summary import Summary
 from pyprof.prof.hardware.constants import constants_for
 from pyprof.report.data.records import VERSION
-from pyprof.report.sections.compared_times import compared_times
+from pyprof.report.sections.compared_times import times_of
 from pyprof.report.sections.critical import CriticalSection
 from pyprof.report.sections.findings import FindingSection
 from pyprof.report.sections.groups import GroupSection
 from pyprof.report.sections.headline import Overview
+from pyprof.report.sections.planning.answers import answer_record
+from pyprof.report.sections.planning.figures import Figures
+from pyprof.report.sections.planning.memory import memory_record
+from pyprof.report.sections.planning.settings import SettingsSection
 from pyprof.report.sections.prediction import changes_of
 from pyprof.report.sections.pretended_script import PretendedScriptSection
 from pyprof.report.sections.section import Record
@@ -27,7 +31,8 @@ def critical_record(summary: Summary, top: int | None = None) -> Record:
 
 
 def prediction_record(prediction: Prediction, top: int | None = None) -> Record:
-    predicted, times = prediction.predicted, compared_times(prediction)
+    predicted, figures = prediction.predicted, Figures(prediction)
+    times = figures.times
     return {
         **about(predicted),
         "changes": changes_of(prediction),
@@ -37,6 +42,7 @@ def prediction_record(prediction: Prediction, top: int | None = None) -> Record:
         "doubt": times.doubt or None,
         "measured": times.before,
         "peak_bytes": prediction.peak_bytes,
+        **answer_record(figures),
         **_on_another_gpu(prediction),
         "groups": GroupSection(predicted, top).record()["groups"],
         "critical": CriticalSection(predicted, top).record(),
@@ -44,17 +50,26 @@ def prediction_record(prediction: Prediction, top: int | None = None) -> Record:
     }
 
 
-def predictions_record(predictions: list[Prediction], top: int | None = None) -> Record:
-    """The first one's keys; and where there are several, `devices` with all of them."""
+def predictions_record(answers: Sequence[Answer], top: int | None = None) -> Record:
+    """The first prediction's keys. Where several were asked for, `devices` has all that could be made."""
+    predictions = made_among(answers)
     records = [prediction_record(each, top) for each in predictions]
-    return records[0] | ({"devices": records} if len(records) > 1 else {})
+    settings = SettingsSection(answers).record() if predictions[0].script else {}
+    return records[0] | settings | ({"devices": records} if len(answers) > 1 else {})
 
 
 def _of_a_script(prediction: Prediction) -> Record:
     if not prediction.script:
         return {}
-    about_it = PretendedScriptSection(prediction.measured).record()
-    return {"measured": None, **about_it, **FindingSection(prediction.predicted).record()}
+    unpatched = prediction.unpatched
+    return {
+        "measured": None,
+        "swept": dict(prediction.setting.swept),
+        "unpatched": unpatched and times_of(unpatched.measured) | {"peak_bytes": unpatched.peak_bytes},
+        **PretendedScriptSection(prediction.measured).record(),
+        **memory_record(prediction),
+        **FindingSection(prediction.predicted).record(),
+    }
 
 
 def _on_another_gpu(prediction: Prediction) -> Record:
@@ -65,7 +80,7 @@ def _on_another_gpu(prediction: Prediction) -> Record:
         "device": target.name,
         "memory_bytes": target.memory_bytes,
         "constants": constants_for(target).level,
-        "error": msgspec.to_builtins(prediction.error),
+        "error": None,
         "shares": carried.shares,
         "notes": carried.remarks,
     }

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from pyprof import __version__
-from pyprof.analysis.prediction.predicting import Prediction
+from pyprof.analysis.prediction.predicting import Answer
 from pyprof.analysis.request import MEMORY_KEYS, MemoryRequest, Request
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import percent
@@ -29,7 +29,7 @@ def for_a_page(request: Request) -> Request:
     return replace(request, memory=MemoryRequest(MEMORY_KEYS, history=True), explore=True)
 
 
-def render_html(summary: Summary, predictions: Sequence[Prediction] = ()) -> str:
+def render_html(summary: Summary, predictions: Sequence[Answer] = ()) -> str:
     """The request that gave `summary` must have gone through `for_a_page`."""
     layout = Layout(summary, predictions)
     blocks: list[object] = []

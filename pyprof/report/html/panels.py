@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pyprof.analysis.explore.measure import Exploration
 from pyprof.analysis.explore.periods import CAPTURE
-from pyprof.analysis.prediction.predicting import Prediction
+from pyprof.analysis.prediction.predicting import Answer
 from pyprof.analysis.summary import Summary
 from pyprof.report.sections import SECTIONS
 from pyprof.report.sections.blocks import Block, Fact
@@ -29,7 +29,7 @@ class Panel(NamedTuple):
 
 
 class Layout:
-    def __init__(self, summary: Summary, predictions: Sequence[Prediction]) -> None:
+    def __init__(self, summary: Summary, predictions: Sequence[Answer]) -> None:
         self.explored = explored = summary[Exploration]
         self.scopes = list(scopes(explored, summary)) if explored else []
         self._by_choice = {(scope.period, scope.rank): scope for scope in self.scopes}

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
+from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.prediction.predicting import Prediction
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.what_if.savings import Saving
+from pyprof.prof.hardware.ranges import TimeRange
 from pyprof.report.sections.headline import Overview
 from pyprof.report.sections.section import Record
-
-MEAN_ERRORS = 2  # about nine in ten errors are within twice their mean, if they are spread normally
 
 
 class Compared(NamedTuple):
@@ -18,6 +18,8 @@ class Compared(NamedTuple):
     ranges: dict[str, list[float]]  # the low and high end of the step and the span, where those are known
     overhead_matters: bool = False  # it widens the ranges notably
     doubt: str = ""  # why they are too wide for one figure
+    is_modelled: bool = False  # the work's times come from the model, whose error widens the ranges
+    unchecked: tuple[str, ...] = ()  # kinds of work that widen them further, as they were never checked
 
 
 def times_of(summary: Summary) -> Record:
@@ -41,19 +43,23 @@ def compared_times(prediction: Prediction) -> Compared:
             before["step_ns"] = true.mean_ns
         saving = _saving_of(prediction, before, after)
 
+    asked = (each for each in prediction.measured[Findings] if each.id in prediction.scenario.fixes)
+    if any(each.is_only_at_stake for each in asked):
+        saving = saving.only_at_stake()
+
     least, most = saving.range_ns
     low, high = ((saving.ns - ns) / (saving.before_ns or 1) for ns in (most, least))
-    known = prediction.error
-    error = min(MEAN_ERRORS * known.mean, known.worst) if known else 0.0
+    time_ns, spread = (modelled := prediction.time_range) or (1, TimeRange(1, 1, ()))
     ranges = {
         key: [
-            max(after[key] + low * before[key], 0) / (1 + error),
-            (after[key] + high * before[key]) / (1 - error),
+            max(after[key] + low * before[key], 0) * spread.low_ns / time_ns,
+            (after[key] + high * before[key]) * spread.high_ns / time_ns,
         ]
         for key in ("step_ns", "span_ns")
         if after[key] is not None and before[key] is not None
     }
-    return Compared(before, after, ranges, saving.has_a_range, "" if known else saving.doubt)
+    doubt = "" if modelled and not saving.is_only_at_stake else saving.doubt
+    return Compared(before, after, ranges, saving.has_a_range, doubt, bool(modelled), spread.unchecked)
 
 
 def _set_to(saving: Saving, measured: Summary, before: Record, after: Record) -> None:

@@ -14,7 +14,7 @@ from pyprof.report.sections.groups import TOP, name_cells, name_columns
 from pyprof.report.sections.pretended_script import fit_in_memory
 
 WORTH_A_WORD = 0.001  # of the work; a smaller share would be printed as nothing
-MUCH_UNPRICED = 0.2  # of the work; beyond this, the error that was measured on priced work says little
+MUCH_UNPRICED = 0.2  # of the work; beyond this, it is worth recording again
 
 
 def column_name(prediction: Prediction) -> str:
@@ -32,13 +32,6 @@ def basis_lines(predictions: list[Prediction]) -> Iterator[Lines]:
         "Predicted",
         [f"for {each.name} (~), with constants that are {constants_origin(each)}" for each in targets],
     )
-    errors: dict[str, list[str]] = {}
-    for each, target in zip(predictions, targets, strict=True):
-        errors.setdefault(f"Summed work was off by {each.error}. Nothing else was checked.", []).append(
-            target.name
-        )
-    named = [f"{', '.join(names)}: {text}" for text, names in errors.items()]
-    yield Lines("Error", named if len(errors) > 1 else list(errors))
     rules = {
         "scaled": "is unpriced, and goes as "
         + ("the priced work does" if carried[0].is_model_alone else "its category's attainable rate does"),
@@ -50,7 +43,7 @@ def basis_lines(predictions: list[Prediction]) -> Iterator[Lines]:
         if rule == "scaled" or any(each.shares[rule] > WORTH_A_WORD for each in carried)
     ]
     if any(each.shares["scaled"] > MUCH_UNPRICED for each in carried):
-        shares.append("The error above is of priced work, so expect more; recording shapes would help.")
+        shares.append("Recording shapes would price more of it.")
     yield Lines("Basis", [" ".join([*shares, "The host's time stays as recorded."])])
     yield Lines("Note", list(dict.fromkeys(remark for each in carried for remark in each.remarks)))
 

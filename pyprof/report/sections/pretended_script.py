@@ -8,7 +8,6 @@ import msgspec
 from pyprof.analysis.measures.pretended_script import SURELY_FITS, Pretended, PretendedScript
 from pyprof.analysis.units import amount, counted, duration
 from pyprof.model.script_facts import Coverage, ScriptFacts
-from pyprof.prof.hardware.accuracy import KnownError
 from pyprof.report.sections.blocks import Column, Fact, Row, Table
 from pyprof.report.sections.section import Record, Section
 
@@ -26,9 +25,9 @@ class PretendedScriptSection(Section):
         facts = script.facts
         made_up = _listed(each.line for each in facts.made_up)
         lines = [
-            ("Predicted", f"for the {facts.device}, with constants that are {facts.constants_origin}"),
+            ("Predicted", f"for {_hardware(facts)}, with constants that are {facts.constants_origin}"),
+            ("Links", facts.links),
             ("Of", facts.scope),
-            ("Error", f"Summed work was off by {KnownError(**facts.error)}."),
             ("Covered", _coverage_words(facts)),
             ("Memory", _memory_words(script)),
             ("Made up", made_up and f"the values read at {made_up}"),
@@ -62,11 +61,13 @@ class PretendedScriptSection(Section):
         return {
             "peak_bytes": script.peak_bytes,
             "seen_peak_bytes": script.seen_peak_bytes,
+            "total_bytes": script.total_bytes,
             "fits": script.fits,
+            "verdict": script.fit,
             "covered": {"whole": script.facts.coverage.is_whole, **facts["coverage"]},
             "kinds_of_step": list(facts["kinds"]),
-            **{key: facts[key] for key in ("device", "memory_bytes", "constants", "error", "scope")},
-            **{key: list(facts[key]) for key in ("notes", "made_up", "unwritten")},
+            **{key: facts[key] for key in ("device", "memory_bytes", "constants", "error", "scope", "links")},
+            **{key: list(facts[key]) for key in ("notes", "made_up", "unwritten", "patches", "edits")},
         }
 
 
@@ -76,6 +77,10 @@ def fit_in_memory(peak_bytes: int, device: str, memory_bytes: int | None) -> str
     share = peak_bytes / memory_bytes
     verdict = "fits" if share <= SURELY_FITS else "may just fit" if share <= 1 else "does not fit"
     return f"{verdict} {_memory_of(device, memory_bytes)}"
+
+
+def _hardware(facts: ScriptFacts) -> str:
+    return f"the {facts.device}" if facts.gpus == 1 else f"one of {facts.gpus:,} x {facts.device}"
 
 
 def _memory_of(device: str, memory_bytes: int) -> str:
@@ -109,24 +114,25 @@ def _coverage_words(facts: ScriptFacts) -> str:
 
 
 def _memory_words(script: Pretended) -> str | None:
-    seen, peak, facts = script.seen_peak_bytes, script.peak_bytes, script.facts
-    if seen is None or peak is None:
+    seen, total, facts = script.seen_peak_bytes, script.total_bytes, script.facts
+    if seen is None or total is None:
         return None
-    verdict = fit_in_memory(peak, facts.device, facts.memory_bytes)
-    if facts.coverage.is_whole:
-        return f"Tensors peak at {amount(seen, 'B')}: {verdict}."
-    so_far = f"Tensors had reached {amount(seen, 'B')}"
+    verdict = fit_in_memory(total, facts.device, facts.memory_bytes)
+    words = f"Tensors {'peak at' if facts.coverage.is_whole else 'had reached'} {amount(seen, 'B')}"
     if growth := facts.coverage.growth:
         pace = f"by {amount(growth.bytes_per_step, 'B')} a step" if growth.bytes_per_step else "steadily"
-        so_far += f", and were growing {pace}"
+        words += f", and were growing {pace}"
         if growth.final_bytes:
             final = amount(growth.final_bytes, "B")
-            so_far += f", which makes {final} if the loop at {growth.loop} runs to its end"
-    if script.fits is False or not facts.memory_bytes:
-        return f"{so_far}: {verdict}."
-    if doubt := _doubt(facts.coverage, facts.memory_bytes):
-        return f"{so_far}. We can't tell if {_memory_of(facts.device, facts.memory_bytes)} are enough, because {doubt}."
-    return f"{so_far}. That much {verdict}; we can't tell if the rest of the script does."
+            words += f", which makes {final} if the loop at {growth.loop} runs to its end"
+    if facts.beside_tensors:
+        others = "the context and NCCL's buffers" if facts.gpus > 1 else "the context"
+        words += f". With {others} that is about {amount(total, 'B')} ({total / 2**30:.1f} GiB)"
+    if facts.coverage.is_whole or script.fits is False or not facts.memory_bytes:
+        return f"{words}: {verdict}."
+    if doubt := _doubt(facts.coverage, facts.memory_bytes - sum(facts.beside_tensors.values())):
+        return f"{words}. We can't tell if {_memory_of(facts.device, facts.memory_bytes)} are enough, because {doubt}."
+    return f"{words}. That much {verdict}; we can't tell if the rest of the script does."
 
 
 def _doubt(coverage: Coverage, memory_bytes: int) -> str | None:

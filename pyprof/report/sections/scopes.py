@@ -11,7 +11,7 @@ from pyprof.analysis.units import counted
 
 if TYPE_CHECKING:
     from pyprof.analysis.explore.measure import Explored
-    from pyprof.analysis.prediction.predicting import Prediction
+    from pyprof.analysis.prediction.predicting import Answer
 
 ALL = ""  # in place of a rank: the mean of all ranks
 ANY = "*"  # in place of a period or a rank: whichever the reader chose
@@ -38,7 +38,7 @@ class PageContext(NamedTuple):
 
     scope: Scope
     explored: "Explored | None"  # None if the input has no work
-    predictions: "Sequence[Prediction]"
+    predictions: "Sequence[Answer]"
     rank_names: dict[ProcessKey | None, str]  # of the ranks that the reader can open
 
 

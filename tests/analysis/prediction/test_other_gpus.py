@@ -115,7 +115,8 @@ def test_a_trace_on_its_own_gpu_is_unchanged_and_several_are_compared(corpus):
         "H100 SXM": own["time_ns"],
         "L4": small["time_ns"],
     }
-    assert all(text in repr(view) for text in ("~L4", "~H100 SXM", f"{own['error']['mean']:.0%} on average"))
+    assert all(text in repr(view) for text in ("~L4", "~H100 SXM", "The range is for"))
+    assert small["span_range_ns"][0] < small["span_ns"] < small["span_range_ns"][1]
 
 
 def test_the_recorded_peak_is_held_against_the_cards_memory(cli, corpus, tmp_path):

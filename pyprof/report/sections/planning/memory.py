@@ -1,0 +1,62 @@
+"""A script's peak of memory by kind, and what would lower it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from pyprof.analysis.measures.peaks import Memory
+from pyprof.analysis.prediction.predicting import Prediction
+from pyprof.analysis.units import amount
+from pyprof.report.sections.blocks import Entries, Fact
+from pyprof.report.sections.peak_memory import finding_entries, flat_record
+from pyprof.report.sections.section import Record
+
+_LISTED_SHARE = 0.001  # a smaller kind is left out of the sentence
+_WORDS = {
+    "parameter": "parameters",
+    "gradient": "gradients",
+    "optimizer": "optimizer state",
+    "activation": "activations",
+    "input": "inputs and buffers",
+    "temporary": "temporaries",
+    "unknown": "other tensors",
+    "growth": "growth to come",
+    "workspace": "workspaces",
+    "communication": "communication buffers",
+    "context": "CUDA context",
+}
+
+
+def memory_by_kind(prediction: Prediction) -> dict[str, int]:
+    """The largest first. They sum to the script's `total_bytes`."""
+    script, memory = prediction.script, prediction.measured[Memory]
+    if not (script and script.peak_bytes and script.seen_peak_bytes and memory and memory.explained):
+        return {}
+    kinds = Counter({group.name: group.bytes for group in memory.explained[1].groups["kind"]})
+    of_libraries = script.facts.among_temporaries
+    kinds.update(of_libraries)
+    kinds["temporary"] -= sum(of_libraries.values())
+    kinds.update(script.facts.beside_tensors, growth=script.peak_bytes - script.seen_peak_bytes)
+    return dict((+kinds).most_common())
+
+
+def memory_facts(prediction: Prediction) -> Iterator[Fact]:
+    if kinds := memory_by_kind(prediction):
+        least = _LISTED_SHARE * sum(kinds.values())
+        parts = (f"{_WORDS[kind]} {amount(size, 'B')}" for kind, size in kinds.items() if size >= least)
+        yield Fact("By kind", ", ".join(parts) + ".")
+
+
+def memory_advice(prediction: Prediction) -> Entries | None:
+    """Only where memory is short, since most of these remedies cost time."""
+    script, memory = prediction.script, prediction.measured[Memory]
+    if not (script and script.fit in ("no", "barely") and memory and memory.explained):
+        return None
+    peak, explanation = memory.explained
+    entries = finding_entries(explanation.findings, peak)
+    return Entries(f"To make it fit: {entries.heading}", entries.entries) if entries.entries else None
+
+
+def memory_record(prediction: Prediction) -> Record:
+    memory = prediction.measured[Memory]
+    findings = memory.explained[1].findings if memory and memory.explained else []
+    return {"memory_by_kind": memory_by_kind(prediction), "memory_findings": list(map(flat_record, findings))}
