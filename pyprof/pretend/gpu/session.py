@@ -16,6 +16,7 @@ from pyprof.pretend.gpu.budget import Budget
 from pyprof.pretend.gpu.compiled.entry_points import model_compilation
 from pyprof.pretend.gpu.cuda import pretend_cuda
 from pyprof.pretend.gpu.feeding import watch_feeding
+from pyprof.pretend.gpu.device_numbers import take_numbers_for_devices
 from pyprof.pretend.gpu.gpu_ops import choose_gpu_ops
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.gpu.mode import MODE
@@ -50,6 +51,7 @@ def begin(card: Card, extent: Extent, run: Run, stop: Callable[[], NoReturn]) ->
         use_gpu_autocast(_library, patches)
     pretend_cuda(patches, card)
     pretend_placement(patches)
+    take_numbers_for_devices(patches)
     model_compilation(patches)
     make_up_values(patches)
     save_nothing(patches)

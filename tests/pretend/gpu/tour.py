@@ -1,6 +1,7 @@
 """Run with shapes only, by test_ops.py. Each part is a layer; what a script can see is asserted here."""
 
 import copy
+import pickle
 
 import torch
 from torch import nn
@@ -22,15 +23,21 @@ with pyprof.layer("placing"):
     assert [tensor.device for tensor in placed] == [GPU] * len(placed)
     assert not host.is_cuda and not placed[0].cpu().is_cuda and placed[0].sum().item() == 1000
     assert not torch.zeros_like(placed[0], device="cpu").is_cuda
+    assert torch.device(0) == GPU == pickle.loads(pickle.dumps(GPU)) and isinstance(GPU, torch.device | None)
     assert nn.LazyLinear(3).cuda()(placed[0]).shape == (3,)
 
 
-def shifted(values):
-    return values + torch.ones_like(values) + torch.tensor(1.0)
+def shifted(values, host: torch.device):
+    return values + torch.ones_like(values) + torch.tensor(1.0, device=host).to(torch.device("cpu"))
+
+
+@torch.library.custom_op("tour::filled", mutates_args=())
+def filled(size: int, device: torch.device) -> torch.Tensor:
+    return torch.ones(size, device=device)
 
 
 with pyprof.layer("scripted"):
-    assert torch.jit.script(shifted)(placed[0]).is_cuda
+    assert torch.jit.script(shifted)(placed[0], host.device).is_cuda
 
 with pyprof.layer("huge"):
     assert nn.Linear(1 << 18, 1 << 18).weight.nbytes == 1 << 38
