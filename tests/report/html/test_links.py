@@ -98,6 +98,6 @@ def test_a_prediction_is_shown_beside_what_was_measured(report, trace):
         ["summed work, per step", "510 us", "460 us", "-9.8%"]
     )
     user = report(trace, "--on", "H100 SXM", "--on", "L4")
-    user.sees("#prediction", "~H100 SXM", "~L4", "Summed work was off by")
+    user.sees("#prediction", "~H100 SXM", "~L4", "The range is for")
     user.link("#prediction", "relu")
     user.is_at("ops")
