@@ -54,5 +54,9 @@ class SizeIsData(NotRecorded):
     """The cost depends on what a tensor holds, which no recorder shows."""
 
 
+class NeedsConfig(NotRecorded):
+    """What the trace lacks is in the model's configuration, which `--config` gives."""
+
+
 class AnotherOp(Unpriceable):
     """The call only shares its name with the op that the formula is for."""

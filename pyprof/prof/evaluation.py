@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pyprof.model.dispatch import OUTCOME, RAISED, SPARSE
 from pyprof.model.signature import Signature, Tensor
-from pyprof.prof.cost import AnotherOp, Cost, NotRecorded, Part, SizeIsData, Unpriceable
+from pyprof.prof.cost import AnotherOp, Cost, NeedsConfig, NotRecorded, Part, SizeIsData, Unpriceable
 from pyprof.prof.formulas import formula_for, onednn, sparse
 from pyprof.prof.kernels.names import describe
 from pyprof.prof.kernels.roles import multipliers
@@ -71,6 +71,8 @@ def evaluate(signature: Signature, context: Context, user: UserFormulas) -> Pric
 def _why_missing(signature: Signature, error: NotRecorded) -> str:
     if isinstance(error, SizeIsData):
         return "data-dependent"
+    if isinstance(error, NeedsConfig):
+        return "no-config"
     if not signature.args:
         return "no-arguments"
     markers_show_more = overloads(op_name(signature)) and not recorder_of(signature).hides_little

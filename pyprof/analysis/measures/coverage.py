@@ -33,6 +33,10 @@ _REASONS = {
         "its cost depends on data, such as a sparse tensor's size or an attention window",
         "give a model's windows with --config, and anything else in a @pyprof.formula",
     ),
+    "no-config": (
+        "the trace doesn't show the sizes of the model's experts",
+        "pass the model's config.json to --config",
+    ),
     "not-run": ("its op raised an exception or could not have run", "it did no work to count"),
     "no-size": ("its copy's size was not recorded", "a newer profiler records it"),
     "graph": (

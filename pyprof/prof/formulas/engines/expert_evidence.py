@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from pyprof.model.engine_steps import INSIDE
 from pyprof.model.signature import Tensor
-from pyprof.prof.cost import NotRecorded
+from pyprof.prof.cost import NeedsConfig, NotRecorded
 from pyprof.prof.formulas.engines.forms import require
 from pyprof.prof.formulas.engines.products import FLOAT4
 from pyprof.prof.kernels.names import describe
@@ -88,7 +88,7 @@ def _types(kernel: str) -> re.Match[str] | None:
 def _configured(call: Call, field: str, what: str) -> int:
     value = getattr(call.context.model, field, None)
     if not value:
-        raise NotRecorded(f"the trace doesn't show {what}{_CONFIG}")
+        raise NeedsConfig(f"the trace doesn't show {what}{_CONFIG}")
     call.note(f"{what} is taken from --config: {value}")
     return int(value)
 
@@ -103,9 +103,10 @@ def _operand_types(call: Call, kernel: str, inside: list[Tensor]) -> tuple[str, 
         call.note("the weights are taken as fp8, since the op quantises its tokens to that")
         return "fp8", "fp8"
     model, dtype = call.context.model, call.tensor("self").dtype
-    if model is None or model.quantised or dtype not in _TYPES:
-        advice = _CONFIG if model is None else ""
-        raise NotRecorded(f"the trace doesn't show the weights' type{advice}")
+    if model is None:
+        raise NeedsConfig(f"the trace doesn't show the weights' type{_CONFIG}")
+    if model.quantised or dtype not in _TYPES:
+        raise NotRecorded("the trace doesn't show the weights' type")
     call.note("the weights are taken to be of the tokens' type, since --config names no quantisation")
     return str(dtype), str(dtype)
 
