@@ -163,9 +163,6 @@ def _sums(
     ranks, matched = len(sequence.members), sequence.is_matched
     transfer = sequence.shortest * len(own.members) if matched else own.total
     caused = own.total - transfer
-    late_starts = dict(zip(sequence.members, sequence.late_starts(), strict=True))
-    if matched:
-        caused[0] -= sum(map(late_starts.__getitem__, own.members))
     for index in np.unique(sequence.kind_of).tolist():
         kind, chosen = sequence.kinds[index], sequence.kind_of == index
         if kind.group_size is None and ranks == world_size:
