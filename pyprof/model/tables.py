@@ -108,6 +108,7 @@ HOST: Schema = {
     "op": TEXT,  # the outermost op around it, such as `aten::item`
     "path": TEXT,
     "line": TEXT,
+    "line_is_def": pl.Boolean,
 }
 
 # A shorter gap between launches has no spells. It is put down to the op that ends it.

@@ -58,9 +58,13 @@ def find_gaps(
 def call_places(calls: pl.DataFrame) -> Counter[tuple[str, Place]]:
     """The idle time of host calls, by what the user wrote and where."""
     name = pl.coalesce("op", "name").cast(pl.String).fill_null("a call")
-    sums = calls.group_by(name, "path", "line", maintain_order=True).agg(pl.col("duration").sum())
+    sums = calls.group_by(name, "path", "line", "line_is_def", maintain_order=True).agg(
+        pl.col("duration").sum()
+    )
     ranked = sums.sort("duration", descending=True, maintain_order=True)
-    return Counter({(name, Place(path, line)): time for name, path, line, time in ranked.iter_rows()})
+    return Counter(
+        {(name, Place(path, line, bool(is_def))): ns for name, path, line, is_def, ns in ranked.iter_rows()}
+    )
 
 
 def idle_spans(

@@ -31,6 +31,7 @@ def waits_for_batches(rows: pl.DataFrame, blocking: pl.DataFrame) -> pl.DataFram
         .select(
             *_LAUNCH,
             "line",
+            "line_is_def",
             is_upload=is_upload,
             is_model=is_model.fill_null(False),
             is_fill=fills,
@@ -62,7 +63,9 @@ def waits_for_batches(rows: pl.DataFrame, blocking: pl.DataFrame) -> pl.DataFram
     # One long pause among many batches may as well be a checkpoint.
     if waits["stretch"].n_unique() < 2 and len(batches) != 2:
         return conform({}, HOST)
-    return _as_host_rows(waits.select("pid", "tid", "start", "end", "line"), "data", BEFORE_A_COPY)
+    return _as_host_rows(
+        waits.select("pid", "tid", "start", "end", "line", "line_is_def"), "data", BEFORE_A_COPY
+    )
 
 
 def _stretches_with_a_batch(launches: pl.DataFrame) -> pl.Series:
@@ -89,7 +92,12 @@ def first_uses(rows: pl.DataFrame) -> pl.DataFrame:
     """
     is_launched = ~IS_COPY & ~pl.col("replayed").fill_null(False) & pl.col("launch_start").is_not_null()
     firsts = rows.select(
-        *_LAUNCH, "step", "path", "line", is_new=pl.col("kernel").is_first_distinct() & is_launched
+        *_LAUNCH,
+        "step",
+        "path",
+        "line",
+        "line_is_def",
+        is_new=pl.col("kernel").is_first_distinct() & is_launched,
     )
     firsts = firsts.filter("is_new").drop_nulls("launch_end")
     firsts = firsts.with_columns(start="launch_start", end="launch_end")
@@ -102,7 +110,9 @@ def first_uses(rows: pl.DataFrame) -> pl.DataFrame:
         firsts = firsts.with_columns(start=np.where(is_late.to_numpy() & is_unusual, paused, firsts["start"]))
     slow = firsts.filter(pl.col("end") - pl.col("start") > SHORTEST_GAP_NS)
     return _as_host_rows(
-        slow.select("pid", "tid", "start", "end", "path", "line"), "first_use", "a kernel's first launch"
+        slow.select("pid", "tid", "start", "end", "path", "line", "line_is_def"),
+        "first_use",
+        "a kernel's first launch",
     )
 
 
