@@ -44,6 +44,11 @@ def chromium():
     return shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("needs chromium on PATH")
 
 
+@pytest.fixture(scope="session")
+def firefox():
+    return shutil.which("firefox-esr") or shutil.which("firefox") or pytest.skip("needs firefox on PATH")
+
+
 @pytest.fixture
 def cli(capfd):
     """Run a command in this process; gives returncode, stdout and stderr."""

@@ -10,6 +10,7 @@ from pyprof.analysis.summary import Summary
 from pyprof.model.errors import UsageError
 from pyprof.model.output import whole_file
 from pyprof.model.tables import Capture
+from pyprof.model.trial_results import TrialResults
 from pyprof.parse.overwriting import check_replaceable
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ def write_report(
     scenario: Scenario,
     targets: Sequence[str],
     stated: "Stated | None" = None,
+    trials: TrialResults | None = None,
 ) -> Summary:
     """With changes in `scenario`, or other GPUs in `targets`, it also shows their prediction."""
     from pyprof.analysis.prediction.predicting import predict_on
@@ -42,7 +44,7 @@ def write_report(
         summary = summarise(for_a_page(request))
         by_step = replace(request, per_step=summary.scope_steps > 0)
         predictions = predict_on(summarise, by_step, scenario, targets, stated) if predicts else []
-        scratch.write_text(render_html(summary, predictions), encoding="utf-8", errors="replace")
+        scratch.write_text(render_html(summary, predictions, trials), encoding="utf-8", errors="replace")
     return summary
 
 

@@ -35,6 +35,14 @@ class Parts(Additive):
         return self.work_ns + self.host_ns + self.latency_ns + self.unexplained_ns
 
 
+class Stretch(NamedTuple):
+    """A piece of the path, in the times of one process."""
+
+    time_ns: int
+    start_ns: int
+    process: ProcessKey
+
+
 class Stall(NamedTuple):
     """The host's time on the path between two launches, or an unexplained wait."""
 
@@ -45,12 +53,14 @@ class Stall(NamedTuple):
     name: str  # what took most of it
     place: Place
     next_op: str | None
+    process: ProcessKey
 
 
 class _Chain(NamedTuple):
     follows: int  # the task at which the path goes on
     port: tuple[SequenceKey, int] | None  # the collective that is its first task
     groups: dict[Name, Parts]
+    longest: dict[Name, Stretch]
     stalls: list[Stall]
 
 
@@ -69,6 +79,7 @@ class Path(NamedTuple):
     stalls: list[Stall]
     ranks: dict[str, int]  # the path's time on each
     steps: int  # that it covers, if it is per step
+    longest: dict[Name, Stretch]  # of each group
 
 
 @dataclass
@@ -96,6 +107,7 @@ class Critical(Measure[Path | None]):
         rank = max(ranks, key=lambda key: ranks[key].reach_ns)
         task, steps, visited = ranks[rank].head, ranks[rank].steps, set()
         groups: dict[Name, Parts] = {}
+        longest: dict[Name, Stretch] = {}
         stalls: list[Stall] = []
         times: dict[str, int] = {}
         while task in ranks[rank].chains and (rank, task) not in visited:
@@ -106,12 +118,19 @@ class Critical(Measure[Path | None]):
                 rank = sequence.members[sequence.last[position]].key
                 chain = ranks[rank].chains[int(ranks[rank].ports[key][position])]
             add_into(groups, chain.groups)
+            _keep_longer(longest, chain.longest)
             add_into(times, {ranks[rank].name: sum(parts.time_ns for parts in chain.groups.values())})
             stalls, task = _longest([*stalls, *chain.stalls]), chain.follows
         ordered = sorted(
             groups.items(), key=lambda group: (-group[1].time_ns, group[0][0], group[0][1] or "")
         )
-        return Path(sum(groups.values(), Parts()), ordered, stalls, times, steps * summary.per_step)
+        return Path(sum(groups.values(), Parts()), ordered, stalls, times, steps * summary.per_step, longest)
+
+
+def _keep_longer(known: dict[Name, Stretch], more: dict[Name, Stretch]) -> None:
+    for name, stretch in more.items():
+        if name not in known or stretch.time_ns > known[name].time_ns:
+            known[name] = stretch
 
 
 def _longest(stalls: list[Stall]) -> list[Stall]:
@@ -137,21 +156,33 @@ def _of_rank(rank: Process) -> _RankPath:
     table = pieces(graph, listed)
     ready, start, end = (table[column].to_numpy() for column in ("ready", "start", "end"))
     table = table.with_columns(own=counted.within(start, end), lag=counted.within(ready, start))
+    # A piece that began before the counted time begins, for the path, where that does.
+    table = table.with_columns(ready=_first_counted(counted, ready), start=_first_counted(counted, start))
     table = table.filter(pl.col("own") + pl.col("lag") > 0)
     table = table.hstack(described(rank, table["task"]))
 
     places = dict(zip(port_tasks.tolist(), ports.places, strict=True))
-    found = {int(chain[0]): _Chain(int(chain[-1]), places.get(chain[0]), {}, []) for chain in listed}
+    found = {int(chain[0]): _Chain(int(chain[-1]), places.get(chain[0]), {}, {}, []) for chain in listed}
     own, lag, on_host, unexplained = pl.col("own"), pl.col("lag"), pl.col("on_host"), pl.col("unexplained")
+    named = own + lag * ~unexplained  # the part of a piece that goes to its own group
     names, numbers = names_of(table, key, rank.name)
     sums = table.group_by("chain", number=pl.lit(numbers), maintain_order=True).agg(
         work_ns=(own * ~on_host).sum(),
         host_ns=(own * on_host).sum(),
         latency_ns=(lag * ~unexplained).sum(),
-        inferred_ns=((own + lag * ~unexplained) * pl.col("inferred")).sum(),
+        inferred_ns=(named * pl.col("inferred")).sum(),
         unexplained_ns=(lag * unexplained).sum(),
+        longest_ns=named.max(),
+        longest_start=pl.when(unexplained).then("start").otherwise("ready").get(named.arg_max()),
+        longest_wait_ns=(lag * unexplained).max(),
+        longest_wait_start=pl.col("ready").get((lag * unexplained).arg_max()),
     )
-    for chain, number, work, host, latency, inferred, waited in sums.iter_rows():
+    for chain, number, work, host, latency, inferred, waited, *longest in sums.iter_rows():
+        stretches = {names[number]: longest[:2], (UNEXPLAINED, None): longest[2:]}
+        _keep_longer(
+            found[chain].longest,
+            {name: Stretch(ns, at + graph.origin, rank.key) for name, (ns, at) in stretches.items() if ns},
+        )
         parts = {
             names[number]: Parts(work, host, latency, 0, inferred),
             (UNEXPLAINED, None): Parts(unexplained_ns=waited),
@@ -167,6 +198,11 @@ def _of_rank(rank: Process) -> _RankPath:
         in_order.setdefault(sequence, []).append(task)
     tasks = {sequence: np.array(own) for sequence, own in in_order.items()}
     return _RankPath(rank.name, head, reach, Shelved(found), tasks, rank.counted.height)
+
+
+def _first_counted(counted: Spans, times: Times) -> Times:
+    following = np.searchsorted(counted.end, times, "right")
+    return np.maximum(times, np.r_[counted.start, 0][following])
 
 
 def _stalls(rank: Process, table: pl.DataFrame) -> Iterator[tuple[int, Stall]]:
@@ -197,6 +233,7 @@ def _stalls(rank: Process, table: pl.DataFrame) -> Iterator[tuple[int, Stall]]:
                 name,
                 Place(path, line, bool(is_def)),
                 next_op,
+                rank.key,
             ),
         )
 

@@ -1,13 +1,14 @@
 """One rank over time: a lane of bars for each stream, for the host, for idle time and for the critical path."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from pyprof.analysis.critical.measure import path_spans
+from pyprof.analysis.explore.arrivals import ARRIVALS
 from pyprof.analysis.process import Process
 from pyprof.analysis.rows import END, SPELL_NAME
 from pyprof.analysis.schedule.idle import idle_spans
@@ -18,9 +19,9 @@ from pyprof.analysis.totals import NOWHERE, Place
 MOST_STREAMS = 16
 MOST_THREADS = 4
 MOST_LABELS = 20_000  # keeps the page small where Python functions were recorded
-MEMORY_SAMPLES = 2_000  # about one for each pixel of a wide screen
 _ABOUT = ("name", "style", "path", "line", "line_is_def")
 OTHER_NAMES = "(other names)"
+_PARTS = {"bar": pl.Int32, "of": pl.Int32, "busy": pl.Int64}
 
 
 class Lane(NamedTuple):
@@ -68,6 +69,9 @@ class Lanes:
     start: int
     end: int
     detailed: list[tuple[int, int]]  # where no bars were merged, the most telling stretch first
+    # What the merged bars consist of: for each `bar`, an index into `bars`, how long it is `busy` with each `of`.
+    parts: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_PARTS))
+    arrivals: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=ARRIVALS))
 
 
 def lanes_of(rank: Process, sites: pl.Series, kinds: dict[int, str]) -> Lanes:
@@ -160,7 +164,7 @@ def _streams(work: pl.DataFrame) -> Iterator[tuple[Lane, pl.DataFrame]]:
 def _host(rank: Process, work: pl.DataFrame, labels: _Labels) -> Iterator[tuple[Lane, pl.DataFrame]]:
     calls = rank.host_calls.filter(pl.col("end") >= pl.col("start"))
     name = pl.concat_str(pl.col("name", "op").cast(pl.String), separator=" in ", ignore_nulls=True)
-    waits = calls.select("start", "end", "path", "line", name=name, style=pl.format("{}_ns", "activity"))
+    waits = calls.select("start", "end", *_ABOUT[2:], name=name, style=pl.format("{}_ns", "activity"))
     yield Lane("host waits", "host"), labels.bars(waits)
     spells = rank.spells.select("start", "end", *_ABOUT[2:], name=SPELL_NAME, style=pl.lit("host_ns"))
     yield Lane("host work", "host"), labels.bars(spells)
@@ -201,7 +205,7 @@ def _levels(rank: Process) -> Levels | None:
     """The memory in use over time, on the rank's fullest GPU or else on the host."""
     if rank.capture.allocations.is_empty() or rank.capture.facts.allocations_untimed:
         return None
-    from pyprof.analysis.memory.history import highest_moments
+    from pyprof.analysis.memory.history import SAMPLES, highest_moments
     from pyprof.analysis.memory.usage import usages
 
     devices = rank.request.selection.devices
@@ -214,7 +218,8 @@ def _levels(rank: Process) -> Levels | None:
     if not own:
         return None
     usage = max(own, key=lambda each: (each.device is not None, each.ledger.peak))
-    moments, times = highest_moments(usage, MEMORY_SAMPLES)[0], usage.ledger.events["start"].to_numpy()
+    # The moments are those of the memory's history, so that each level in the lane leads to what was alive.
+    moments, times = highest_moments(usage, SAMPLES)[0], usage.ledger.events["start"].to_numpy()
     at = times[np.maximum(moments - 1, 0)].tolist()
     return Levels(usage.device, at, usage.ledger.levels[moments].tolist(), int(times[0]))
 

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from pyprof.analysis.critical.measure import Critical
+from pyprof.analysis.explore.arrivals import CollectiveTimes, arrivals_of, collective_times
 from pyprof.analysis.explore.lanes import Lanes, lanes_of
 from pyprof.analysis.explore.periods import CAPTURE, STEP, STEP_KINDS, step_kinds
-from pyprof.analysis.explore.sites import KEYS, MOST_SITES, added, by_site, capped, sites_of
-from pyprof.analysis.explore.thinning import MOST_DETAIL, thinned
+from pyprof.analysis.explore.sites import KEYS, MOST_SITES, Figures, Sites, added, by_site, capped, sites_of
+from pyprof.analysis.explore.thinning import MOST_DETAIL, thinned, with_merged_bars_named
 from pyprof.analysis.findings.fix import findings_of
+from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.measures.completeness import Completeness
 from pyprof.analysis.measures.coverage import Coverage
@@ -45,8 +47,9 @@ class _Rank(NamedTuple):
     name: str
     lateness: tuple[float, float]  # less is later: its time in collectives, and then its step time negated
     periods: dict[str, Measures]
-    sites: pl.DataFrame
+    sites: Sites
     lanes: Lanes | None
+    collectives: dict[str, CollectiveTimes]  # by period, as each matches them in its own way
 
 
 class Scoped(NamedTuple):
@@ -55,7 +58,7 @@ class Scoped(NamedTuple):
     key: ProcessKey | None
     name: str
     summaries: dict[str, Summary]  # by period
-    figures: pl.DataFrame  # `site`, `period` and the sums
+    figures: Figures
     lanes: Lanes | None  # whose bars refer to those sites; of all ranks, only if there is just one
 
 
@@ -63,6 +66,10 @@ class Explored(NamedTuple):
     sites: pl.DataFrame
     job: Scoped
     ranks: list[Scoped]  # the straggler first; none if there is only one
+    stragglers: list[ProcessKey]  # the ranks that the finding of that name blames, the latest first
+
+    def lanes_of(self, rank: ProcessKey) -> Lanes | None:
+        return next((each.lanes for each in self.ranks if each.key == rank), self.job.lanes)
 
 
 @dataclass
@@ -70,7 +77,7 @@ class Exploration(Measure[Explored | None]):
     """The result is None unless the request asks to `explore`, and None for an input without work."""
 
     periods: dict[str, Measures] = field(default_factory=dict)
-    sites: pl.DataFrame | None = None
+    sites: Sites | None = None
     ranks: list[_Rank] = field(default_factory=list)
 
     @staticmethod
@@ -88,12 +95,14 @@ class Exploration(Measure[Explored | None]):
         judged = {rank.key: rank for rank in file.ranks}
         for process in whole.shown:
             found = findings_of(judged[process.key]) if process.key in judged else []
-            table, places = sites_of(process, kinds, {finding.id: fix for finding, fix in found if fix})
-            yield Exploration(sites=table)
+            sites, places = sites_of(process, kinds, {finding.id: fix for finding, fix in found if fix})
+            yield Exploration(sites=sites)
             if process.is_rank:
                 lanes = thinned(lanes_of(process, places, kinds), MOST_DETAIL) if process.activities else None
                 own = dict(_own_periods(process, views, periods))
-                yield Exploration(ranks=[_Rank(process.key, process.name, _lateness(own), own, table, lanes)])
+                times = dict(_collective_times(process, views)) if lanes and process.has_peers else {}
+                rank = _Rank(process.key, process.name, _lateness(own), own, sites, lanes, times)
+                yield Exploration(ranks=[rank])
 
     def merge(self, later: "Exploration") -> None:
         for period, measures in later.periods.items():
@@ -119,21 +128,23 @@ class Exploration(Measure[Explored | None]):
         if STEP not in job or not all(_same_steps(job[kind]) for kind in STEP_KINDS if kind in job):
             job = {period: each for period, each in job.items() if period not in STEP_KINDS}
 
-        tables = [self.sites, *(rank.sites for rank in self.ranks)]
+        tables = [self.sites.table, *(rank.sites.table for rank in self.ranks)]
         everything = pl.concat(table.select(*KEYS, "time_ns") for table in tables)
         most = min(MOST_SITES, _SITES_OF_ALL_RANKS // len(tables))
         sites, places = capped(everything.select(KEYS), everything["time_ns"], most)
-        offset, scoped = self.sites.height, []
+        offset, scoped = self.sites.table.height, []
         for rank in self.ranks:
-            own, offset = places.slice(offset, rank.sites.height), offset + rank.sites.height
+            own = places.slice(offset, rank.sites.table.height)
+            offset += len(own)
             summaries = {period: self._seen_from(rank, period, job[period]) for period in job}
-            lanes = rank.lanes and _renumbered(rank.lanes, own)
+            lanes = rank.lanes and _with_arrivals(_renumbered(rank.lanes, own, sites), rank, job)
             scoped.append(Scoped(rank.key, rank.name, summaries, by_site(rank.sites, own), lanes))
-        order = _straggler_first(summary)
+        stragglers = [key for each in summary[Findings] if each.id == "straggler" for key in each.late_ranks]
+        order = _straggler_first(summary, stragglers)
         ordered = sorted(zip(self.ranks, scoped, strict=True), key=lambda pair: order.get(pair[0].key, 0))
         lanes = scoped[0].lanes if ranks == 1 else None
-        together = Scoped(None, "", job, by_site(self.sites, places.head(self.sites.height)), lanes)
-        return Explored(sites, together, [each for _, each in ordered] if ranks > 1 else [])
+        together = Scoped(None, "", job, by_site(self.sites, places.head(self.sites.table.height)), lanes)
+        return Explored(sites, together, [each for _, each in ordered] if ranks > 1 else [], stragglers)
 
     def _seen_from(self, rank: _Rank, period: str, job: Summary) -> Summary:
         own: Any = rank.periods[period][Collectives]
@@ -188,8 +199,18 @@ def _own_periods(
         if len(view.processes) == 1:
             yield period, {kind: periods[period][kind] for kind in _OF_A_RANK}
         else:
-            same = next(each for each in view.processes if each.key == rank.key)
-            yield period, _measured(view.of_only(same), _OF_A_RANK)
+            yield period, _measured(view.of_only(_same(rank, view)), _OF_A_RANK)
+
+
+def _same(rank: Process, view: File) -> Process:
+    return next(each for each in view.processes if each.key == rank.key)
+
+
+def _collective_times(rank: Process, views: dict[str, File]) -> Iterator[tuple[str, CollectiveTimes]]:
+    """Steps are matched one by one, which is the surer way, so they come first."""
+    for period in (STEP, CAPTURE):
+        if period in views:
+            yield period, collective_times(_same(rank, views[period]))
 
 
 def _lateness(periods: dict[str, Measures]) -> tuple[float, float]:
@@ -209,7 +230,7 @@ def _kept(ranks: list[_Rank]) -> list[_Rank]:
     return [rank._replace(lanes=rank.lanes and thinned(rank.lanes, most)) for rank in ranks]
 
 
-def _straggler_first(summary: Summary) -> dict[ProcessKey, int]:
+def _straggler_first(summary: Summary, stragglers: list[ProcessKey]) -> dict[ProcessKey, int]:
     """The rank that waits least; where waiting is unknown, the one with the longest step. Then the rest, in order."""
     ranks = summary[Ranks]
     waiting = {
@@ -218,11 +239,28 @@ def _straggler_first(summary: Summary) -> dict[ProcessKey, int]:
         if rank.waiting_ns is not None
     }
     late = waiting or {rank.key: -(rank.step_ns or rank.time_ns) for rank in ranks}
-    first = sorted(late, key=late.__getitem__)[:1]
+    first = (stragglers or sorted(late, key=late.__getitem__))[:1]
     return {rank.key: place for place, rank in enumerate(ranks)} | dict.fromkeys(first, -1)
 
 
-def _renumbered(lanes: Lanes, sites: pl.Series) -> Lanes:
+def _renumbered(lanes: Lanes, numbers: pl.Series, sites: pl.DataFrame) -> Lanes:
+    """`numbers` gives, for each of the rank's own sites, its place among the page's `sites`."""
     of = pl.col("of")
-    site = pl.lit(sites.cast(pl.Int32)).gather(of.clip(lower_bound=0))
-    return replace(lanes, bars=lanes.bars.with_columns(of=pl.when(of < 0).then(of).otherwise(site)))
+    site = pl.lit(numbers.cast(pl.Int32)).gather(of.clip(lower_bound=0))
+    renumbered = pl.when(of < 0).then(of).otherwise(site)
+    bars, parts = (table.with_columns(of=renumbered) for table in (lanes.bars, lanes.parts))
+    return with_merged_bars_named(replace(lanes, bars=bars, parts=parts), sites["op"])
+
+
+def _with_arrivals(lanes: Lanes, rank: _Rank, job: dict[str, Summary]) -> Lanes:
+    tables = [
+        table
+        for period, times in rank.collectives.items()
+        if period in job
+        for table in arrivals_of(rank.key, times, job[period][Collectives].sequences)
+    ]
+    arrivals = pl.concat([lanes.arrivals, *tables]).unique(
+        ["start", "end"], keep="first", maintain_order=True
+    )
+    with_a_bar = arrivals.join(lanes.bars.filter(count=1), ["start", "end"], "semi", maintain_order="left")
+    return replace(lanes, arrivals=with_a_bar)

@@ -22,29 +22,53 @@ MOST_SITES = 20_000  # the page adds them all up at each key that is typed into 
 CUT = "(cut)"
 
 _NAMED = ("op", "kernel", "line", "path", "class", "layer", "category", "phase", "dtype")
-_AS_RECORDED = ("shape", "params", "trace", "node", "around", "collective", "basis", "unpriced", "call_shape")
+_AS_RECORDED = (
+    "shape",
+    "params",
+    "trace",
+    "node",
+    "around",
+    "collective",
+    "basis",
+    "unpriced",
+    "line_is_def",
+)
 _RECORDED = (
-    *("op", "kernel", "short_name", "line", "line_is_def", "path", "module_class", "mod", "layer", "ranges"),
+    *("op", "kernel", "short_name", "line", "path", "module_class", "mod", "layer", "ranges"),
     *("category", "phase", "dtype", "peak_flops", "peak_bytes", *_AS_RECORDED),
 )
 TEXTS = (*_NAMED, *_AS_RECORDED, "findings")
 KEYS = (*TEXTS, "peak_flops", "peak_bytes")
-_NEVER_CUT = ("category", "phase", "dtype", "basis", "unpriced", "findings")
+_NEVER_CUT = ("category", "phase", "dtype", "basis", "unpriced", "line_is_def", "findings")
 FIGURES = (
     *("time_ns", "backward_ns", "priced_count", "priced_ns", "known_flops", "known_bytes", "rated_ns"),
     *("ideal_ns", "compute_bound_ns", "memory_bound_ns", "above_peak_count", "host_ns", "host_self_ns"),
-    *("count", "calls", "first_calls", "helpers"),
+    *("count", "helpers"),
 )
 _OP_NAME = re.compile(r'[\[,]\{"op":"((?:[^"\\]|\\.)*)"')
 
 
-class Sited(NamedTuple):
+class Sites(NamedTuple):
+    """The work of some processes. Calls can't be summed, since one call can have kernels in several sites."""
+
     table: pl.DataFrame  # KEYS, `period` and FIGURES; a period is null outside the counted steps
-    places: pl.Series  # in that table, of each of the process's shown rows
+    calls: (
+        pl.DataFrame
+    )  # `places`, a list of that table's rows; and `calls`, how many have work in just those
 
 
-def sites_of(process: Process, kinds: dict[int, str], fixes: dict[str, Change]) -> Sited:
-    """A site belongs to a finding if most of its time in the findings' scope is made faster by the fix."""
+class Figures(NamedTuple):
+    """The same, with a `site` number in place of the KEYS."""
+
+    table: pl.DataFrame
+    calls: pl.DataFrame
+
+
+def sites_of(process: Process, kinds: dict[int, str], fixes: dict[str, Change]) -> tuple[Sites, pl.Series]:
+    """The sites, and the place in their table of each of the process's shown rows.
+
+    A site belongs to a finding if most of its time in the findings' scope is made faster by the fix.
+    """
     rows = _rows(process, kinds)
     raw, places = _numbered(rows.with_columns(ranges=FOLDED_RANGES).select(_RECORDED))
     raw = raw.with_columns(
@@ -66,30 +90,49 @@ def sites_of(process: Process, kinds: dict[int, str], fixes: dict[str, Change]) 
     summed = [name for name in FIGURES if name in sums]
     figures = (
         rows.lazy()
-        .select(place=places, call=call, **{name: sums[name] for name in summed})
-        .with_columns(first_calls=pl.col("call").is_null() | pl.col("call").is_first_distinct())
+        .select(place=places, **{name: sums[name] for name in summed})
         .group_by("place")
-        .agg(
-            pl.col(*summed, "first_calls").sum(),
-            count=pl.len(),
-            calls=pl.col("call").drop_nulls().n_unique() + pl.col("call").null_count(),
-        )
+        .agg(pl.col(summed).sum(), count=pl.len())
         .sort("place")
         .select(pl.col(FIGURES).cast(pl.Int128))
         .collect()
     )
-    return Sited(keys[groups["site"]].hstack([groups["period"], *figures]), places)
+    table = keys[groups["site"]].hstack([groups["period"], *figures])
+    parts = pl.DataFrame({"call": call, "places": places}).with_columns(calls=pl.lit(1, pl.Int64))
+    return Sites(table, _calls_by_places(parts)), places
 
 
-def added(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-    both = pl.concat([first, second])
-    keys, places = capped(both.select(KEYS), both["time_ns"], MOST_SITES)
-    summed = by_site(both, places)
-    return keys[summed["site"]].hstack(summed.drop("site"))
+def _calls_by_places(parts: pl.DataFrame) -> pl.DataFrame:
+    """`parts` has a row for each place of each `call`, which stands for that many `calls`."""
+    # Most calls have one kernel, and are counted far faster without lists. A row without a call is its own.
+    is_lone = parts["call"].is_null() | parts["call"].is_unique()
+    lone = parts.filter(is_lone).group_by("places", maintain_order=True).agg(pl.col("calls").sum())
+    spread = (
+        parts.filter(~is_lone)
+        .unique(["call", "places"], maintain_order=True)
+        .sort("places", maintain_order=True)
+        .group_by("call", maintain_order=True)
+        .agg("places", pl.col("calls").first())
+        .drop("call")
+    )
+    both = pl.concat([lone.with_columns(pl.concat_list("places")), spread])
+    return both.group_by("places", maintain_order=True).agg(pl.col("calls").sum())
 
 
-def by_site(table: pl.DataFrame, sites: pl.Series) -> pl.DataFrame:
-    return table.group_by("period", site=sites, maintain_order=True).agg(pl.col(FIGURES).sum())
+def added(first: Sites, second: Sites) -> Sites:
+    moved = second.calls.with_columns(pl.col("places").list.eval(pl.element() + first.table.height))
+    both = Sites(pl.concat([first.table, second.table]), pl.concat([first.calls, moved]))
+    keys, numbers = capped(both.table.select(KEYS), both.table["time_ns"], MOST_SITES)
+    table, calls = by_site(both, numbers)
+    return Sites(keys[table["site"]].hstack(table.drop("site")), calls)
+
+
+def by_site(sites: Sites, numbers: pl.Series) -> Figures:
+    """Sums the rows that have the same period and the same number."""
+    groups, places = _numbered(sites.table.select("period", site=numbers))
+    sums = sites.table.group_by(place=places).agg(pl.col(FIGURES).sum()).sort("place").drop("place")
+    parts = sites.calls.with_row_index("call").explode("places")
+    return Figures(groups.hstack(sums), _calls_by_places(parts.with_columns(places=places[parts["places"]])))
 
 
 def capped(keys: pl.DataFrame, times: pl.Series, most: int) -> tuple[pl.DataFrame, pl.Series]:
@@ -128,8 +171,6 @@ def _rows(process: Process, kinds: dict[int, str]) -> pl.DataFrame:
     return rows.with_columns(
         period=pl.col("step").replace_strict(periods, default=None, return_dtype=pl.String),
         collective=pl.col("row").replace_strict(collectives, default=None, return_dtype=pl.String),
-        # The same for all rows of a call, which `shape` is not: a page counts calls by it.
-        call_shape=pl.when(pl.col("call").is_null()).then("shape").otherwise(pl.first("shape").over("call")),
         around=map_distinct(rows["ops"], _op_names),
         unpriced=pl.when(unpriced).then(pl.col("unpriced").fill_null("no-op")),
     )

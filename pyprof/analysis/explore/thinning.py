@@ -31,15 +31,33 @@ def thinned(lanes: Lanes, most: int) -> Lanes:
     stays = (whole.within(start, start + 1) > 0) | (end - start >= width)
     lane, stretch = bars["lane"].to_numpy(), (start - lanes.start) // width
     begins = np.r_[True, (lane[1:] != lane[:-1]) | (stretch[1:] != stretch[:-1]) | stays[1:] | stays[:-1]]
-    merged = _merged(bars.with_columns(run=np.cumsum(begins)))
-    return _without_unused_labels(replace(lanes, bars=merged, detailed=detailed))
+    runs = pl.Series("run", np.cumsum(begins) - 1, pl.Int32)
+    merged = _merged(bars, runs)
+    return replace(lanes, bars=merged, parts=_parts(lanes, runs, merged), detailed=detailed)
 
 
-def _without_unused_labels(lanes: Lanes) -> Lanes:
+def with_merged_bars_named(lanes: Lanes, site_names: pl.Series) -> Lanes:
+    """Gives each merged bar the name that took most of its time, and then drops the labels that no bar has.
+
+    One name can be spread over many sites or labels, so the costliest of those may have another name.
+    """
+    label_names = pl.Series([label.name or label.style for label in reversed(lanes.labels)], dtype=pl.String)
+    names = (
+        pl.concat([site_names, label_names]).rank("dense").to_numpy()
+    )  # a negative `of` counts from the end
+    main = (
+        lanes.parts.with_columns(name=names[lanes.parts["of"].to_numpy()])
+        .group_by("bar", "name")
+        .agg(pl.col("busy").sum(), pl.col("of").get(pl.col("busy").arg_max()))
+        .sort("busy", "name", descending=True)
+        .unique("bar", keep="first")
+    )
     of = lanes.bars["of"].to_numpy().copy()
+    of[main["bar"].to_numpy()] = main["of"].to_numpy()
     used, places = np.unique(-1 - of[of < 0], return_inverse=True)
     of[of < 0] = -1 - places
-    return replace(lanes, bars=lanes.bars.with_columns(of=of), labels=[lanes.labels[place] for place in used])
+    labels = [lanes.labels[place] for place in used]
+    return replace(lanes, bars=lanes.bars.with_columns(of=of), labels=labels, parts=lanes.parts.clear())
 
 
 def _affordable(stretches: list[tuple[int, int]], starts: Times, most: int) -> Iterator[tuple[int, int]]:
@@ -53,16 +71,25 @@ def _affordable(stretches: list[tuple[int, int]], starts: Times, most: int) -> I
         yield start, end
 
 
-def _merged(bars: pl.DataFrame) -> pl.DataFrame:
-    """A merged bar is named after whatever took most of its time."""
-    sums = (pl.col("lane").first(), pl.col("start").min(), pl.col("end").max(), pl.col("count", "busy").sum())
+def _merged(bars: pl.DataFrame, runs: pl.Series) -> pl.DataFrame:
     return (
         bars.lazy()
-        .group_by("run", "of", maintain_order=True)
-        .agg(*sums, pl.col("queued").first())
-        .group_by("run", maintain_order=True)
-        .agg(*sums, pl.col("queued").first(), pl.col("of").get(pl.col("busy").arg_max()))
+        .group_by(pl.lit(runs), maintain_order=True)
+        .agg(
+            pl.col("lane", "of", "queued").first(),
+            pl.col("start").min(),
+            pl.col("end").max(),
+            pl.col("count", "busy").sum(),
+        )
         .with_columns(queued=pl.when(pl.col("count") == 1).then("queued"))
-        .select(bars.drop("run").columns)
+        .select(bars.columns)
         .collect()
     )
+
+
+def _parts(lanes: Lanes, runs: pl.Series, merged: pl.DataFrame) -> pl.DataFrame:
+    """The parts of the bars that were merged before are carried over, so that merging twice loses nothing."""
+    is_new = (lanes.bars["count"] == 1) & (merged["count"].gather(runs) > 1)
+    new = lanes.bars.select(bar=runs, of="of", busy="busy").filter(is_new)
+    old = lanes.parts.with_columns(bar=runs.gather(lanes.parts["bar"]))
+    return pl.concat([new, old]).group_by("bar", "of", maintain_order=True).agg(pl.col("busy").sum())

@@ -1,4 +1,4 @@
-"""Memory over time by kind, at a few hundred moments, with the largest things alive at each."""
+"""Memory over time by kind, at some chosen moments, with the largest things alive at each."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from pyprof.analysis.memory.ledger import Ints
 from pyprof.analysis.memory.usage import Moment, Usage
 from pyprof.model.tensor_marks import KINDS
 
-SAMPLES = 300  # about as many as a chart is wide enough to tell apart
+SAMPLES = 1_000  # about one for each pixel of a chart
 MOST_SITES = 12  # for each sample; this bounds the size of a report
 _SITE = ("line", "line_is_def", "node", "phase", "op", "kind")
 
@@ -27,6 +27,7 @@ class Sample(NamedTuple):
     kinds: list[int]  # bytes, in the order of KINDS
     reserved: int | None
     largest: list[tuple[Site, int, int]]  # with bytes and count
+    until_ns: int | None  # when the next event ends this state; None after the last, or without times
 
 
 def highest_moments(usage: Usage, count: int) -> tuple[Ints, list[float]]:
@@ -89,5 +90,6 @@ def history(usage: Usage) -> list[Sample]:
             if sizes[row, site] > 0
         ]
         reserved = None if ledger.reserved is None else int(ledger.reserved[moment])
-        samples.append(Sample(usage.moment(moment), positions[row], kinds.tolist(), reserved, largest))
+        until = usage.time_ns(moment + 1) if moment < ledger.end else None
+        samples.append(Sample(usage.moment(moment), positions[row], kinds.tolist(), reserved, largest, until))
     return samples

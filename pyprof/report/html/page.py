@@ -1,5 +1,6 @@
 """A summary as one HTML file that needs no network."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -14,13 +15,14 @@ from pyprof.analysis.prediction.predicting import Answer
 from pyprof.analysis.request import MEMORY_KEYS, MemoryRequest, Request
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import percent
+from pyprof.model.trial_results import TrialResults
 from pyprof.report.html.panels import Layout
-from pyprof.report.html.payload import clipped, packs
+from pyprof.report.html.payload import clipped, packs, plain
 
 _ASSETS = Path(__file__).with_name("assets")
 # They are joined into one script. Only the last one runs anything.
 _SCRIPTS = [
-    *("elements", "units", "view", "work", "lanes", "links", "table", "details", "ops", "roofline"),
+    *("elements", "units", "place", "view", "work", "lanes", "links", "table", "details", "ops", "roofline"),
     *("modules", "painting", "gestures", "bar", "timeline", "memory", "findings", "controls", "main"),
 ]
 
@@ -29,14 +31,16 @@ def for_a_page(request: Request) -> Request:
     return replace(request, memory=MemoryRequest(MEMORY_KEYS, history=True), explore=True)
 
 
-def render_html(summary: Summary, predictions: Sequence[Answer] = ()) -> str:
+def render_html(
+    summary: Summary, predictions: Sequence[Answer] = (), trials: TrialResults | None = None
+) -> str:
     """The request that gave `summary` must have gone through `for_a_page`."""
-    layout = Layout(summary, predictions)
-    blocks: list[object] = []
+    layout = Layout(summary, predictions, trials)
+    blocks: dict[str, int] = {}
 
     def for_script(block: object) -> int:
-        blocks.append(block)
-        return len(blocks) - 1
+        """A block that several scopes share is stored once."""
+        return blocks.setdefault(json.dumps(plain(block)), len(blocks))
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_ASSETS),
@@ -55,10 +59,11 @@ def render_html(summary: Summary, predictions: Sequence[Answer] = ()) -> str:
     return environment.get_template("page.html").render(
         summary=summary,
         title=_title(summary.run.files),
+        is_predicted=layout.is_predicted,
         overview=layout.header(),
-        panels=list(layout.panels()),
+        panels=layout.panels(),
         # The template calls this last, when the panels have listed their blocks.
-        packs=lambda: packs(summary, layout.explored, layout.scopes, blocks),
+        packs=lambda: packs(summary, layout.explored, layout.scopes, list(map(json.loads, blocks))),
         version=__version__,
         style=(_ASSETS / "report.css").read_text(encoding="utf-8"),
         script="\n".join((_ASSETS / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS),

@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 from pyprof.analysis.explore.measure import Exploration
 from pyprof.analysis.explore.periods import CAPTURE
+from pyprof.analysis.measures.pretended_script import PretendedScript
 from pyprof.analysis.prediction.predicting import Answer
 from pyprof.analysis.summary import Summary
+from pyprof.model.trial_results import TrialResults
 from pyprof.report.sections import SECTIONS
 from pyprof.report.sections.blocks import Block, Fact
 from pyprof.report.sections.scopes import ALL, ANY, PageContext, Scope, rank_names, scopes
 from pyprof.report.sections.section import Section
+
+_ANSWER_FOR_A_SCRIPT = ("prediction",)  # the panels that come first where nothing was measured
 
 
 class Content(NamedTuple):
@@ -29,14 +33,15 @@ class Panel(NamedTuple):
 
 
 class Layout:
-    def __init__(self, summary: Summary, predictions: Sequence[Answer]) -> None:
+    def __init__(self, summary: Summary, predictions: Sequence[Answer], trials: TrialResults | None) -> None:
         self.explored = explored = summary[Exploration]
         self.scopes = list(scopes(explored, summary)) if explored else []
         self._by_choice = {(scope.period, scope.rank): scope for scope in self.scopes}
         self._any = Scope(ANY, ANY, summary)
         self._context = PageContext(
-            self._any, explored, predictions, rank_names(explored) if explored else {}
+            self._any, explored, predictions, rank_names(explored) if explored else {}, trials
         )
+        self.is_predicted = summary[PretendedScript] is not None
         self._shown = [kind for kind in SECTIONS if explored or not kind(summary).needs_work]
 
     def header(self) -> list[Fact]:
@@ -44,12 +49,18 @@ class Layout:
         sections = (self._section(kind, CAPTURE, ALL) for kind in SECTIONS if kind.in_page_header)
         return [fact for section in sections for fact in section.facts() if fact.text]
 
-    def panels(self) -> Iterator[Panel]:
+    def panels(self) -> list[Panel]:
+        """A section that has nothing to show, and no reason to give, is left out."""
+        panels = [
+            panel
+            for panel in self._every_panel()
+            if any(each.facts or each.blocks or each.why_empty for each in panel.contents.values())
+        ]
+        return sorted(panels, key=lambda panel: not (self.is_predicted and panel.id in _ANSWER_FOR_A_SCRIPT))
+
+    def _every_panel(self) -> Iterator[Panel]:
         contents = {scope.key: self._headline(scope) for scope in self.scopes or [self._any]}
-        if self.explored:
-            yield Panel("summary", "Summary", contents)
-        elif contents[self._any.key].facts:
-            yield Panel("summary", "", contents)
+        yield Panel("summary", "Summary" if self.explored else "", contents)
         for kind in self._shown:
             if kind.title:
                 yield Panel(kind.id, kind.title, dict(self._contents(kind)))

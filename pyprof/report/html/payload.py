@@ -12,7 +12,7 @@ import polars as pl
 from pyprof.analysis.explore.lanes import OTHER_NAMES, Lanes, StepSpan
 from pyprof.analysis.explore.measure import Explored
 from pyprof.analysis.explore.periods import CAPTURE, STEP, STEP_KINDS, includes
-from pyprof.analysis.explore.sites import CUT, FIGURES, TEXTS
+from pyprof.analysis.explore.sites import CUT, FIGURES, TEXTS, Figures
 from pyprof.analysis.findings.measure import Findings
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.measures.coverage import Coverage
@@ -45,8 +45,8 @@ def clipped(text: str) -> str:
 def packs(
     summary: Summary, explored: Explored | None, scopes: list[Scope], blocks: list[object]
 ) -> Iterator[tuple[str, str]]:
-    main: Record = {"blocks": _plain(blocks), "rules": _plain(rules()), "periods": [], "ranks": []}
-    main["memory_findings"] = _plain(_memory_findings(summary))
+    main: Record = {"blocks": blocks, "rules": plain(rules()), "periods": [], "ranks": []}
+    main["memory_findings"] = plain(_memory_findings(summary))
     if explored:
         main |= _about(summary, explored, scopes)
         for place, each in [(ALL, explored.job), *enumerate(explored.ranks)]:
@@ -61,7 +61,7 @@ def _packed(value: object) -> str:
     return base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     def cleaned(value: Any) -> Any:
         if isinstance(value, dict):
             return {name: cleaned(item) for name, item in value.items()}
@@ -78,7 +78,7 @@ def _about(summary: Summary, explored: Explored, scopes: list[Scope]) -> Record:
         "periods": periods(explored, summary),
         "period_labels": {period: _period_label(period) for period in _in_switch_order(explored)},
         "ranks": list(rank_names(explored).values()),
-        "first_rank": _first_rank(summary),
+        "rank_roles": _rank_roles(summary, explored),
         "scopes": {scope.key: _scope(scope) for scope in scopes},
         "on_cpu": summary.on_cpu,
         "causes": {name: cause._asdict() for name, cause in idle_causes(summary).items()},
@@ -90,7 +90,7 @@ def _about(summary: Summary, explored: Explored, scopes: list[Scope]) -> Record:
             for each in summary[Findings]
         },
     }
-    return _plain(about) | _sites(explored.sites, summary.on_cpu)
+    return plain(about) | _sites(explored.sites, summary.on_cpu)
 
 
 def _in_switch_order(explored: Explored) -> list[str]:
@@ -113,10 +113,12 @@ def _memory_findings(summary: Summary) -> Record:
     return {each.id: place_names(each.place.path, each.place.line) for each in findings}
 
 
-def _first_rank(summary: Summary) -> str:
-    if any(finding.id == "straggler" for finding in summary[Findings]):
-        return "the straggler"
-    return "which waits least" if summary[Collectives].waits else "the slowest"
+def _rank_roles(summary: Summary, explored: Explored) -> list[str]:
+    """For each rank that can be opened, what sets it apart. The first is first for a reason."""
+    if explored.stragglers:
+        role = "the straggler" if len(explored.stragglers) == 1 else "a straggler"
+        return [role if rank.key in explored.stragglers else "" for rank in explored.ranks]
+    return ["which waits least" if summary[Collectives].waits else "the slowest"]
 
 
 def _sites(sites: pl.DataFrame, on_cpu: bool) -> Record:
@@ -131,6 +133,8 @@ def _sites(sites: pl.DataFrame, on_cpu: bool) -> Record:
             columns[name]["shown"] = list(map(clipped, shown))
         elif name == "params":
             columns[name]["values"] = ["" if value == _NO_PARAMETERS else clipped(value) for value in values]
+        elif name == "line_is_def":
+            columns[name]["values"] = [value == "true" for value in values]
         elif name == "trace":
             stacks = (map(clipped, _stack(value)) for value in values)
             columns[name]["values"] = [
@@ -140,7 +144,7 @@ def _sites(sites: pl.DataFrame, on_cpu: bool) -> Record:
     of_roof = sites.select("peak_flops", "peak_bytes", "category", "dtype", "kernel").iter_rows()
     places = [roofs.setdefault(_roof(on_cpu, *row), len(roofs)) for row in of_roof]
     return {
-        "sites": columns | {"roof": {"places": places, "values": _plain(list(roofs))}},
+        "sites": columns | {"roof": {"places": places, "values": plain(list(roofs))}},
         "frames": list(frames),
         "shown_frames": [shown_name(frame, "line") for frame in frames],
     }
@@ -164,9 +168,13 @@ def _roof(
     return flops, bandwidth, f"{units} {amount(flops, 'FLOP/s')}"
 
 
-def _figures(table: pl.DataFrame) -> Record:
-    figures = {name: table[name].to_list() for name in ("site", "period", *FIGURES)}
-    return figures | {"ideal_ns": [ideal / _PICOSECONDS_PER_NS for ideal in figures["ideal_ns"]]}
+def _figures(figures: Figures) -> Record:
+    sums = figures.table.select(FIGURES).to_dict(as_series=False)
+    return {
+        **figures.table.select("site", "period").to_dict(as_series=False),
+        "sums": sums | {"ideal_ns": [ideal / _PICOSECONDS_PER_NS for ideal in sums["ideal_ns"]]},
+        "calls": figures.calls.to_dict(as_series=False),
+    }
 
 
 def _step(step: StepSpan, origin: int) -> Record:
@@ -212,9 +220,13 @@ def _lanes(lanes: Lanes, causes: dict[str, str]) -> Record:
     return {
         "span": lanes.end - origin,
         "lanes": listed,
-        "labels": _plain(labels),
+        "labels": plain(labels),
         "has_unnamed_labels": any(label.name == OTHER_NAMES for label in lanes.labels),
-        "steps": _plain([_step(step, origin) for step in lanes.steps]),
+        "steps": plain([_step(step, origin) for step in lanes.steps]),
         "memory": memory,
+        "arrivals": {
+            f"{start - origin}-{end - origin}": (clipped(last), transfer)
+            for start, end, last, transfer in lanes.arrivals.iter_rows()
+        },
         "detailed": sorted([start - origin, end - origin] for start, end in lanes.detailed),
     }

@@ -11,7 +11,6 @@ from pyprof.analysis.measures.groups import counts_rows
 from pyprof.analysis.measures.modules import DEEPEST_MODULE
 from pyprof.analysis.request import PHASES
 from pyprof.analysis.totals import RATED_SHARE
-from pyprof.report.sections.blocks import Column
 from pyprof.report.sections.section import Record
 from pyprof.report.sections.totals import COLUMNS, PRICED_SHARE
 
@@ -27,8 +26,6 @@ _KEY_LABELS = {
     "phase": "Phase",
     "dtype": "Dtype",
 }
-# A terminal has two columns for the phases, so its `forward` is all that is not backward. A page has three.
-_PHASE_COLUMNS = (Column("forward"), Column("other", "The optimizer, loading data, and what has no phase"))
 _KEYS_THAT_CAN_BE_UNKNOWN = ("op", "kernel", "line", "path", "layer", "dtype")
 
 
@@ -45,7 +42,7 @@ def rules() -> Record:
         },
         "keys": _KEY_LABELS,
         "keys_that_count_rows": [key for key in _KEY_LABELS if counts_rows(key)],
-        "columns": {column.label: column for column in (*COLUMNS, *_PHASE_COLUMNS)},
+        "columns": {column.label: column for column in COLUMNS},
         "priced_share": PRICED_SHARE,
         "rated_share": RATED_SHARE,
         "deepest_module": DEEPEST_MODULE,

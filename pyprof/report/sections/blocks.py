@@ -22,7 +22,8 @@ class Column(Struct):
     label: str
     help: str = ""
     # The other kinds are `name`, `text`, `share`, `code` (which is long, so a terminal gives it a line of its
-    # own), `place` (which is cut from the left) and `split` (a bar, which a terminal leaves out).
+    # own), `place` (which is cut from the left), `prose` (which a page wraps) and `split` (a bar, which a
+    # terminal leaves out).
     kind: str = "number"
 
 

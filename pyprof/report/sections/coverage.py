@@ -4,13 +4,19 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from pyprof.analysis.measures.coverage import Coverage
-from pyprof.analysis.units import number, percent
-from pyprof.report.sections.blocks import Block, Card, Fact, Lines, Shares
+from pyprof.analysis.units import duration, number, percent
+from pyprof.report.sections.blocks import Block, Card, Column, Fact, Lines, Row, Shares, Table, figure
 from pyprof.report.sections.section import NOTABLE_SHARE, Record, Section
 
 _OPS_ON_A_SCREEN, _OPS_ON_A_PAGE = 4, 10  # how many unpriced ops are named
 _NAMED_OP_SHARE = NOTABLE_SHARE / 5  # unpriced time is often spread over several ops
 _LONGEST_NAME = 60  # so that a kernel's name fits a line
+_REASON_COLUMNS = [
+    Column("unpriced, because", kind="prose"),
+    Column("time"),
+    Column("share", kind="share"),
+    Column("next time", kind="prose"),
+]
 _MEANINGS = {
     "exact": "from recorded arguments",
     "inferred": "something was deduced, such as a dtype",
@@ -46,6 +52,8 @@ class CoverageSection(Section):
             yield Shares(
                 [(basis, basis, share, _MEANINGS[basis]) for basis, share in shares.items() if share]
             )
+            if self.page and self.summary[Coverage].reasons:
+                yield self._reasons_table()
             yield Lines("Coverage", list(self._lines()))
 
     def record(self) -> Record:
@@ -58,9 +66,23 @@ class CoverageSection(Section):
             "unpriced_ops": [{"name": name, "time_ns": self.each(ns)} for name, ns in coverage.unpriced_ops],
         }
 
+    def _reasons_table(self) -> Table:
+        """Each row leads to the list of its work, and the sum to that of all unpriced work."""
+        reasons = self.summary[Coverage].reasons
+
+        def row(why: str, ns: int, advice: str, reason: str | None) -> Row:
+            figures = figure(self.each(ns), duration), figure(ns / self.total.time_ns, percent)
+            return Row([why, *figures, advice], {"unpriced": reason})
+
+        return Table(
+            _REASON_COLUMNS,
+            [row(each.explanation, each.time_ns, each.advice, each.reason) for each in reasons],
+            [row("all unpriced work", sum(each.time_ns for each in reasons), "", None)],
+            sorted=1,
+        )
+
     def _lines(self) -> Iterator[str]:
         coverage, total = self.summary[Coverage], self.total
-        notable = 0 if self.page else NOTABLE_SHARE * total.time_ns
         bases = ", ".join(
             f"{percent(share)} {basis}"
             for basis, share in coverage.shares.items()
@@ -69,8 +91,8 @@ class CoverageSection(Section):
         yield f"{percent(1 - coverage.shares['none'])} of the time is priced" + (
             f": {bases}." if bases else "."
         )
-        for each in coverage.reasons:
-            if each.time_ns >= notable:
+        for each in () if self.page else coverage.reasons:  # a page has them in a table
+            if each.time_ns >= NOTABLE_SHARE * total.time_ns:
                 yield f"{percent(each.time_ns / total.time_ns)} is not, as {each.explanation}: {each.advice}."
         costliest = coverage.unpriced_ops[: _OPS_ON_A_PAGE if self.page else _OPS_ON_A_SCREEN]
         least = 0 if self.page else _NAMED_OP_SHARE * total.time_ns

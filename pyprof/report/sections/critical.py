@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from pyprof.analysis.critical.measure import Critical, Parts, Stall
+from pyprof.analysis.critical.measure import Critical, Parts, Stall, Stretch
 from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.units import counted, duration, number, percent, share_of
 from pyprof.report.sections.blocks import Block, Cell, Column, Fact, Lines, Row, Table, figure
@@ -96,8 +96,9 @@ class CriticalSection(Section):
         names = name_columns(f"{key} on the path, per step" if path.steps else f"{key} on the path", key)
         columns = [*names, Column("time"), Column("share", kind="share"), *map(Column, shown)]
         rows = [row(*name, parts) for name, parts in path.groups[:most]]
-        for each in rows:
-            each.link = {"name": each.cells[0]}
+        if self.page:
+            for each, (name, _) in zip(rows, path.groups, strict=False):
+                each.link = _link_to(path.longest[name], name[0], self.page)
         yield Table(columns, rows, [*footer, row("total", None, path.total)], sorted=len(names))
         least = _STALL_SHARE * span / (path.steps or 1)
         if stalls := [stall for stall in path.stalls if stall.time_ns >= least]:
@@ -123,7 +124,10 @@ class CriticalSection(Section):
             "span_ns": parts.pop("time_ns"),
             **parts,
             "groups": groups,
-            "stalls": [{key: value for key, value in stall.items() if key != "place"} for stall in stalls],
+            "stalls": [
+                {key: value for key, value in stall.items() if key not in ("place", "process")}
+                for stall in stalls
+            ],
             "ranks": [
                 {"name": name, "time_ns": self.each(ns)} for name, ns in (path.ranks.items() if path else ())
             ],
@@ -167,19 +171,18 @@ class CriticalSection(Section):
             cells += [stall.next_op or "", figure(stall.step, number)]
             if has_ranks:
                 cells.append(stall.rank)
-            return Row(cells, _stall_link(stall, stall.rank if has_ranks else "", page))
+            return Row(
+                cells, _link_to(Stretch(stall.time_ns, stall.start_ns, stall.process), stall.name, page)
+            )
 
         return Table(columns, list(map(row, stalls)), sorted=2)
 
 
-def _stall_link(stall: Stall, rank: str, page: PageContext) -> Record:
-    """A stall leads to its time in its rank's timeline or, if the page lacks that, to its op."""
-    timelines = {}
-    if explored := page.explored:
-        timelines = {page.rank_names[each.key]: each.lanes for each in explored.ranks} or {
-            "": explored.job.lanes
-        }
-    if not (lanes := timelines.get(rank)):
-        return {"name": stall.name}
-    start = stall.start_ns - lanes.start
-    return {"rank": rank, "time": [start, start + stall.time_ns]}
+def _link_to(stretch: Stretch, name: str, page: PageContext) -> Record:
+    """A piece of the path leads to its time in its own rank's timeline or, if the page lacks that, to its op."""
+    lanes = page.explored.lanes_of(stretch.process) if page.explored else None
+    if not lanes:
+        return {"name": name}
+    start = stretch.start_ns - lanes.start
+    times = {"start": max(start, 0), "end": max(start + stretch.time_ns, 0)}
+    return {"stretch": {"rank": page.rank_names.get(stretch.process, ""), "name": name, **times}}

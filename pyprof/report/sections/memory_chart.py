@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from pyprof.analysis.measures.peaks import Memory, Peak
+from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.totals import Place
 from pyprof.model.tensor_marks import KINDS
-from pyprof.report.sections.blocks import Block, Chart, Lines
+from pyprof.report.sections.blocks import Block, Chart, Fact, Lines
 from pyprof.report.sections.peak_memory import (
     MOST_FAILURES,
+    ONLY_THE_HOST,
     cautions,
     device_name,
     failure_text,
     finding_entries,
     groups_table,
+    lacks_the_gpu,
     when,
 )
 from pyprof.report.sections.section import Record, Section
 
 if TYPE_CHECKING:
-    from pyprof.analysis.explore.measure import Explored
     from pyprof.analysis.memory.explanation import Explanation
     from pyprof.analysis.memory.history import Site
-    from pyprof.analysis.memory.usage import Moment
 
 _MOST_GROUPS = 100  # as many as the critical path lists
 _STACKED_KINDS = ("unknown", "parameter", "optimizer", "gradient", "input", "activation", "temporary")
@@ -42,41 +42,33 @@ class MemoryChartSection(Section):
     @property
     def subtitle(self) -> str:
         memory = self.summary[Memory]
-        return f"on {device_name(memory.peaks[0], memory)}, over the whole capture" if memory else ""
+        if not memory:
+            return ""
+        return f"on {device_name(memory.peaks[0], memory)}, over the whole capture, timed from its first allocation"
+
+    def facts(self) -> Iterator[Fact]:
+        if lacks_the_gpu(self.summary):
+            yield Fact("The GPU", ONLY_THE_HOST)
 
     def blocks(self) -> Iterator[Block]:
         memory = self.summary[Memory]
         if not (memory and memory.explained):
             return
         peak, explanation = memory.explained
-        offset = _first_event_in_timeline(self.page.explored if self.page else None, peak)
-        failures = []
-        for device, failure in memory.failures[:MOST_FAILURES]:
-            at = _later(failure.at, offset) if device == peak else failure.at
-            failures.append(failure_text(failure._replace(at=at), device_name(device, memory)))
+        failures = [
+            failure_text(failure, device_name(device, memory))
+            for device, failure in memory.failures[:MOST_FAILURES]
+        ]
         if failures:
             yield Lines("Failed", failures)
         tables = {key: groups_table(explanation, key, _MOST_GROUPS) for key in explanation.groups}
-        data = _chart_data(explanation, offset) | {"peak_tables": tables, "rank": peak.name}
+        data = _chart_data(explanation) | {"peak_tables": tables, "rank": peak.name}
         yield Chart("memory", data, " ".join(cautions(explanation)))
         if explanation.findings:
             yield finding_entries(explanation.findings, peak)
 
 
-def _first_event_in_timeline(explored: "Explored | None", peak: Peak) -> int:
-    """Times of memory count from the first allocation, but the whole page uses the timeline's clock."""
-    if explored is None:
-        return 0
-    own = next((rank for rank in explored.ranks if rank.name == peak.name), explored.job)
-    lanes = own.lanes
-    return lanes.memory.first_event - lanes.start if lanes and lanes.memory else 0
-
-
-def _later(moment: "Moment", offset: int) -> "Moment":
-    return moment if moment.time_ns is None else moment._replace(time_ns=moment.time_ns + offset)
-
-
-def _chart_data(explanation: "Explanation", offset: int) -> Record:
+def _chart_data(explanation: "Explanation") -> Record:
     history = explanation.history
     # The kinds that last longest are stacked lowest.
     kinds = [*_STACKED_KINDS, *(kind for kind in KINDS if kind not in _STACKED_KINDS)]
@@ -84,7 +76,9 @@ def _chart_data(explanation: "Explanation", offset: int) -> Record:
     samples = [
         {
             "x": round(sample.position, 5),
-            "when": when(_later(sample.at, offset)) or "the start",
+            "time_ns": sample.at.time_ns,
+            "until_ns": sample.until_ns,
+            "when": when(sample.at) or "the start",
             "bytes": [sample.kinds[KINDS.index(kind)] for kind in kinds],
             "reserved": sample.reserved,
             "largest": [(sites.setdefault(each[0], len(sites)), *each[1:]) for each in sample.largest],
@@ -103,5 +97,4 @@ def _chart_data(explanation: "Explanation", offset: int) -> Record:
         "peak": peak,
         "sites": names,
         "span_ns": span,
-        "offset_ns": offset,
     }

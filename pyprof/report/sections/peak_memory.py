@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from pyprof.analysis.measures.peaks import Memory, Peak
+from pyprof.analysis.summary import Summary
 from pyprof.analysis.totals import Place
 from pyprof.analysis.units import amount, counted, duration, number, percent, share_of
 from pyprof.report.sections.blocks import Card, Column, Entries, Entry, Fact, Row, Table, figure
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 MOST_FAILURES = 3  # the ranks of a job tend to fail alike
 _LISTED_SHARE = 0.001  # a smaller group is left out of a sentence
 _INFERRED = "Kinds are inferred from phases and lifetimes; `pyprof run --memory` records them exactly."
+ONLY_THE_HOST = "We can't tell the GPU's peak, because only the host's allocations were recorded."
 _CAUSES = {
     "too-large": "That one request is more than all else together, so look at its shape.",
     "fragmentation": "There was room, but not in one piece: the pool is fragmented.",
@@ -49,11 +51,20 @@ def cautions(explanation: "Explanation") -> list[str]:
     return explanation.cautions if explanation.kinds_are_exact else [_INFERRED, *explanation.cautions]
 
 
+def lacks_the_gpu(summary: Summary) -> bool:
+    """Whether the work ran on a GPU, and the only peak is the host's, which would be taken for the GPU's."""
+    memory = summary[Memory]
+    return bool(memory and memory.peaks[0].device is None and summary.has_work and not summary.on_cpu)
+
+
 class MemorySection(Section):
     needs_work = False
 
     def facts(self) -> Iterator[Fact]:
         if not (memory := self.summary[Memory]):
+            return
+        if lacks_the_gpu(self.summary):
+            yield Fact("Memory", ONLY_THE_HOST)
             return
         peak = memory.peaks[0]
         reserved = f", {size(peak.peak_reserved_bytes)} reserved" if peak.peak_reserved_bytes else ""

@@ -17,7 +17,8 @@ _LISTED = 6  # lines or files; more would bury the rest of the output
 class PretendedScriptSection(Section):
     """It has nothing to say of a recorded trace."""
 
-    in_page_header = True
+    id, title = "script", "The script"
+    subtitle = "what the prediction covers, and how far to trust it"
 
     def facts(self) -> Iterator[Fact]:
         if not (script := self.summary[PretendedScript]):

@@ -7,8 +7,9 @@ from functools import cached_property
 from pyprof.analysis.measures.collective_matching import sized_name
 from pyprof.analysis.measures.collectives import Collective, Collectives
 from pyprof.analysis.measures.ranks import Rank, Ranks
+from pyprof.analysis.process import ProcessKey
 from pyprof.analysis.units import amount, duration, number
-from pyprof.report.sections.blocks import Column, Figure, Lines, Row, Table, figure
+from pyprof.report.sections.blocks import Cell, Column, Figure, Lines, Row, Table, figure
 from pyprof.report.sections.section import NOTABLE_SHARE, Record, Section
 
 NOTABLE_OVERLAP = 0.05  # with less, the sums of the calls are close enough to their wall time
@@ -24,12 +25,13 @@ _RANK_COLUMNS = [
     Column("hidden comm", "Communication that ran beside compute"),
     Column("copies"),
     Column("idle"),
-    Column(
-        "waiting", "In collectives, for a later rank, with overlap counted once. The straggler waits least."
-    ),
+    Column("waiting", "In collectives, for a later rank, with overlap counted once"),
 ]
 _LATE_START_COLUMN = Column(
     "of it, began early", "Waiting only because this rank began to record before the others"
+)
+_ROLE_COLUMN = Column(
+    "role", "A straggler waits least, not counting any waiting that is due to beginning early", "text"
 )
 _COLLECTIVE_COLUMNS = [
     Column("size", "Of one message"),
@@ -66,6 +68,8 @@ class RankSection(Section):
             columns = [copies if column.label == "copies" else column for column in _RANK_COLUMNS]
             if self._began_apart:
                 columns.append(_LATE_START_COLUMN)
+            if self._stragglers:
+                columns.insert(0, _ROLE_COLUMN)
             yield Table([name, *columns], [self._row(*pair) for pair in ranks], note=note)
         if self.page and 0 < (kept := len(self.page.rank_names)) < self.summary.run.ranks:
             text = (
@@ -90,6 +94,11 @@ class RankSection(Section):
             and self.summary[Collectives].late_start_ns >= NOTABLE_SHARE * self.summary.run.scope_ns
         )
 
+    @property
+    def _stragglers(self) -> list[ProcessKey]:
+        """A terminal has no room for that column either, and names them in a finding."""
+        return self.page.explored.stragglers if self.page and self.page.explored else []
+
     def _row(self, place: int, rank: Rank) -> Row:
         split, per = rank.split, rank.steps if self.summary.scope_steps else 1
         times: list[int | None] = [None] * 5
@@ -102,7 +111,9 @@ class RankSection(Section):
         figures = (figure(ns and ns / per, duration) for ns in (rank.time_ns, *times))
         bar = Figure(astuple(split) if split else (), "")
         name = self.page.rank_names.get(rank.key) if self.page else None
-        cells = [Figure(place, rank.name), figure(rank.step_ns, duration), bar, *figures]
+        cells: list[Cell] = [Figure(place, rank.name), figure(rank.step_ns, duration), bar, *figures]
+        if self._stragglers:
+            cells.insert(1, "straggler" if rank.key in self._stragglers else "")
         return Row(cells, {"rank": name} if name else None)
 
 

@@ -12,6 +12,7 @@ from pyprof.analysis.units import counted
 if TYPE_CHECKING:
     from pyprof.analysis.explore.measure import Explored
     from pyprof.analysis.prediction.predicting import Answer
+    from pyprof.model.trial_results import TrialResults
 
 ALL = ""  # in place of a rank: the mean of all ranks
 ANY = "*"  # in place of a period or a rank: whichever the reader chose
@@ -40,6 +41,7 @@ class PageContext(NamedTuple):
     explored: "Explored | None"  # None if the input has no work
     predictions: "Sequence[Answer]"
     rank_names: dict[ProcessKey | None, str]  # of the ranks that the reader can open
+    trials: "TrialResults | None" = None
 
 
 def rank_names(explored: "Explored") -> dict[ProcessKey | None, str]:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import astuple
 
+from pyprof.analysis.explore.periods import CAPTURE, STEP, STEP_KINDS
 from pyprof.analysis.measures.steps import Step, Steps
+from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import duration, number
 from pyprof.report.sections.blocks import Cell, Column, Fact, Figure, Row, Table, figure
 from pyprof.report.sections.section import Section
@@ -15,21 +17,32 @@ MOST_STEPS = 2_000  # the table is stored once for each rank, so this keeps the 
 class StepTableSection(Section):
     id, title = "steps", "Steps"
     in_summary = False
-    follows_rank = True
+    follows_period = follows_rank = True
     why_empty = "No steps were found. Record with `pyprof run --steps N`, or call the profiler's step()."
 
     @property
     def subtitle(self) -> str:
-        if (ranks := self.summary.run.ranks) > 1:
-            return f"each is a mean of {ranks:,} ranks"
-        return self.page.scope.rank_words if self.page else ""
+        if not self.page:
+            return ""
+        scope, ranks = self.page.scope, self.summary.run.ranks
+        kind = f"the {scope.period} steps" if scope.period in STEP_KINDS else ""
+        of_whom = f"each is a mean of {ranks:,} ranks" if ranks > 1 else scope.rank_words
+        return "; ".join(filter(None, [kind, of_whom]))
+
+    @property
+    def _listed(self) -> Summary:
+        """The summary whose steps are listed. That of a mean step has none of the work of the steps left out."""
+        if not (self.page and self.page.explored and self.page.scope.period == STEP):
+            return self.summary
+        explored, rank = self.page.explored, self.page.scope.rank
+        return (explored.ranks[int(rank)] if rank else explored.job).summaries[CAPTURE]
 
     def facts(self) -> Iterator[Fact]:
-        for fact in StepSection(self.summary, page=self.page).timings():
+        for fact in StepSection(self._listed, page=self.page).timings():
             yield fact._replace(cards=())
 
     def blocks(self) -> Iterator[Table]:
-        if not (steps := self.summary[Steps].each):
+        if not (steps := self._listed[Steps].each):
             return
         longest = max(step.time_ns for step in steps)
         has_kinds, leaves_out = any(step.kind for step in steps), any(step.left_out for step in steps)

@@ -46,7 +46,7 @@ _IDLE_CAUSES = {
         "launching", "The next work had not been launched yet.", ("launch-bound", "decode-without-graphs")
     ),
     "host_ns": IdleCause(
-        "other host work", "The host was busy with something other than this work.", ("host-between-steps",)
+        "other host work", "The next launch was long in coming, or in returning.", ("host-between-steps",)
     ),
     "queued_ns": IdleCause("already queued", "The next work had been launched, and had not started."),
     "unknown_ns": IdleCause("launch not recorded", "The launch of the next work was not recorded."),

@@ -7,7 +7,9 @@ from playwright.sync_api import expect
 
 any_hand = pytest.mark.parametrize("hand", ["mouse", "keyboard", "touch"])
 any_pointer = pytest.mark.parametrize("hand", ["mouse", "touch"])
+any_browser = pytest.mark.parametrize("engine", ["chromium", "firefox"])
 MOST_TABS = 300
+PATIENCE_MS = 300_000  # only a guard against a hang
 
 
 class User:

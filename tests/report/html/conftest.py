@@ -1,16 +1,39 @@
+from functools import cache
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.report.html.browsing import User
+from tests.report.html.browsing import PATIENCE_MS, User
 from tests.report.traces import training_trace
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=PATIENCE_MS)
+# Playwright turns Chromium's background networking off, and most of Firefox's.
+FIREFOX_OFFLINE = {
+    "network.dns.disabled": True,
+    "network.captive-portal-service.enabled": False,
+    "services.settings.server": "data:,",
+}
 
 
 @pytest.fixture(scope="module")
-def browser(chromium):
+def launched():
+    """Starts each browser once, when it is first needed. A stock Firefox is driven by WebDriver BiDi."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+
+        @cache
+        def launch(engine, path):
+            options = {"channel": "moz-firefox", "firefox_user_prefs": FIREFOX_OFFLINE}
+            return getattr(playwright, engine).launch(
+                executable_path=path, timeout=PATIENCE_MS, **(options if engine == "firefox" else {})
+            )
+
+        yield launch
+
+
+@pytest.fixture
+def engine():
+    """The user's browser; `any_browser` replaces it."""
+    return "chromium"
 
 
 @pytest.fixture
@@ -20,15 +43,15 @@ def hand():
 
 
 @pytest.fixture
-def show(browser, hand):
+def show(request, launched, engine, hand):
     """Opens a report, on a phone if by touch. It must log nothing and ask for nothing but itself."""
     width, problems, opened = 390 if hand == "touch" else 1280, [], set()
+    browser = launched(engine, request.getfixturevalue(engine))
     page = browser.new_page(viewport={"width": width, "height": 850}, has_touch=hand == "touch")
+    page.set_default_timeout(PATIENCE_MS)
     page.on("console", lambda message: problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(error.stack))
-    page.on(
-        "request", lambda request: request.url.partition("#")[0] in opened or problems.append(request.url)
-    )
+    page.on("request", lambda asked: asked.url.partition("#")[0] in opened or problems.append(asked.url))
 
     def open_file(path, address=""):
         opened.add(path.as_uri())

@@ -54,9 +54,8 @@ def test_modules_have_forward_and_backward_and_zoom(show, tmp_path):
         kernel(115, 5, path="net.a", phase="optimizer"),
     ]
     user = show(write_page(tmp_path, capture(rows)))
-    user.sees_column("#modules", "forward", ["30.0 us", "10.0 us"])
+    user.sees_column("#modules", "forward", ["35.0 us", "10.0 us"])
     user.sees_column("#modules", "backward", ["55.0 us", "20.0 us"])
-    user.sees_column("#modules", "other", ["5.00 us", "0"])
     widths = [user[f'.icicle [aria-label="{path}"]'].bounding_box()["width"] for path in ("net.a", "net")]
     assert widths[0] / widths[1] == pytest.approx(0.75, abs=0.01)
     user.link("#modules .table", "b")
@@ -87,7 +86,7 @@ def test_a_missing_section_says_why(report, trace, show, tmp_path):
         "timeline": "no start times",
         "steps": "No steps",
         "modules": "with_stack",
-        "roofline": "FLOPs",
+        "roofline": "no arithmetic",
     }
     for section, why in reasons.items():
         user.sees(f"#{section} .missing", why)

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.report.html.browsing import any_pointer
 
-CHART = "#roofline svg"
+CHART = "#roofline [role=application]"
 
 
 def centres(user):

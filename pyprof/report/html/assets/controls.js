@@ -1,12 +1,14 @@
 // The one switch of scope, the search, and the filters that links have set.
 
+const rankLabel = (place) => [data.ranks[place], data.rank_roles[place]].filter(Boolean).join(", ");
+
 function scopeSwitch() {
   const periods = html("div");
   watch(periods, () => scope().period, () => {
     fill(periods, choices("Scope", Object.entries(data.period_labels), scope().period, (period) => go({ scope: period })));
   });
   if (!data.ranks.length) return [periods];
-  const option = (name, place) => html("option", { value: name }, place ? name : `${name}, ${data.first_rank}`);
+  const option = (name, place) => html("option", { value: name }, rankLabel(place));
   const ranks = html("select", { id: "rank", "aria-label": "Rank", change: () => go(toRank(ranks.value)) }, html("option", { value: "" }, "Mean of all ranks"), data.ranks.map(option));
   watch(ranks, () => scope().rank, () => (ranks.value = data.ranks[scope().rank] ?? ""));
   return [periods, ranks];

@@ -3,6 +3,7 @@
 const SIGNS = "> at least: much of this time is unpriced. ! above the peak: the data came from a cache, or the kernel saves work. - unknown.";
 const RATE_COLUMNS = ["FLOPs", "bytes", "FLOP/s", "bytes/s", "bound", "eff"];
 const PARTS_LISTED = 3;
+const DEF_LINES = "These lines are where each function starts, and not where it made the call.";
 
 const columnsCalled = (labels) => labels.map((label) => rules.columns[label]);
 
@@ -14,7 +15,6 @@ function totalsCells(totals, labels) {
     time: () => figure(each(totals.time_ns), asDuration),
     share: () => figure(totals.share, asPercent),
     forward: () => figure(each(totals.forward_ns), asDuration),
-    other: () => figure(each(totals.time_ns - totals.forward_ns - totals.backward_ns), asDuration),
     backward: () => figure(each(totals.backward_ns), asDuration),
     calls: () => figure(each(totals.calls), asNumber),
     FLOPs: () => cost(totals.flops, ""),
@@ -65,11 +65,11 @@ function workDetails(sites, here, ...ownLinks) {
   const [site] = sites;
   const each = (ns) => asDuration(ns / scope().divisor);
   const unpriced = unpricedOf(sites).map(({ time, why, advice }) => html(
-    "div", {}, `${time < totals.time_ns ? `${asPercent(shareOf(time, totals.time_ns))} of it, because` : "Because"} ${why}. `, advice && `Next time: ${advice}.`,
+    "p", {}, `${time < totals.time_ns ? `${asPercent(shareOf(time, totals.time_ns))} of it, because` : "Because"} ${why}. `, advice && withCode(`Next time: ${advice}.`),
   ));
   const remarks = [
     totals.backward_ns > 0 && `${asPercent(totals.backward_ns / totals.time_ns)} of this time is backward.`,
-    totals.host_ns > 0 && !data.on_cpu && `The calls took ${each(totals.host_ns)} on the host.`,
+    totals.host_ns > 0 && !data.on_cpu && areWholeCalls(sites) && `The calls took ${each(totals.host_ns)} on the host.`,
     totals.above_peak_count > 0 && `${asPercent(totals.above_peak_count / totals.count)} of the rows ran above the peak.`,
   ];
   const ofFirst = (column) => sites.length > 1 && new Set(sites.map((own) => data.sites[column].places[own])).size > 1 ? ", of the costliest" : "";
@@ -82,9 +82,15 @@ function workDetails(sites, here, ...ownLinks) {
     [`Sizes${ofFirst("params")}`, valueOf(site, "params"), "code"],
     [`Called as${ofFirst("around")}`, [valueOf(site, "node"), valueOf(site, "around")].filter(Boolean).join(" > "), "code"],
     [`Call stack${ofFirst("trace")}`, stackOf(site).join("\n"), "code stack"],
+    valueOf(site, "line_is_def") && ["", html("span", { class: "soft" }, DEF_LINES)],
     here !== "timeline" && ["Also", remarks.filter(Boolean).join(" ")],
   ]);
   return html("div", { class: "details" }, links(ownLinks, workLinks(sites, here)), list);
+}
+
+// What was chosen in a chart. `closing` is the change to the address that gives the choice up.
+function chosenCard(closing, ...children) {
+  return html("div", { class: "chosen-one" }, button("✕", () => go(closing), { class: "close", "aria-label": "Close" }), children);
 }
 
 // Where the limit on sites cost this key's names.

@@ -36,6 +36,9 @@ function note(...children) {
   return html("p", { class: "note" }, children);
 }
 
+// What stands in backticks is code, as in the template.
+const withCode = (text) => text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? html("code", {}, part) : part));
+
 function missing(text) {
   return html("p", { class: "missing" }, text);
 }
@@ -76,6 +79,17 @@ function hideTooltip() {
 // Listeners that show `lines(event)` beside the pointer.
 function tooltip(lines) {
   return { pointermove: (event) => showTooltip(event, lines(event)), pointerleave: hideTooltip };
+}
+
+const PAUSE_MS = 200;
+
+// A listener that acts once when a burst of events is over. Browsers limit how often the address may change.
+function afterAPause(act) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => act(), PAUSE_MS);
+  };
 }
 
 // A listener for these keys alone, which leaves the browser's own shortcuts be.

@@ -1,12 +1,11 @@
 // Dragging, pinching and the wheel on the timeline. A gesture is previewed, and enters the address when it ends.
 
 const DRAG_PIXELS = 5;
-const WHEEL_PAUSE_MS = 200;
 
 // `preview(times, marked)` repaints; `tap(event, time, slack)` is a press that didn't move.
 function gestures(surface, preview, tap) {
   const pointers = new Map();
-  let [gesture, wheeled, timer] = [];
+  let [gesture, wheeled] = [];
   let slackPixels = 0; // how far the coming click may miss a bar; 0 if it only ends a drag
   const box = () => surface.querySelector("canvas").getBoundingClientRect();
   const timeAt = (x, [from, to]) => from + ((x - box().left) / box().width) * (to - from);
@@ -61,6 +60,11 @@ function gestures(surface, preview, tap) {
     if (slackPixels && event.target.matches("canvas")) tap(event, timeAt(event.clientX, [from, to]), (slackPixels * (to - from)) / box().width);
   }
 
+  const endWheeling = afterAPause(() => {
+    go(showingTimes(...wheeled));
+    wheeled = undefined;
+  });
+
   // The plain wheel is left to scroll the page.
   function wheel(event) {
     const [zooms, pans] = [event.ctrlKey || event.metaKey, event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY)];
@@ -70,11 +74,7 @@ function gestures(surface, preview, tap) {
     const factor = zooms ? Math.exp(clamped(event.deltaY, -40, 40) / 60) : 1;
     wheeled = around(timeAt(event.clientX, times), event.clientX - (zooms ? 0 : event.deltaX || event.deltaY), (times[1] - times[0]) * factor);
     preview(wheeled);
-    clearTimeout(timer);
-    timer = setTimeout(() => {
-      go(showingTimes(...wheeled));
-      wheeled = undefined;
-    }, WHEEL_PAUSE_MS);
+    endWheeling();
   }
 
   filled(surface, { pointerdown, pointermove, pointerup: end, pointercancel: end, click }, []);

@@ -101,10 +101,10 @@ function shownTimes() {
   return Number.isFinite(to) && to > from ? withinSpan(from, to) : [0, timeline().span];
 }
 
-// `lane-index`; or `@time`, from a link to a rank whose bars were not unpacked yet.
+// `lane-index`; or `@start-end name` for a stretch of the critical path, which is a bar in a lane of its own.
 function chosenBar() {
-  const time = Number(seen("bar").match(/^@(\d+)$/)?.[1]);
-  if (time >= 0) return ["idle", "host", "path"].flatMap((kind) => lanesOf(kind)).map((lane) => barAt(lane, time, 0)).find(Boolean);
+  const [address, start, end, name] = seen("bar").match(/^@(\d+)-(\d+) (.*)$/s) ?? [];
+  if (address) return { lane: { kind: "stretch", address, name, start: [Number(start)], end: [Number(end)] }, index: 0 };
   const [place, index] = seen("bar").split("-").map(Number);
   const lane = timeline().lanes[place];
   return Number.isInteger(index) && index < lane?.start.length ? { lane, index } : undefined;
@@ -112,7 +112,7 @@ function chosenBar() {
 
 // Changes to the address.
 const showingTimes = (from, to) => ({ t: to - from >= timeline().span ? "" : withinSpan(from, to).join("-") });
-const choosingBar = (bar) => ({ bar: bar && `${bar.lane.place}-${bar.index}` });
+const choosingBar = (bar) => ({ bar: bar && (bar.lane.address ?? `${bar.lane.place}-${bar.index}`) });
 
 function zoomingTo(bar) {
   const margin = lengthOf(bar) * (bar.lane.kind === "step" ? 0.02 : 1);

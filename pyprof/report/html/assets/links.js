@@ -39,7 +39,7 @@ function toModule(site) {
 }
 
 function toPoint(sites) {
-  const name = groupsOf(sites, "shape").find((group) => pointOf(group))?.name;
+  const name = groupsOf(sites, "shape").find((group) => !plotted(group).why)?.name;
   return name !== undefined && { ...widenedFor(sites.find((site) => nameOf(site, "shape") === name)), point: name, at: "roofline" };
 }
 
@@ -61,18 +61,22 @@ function toCollective(kind, sized, time) {
   return toOnly("collective", ofSize === time ? sized : kind, "kernel");
 }
 
+// A piece of the critical path, which may be on another rank than the one that is shown.
+function toStretch({ rank, name, start, end }) {
+  const margin = (end - start) / 4;
+  const t = [Math.max(start - margin, 0), end + margin].map(Math.round).join("-");
+  return { ...toRank(data.ranks[scope().timeline] === rank ? seen("rank") : rank), t, bar: `@${start}-${end} ${name}`, at: "timeline" };
+}
+
 // The `link` of a row that Python made.
-function toLinked({ collective, name, step, time, rank }) {
+function toLinked({ collective, name, step, stretch, unpriced, rank }) {
   if (collective) return toCollective(...collective);
-  if (name) return toNamed("op", name) || toBar(longestLabelled(["path", "host", "idle"], (label) => [label.name, `(${label.name})`].includes(name)));
-  if (step !== undefined) {
-    const index = timeline()?.steps.findIndex((each) => each.number === step);
-    return index >= 0 && toBar({ lane: timeline().lanes[0], index });
-  }
-  if (!time) return { ...toRank(rank), at: "summary" };
-  const margin = (time[1] - time[0]) / 4;
-  const t = [Math.max(time[0] - margin, 0), time[1] + margin].map(Math.round).join("-");
-  return { ...toRank(data.ranks[scope().timeline] === rank ? seen("rank") : rank), t, bar: `@${Math.round(sum(time) / 2)}`, at: "timeline" };
+  if (stretch) return toStretch(stretch);
+  if (name) return toNamed("op", name);
+  if (unpriced !== undefined) return toOnly("unpriced", unpriced ?? ANY_REASON);
+  if (step === undefined) return { ...toRank(rank), at: "summary" };
+  const index = timeline()?.steps.findIndex((each) => each.number === step);
+  return index >= 0 && toBar({ lane: timeline().lanes[0], index });
 }
 
 // Under all ranks, the timeline is still of one.

@@ -31,6 +31,7 @@ async function start() {
   addEventListener("resize", () => render());
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => render());
   addEventListener("scroll", hideTooltip);
+  addEventListener("scroll", afterAPause(recordPlace));
   await followAddress();
   document.body.dataset.ready = "";
 }

@@ -5,7 +5,7 @@ const LEVELS_SHOWN = 10;
 const THINNEST = 0.0012;
 const CHARACTER_WIDTH = 7.5;
 const EVERY_MODULE = "(all)";
-const MODULE_COLUMNS = ["time", "share", "forward", "backward", "other", "FLOPs", "bytes", "FLOP/s", "bound", "eff"];
+const MODULE_COLUMNS = ["time", "share", "forward", "backward", "FLOPs", "bytes", "FLOP/s", "bound", "eff"];
 
 // Each module by its path. `sites` includes those of the modules inside, and `own` does not.
 const moduleTree = remembered(workReads, () => {
@@ -91,7 +91,7 @@ function drawModules(container) {
     const columns = [{ label: "module", kind: "place" }, ...columnsCalled(MODULE_COLUMNS)];
     const sites = [...focus.sites].sort((a, b) => sums().time_ns[b] - sums().time_ns[a]);
     refill(container,
-      html("p", { class: "legend" }, html("span", { class: "crumbs" }, ancestry(focus).map(crumb)), swatch("forward", "forward and other"), swatch("backward", "backward")),
+      html("p", { class: "legend" }, html("span", { class: "crumbs" }, ancestry(focus).map(crumb)), swatch("forward", "forward, and all that is not backward"), swatch("backward", "backward")),
       icicle(focus, container.clientWidth),
       focus.parent && links(link("Its ops", { "only.module": focus.path, by: "", open: "", at: "ops" }), workLinks(sites, "modules")),
       table("modules", { columns, rows, footer: [{ cells: cells("total", sites) }], sorted: 1, page: 10, note: cutNote(shownSites(), "path") }),

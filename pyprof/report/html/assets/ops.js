@@ -38,6 +38,10 @@ function drawOps(container) {
     const key = opsKey();
     const keyChoices = Object.entries(rules.keys).filter(([own]) => own === key || tells(own));
     const tabs = choices("Group by", keyChoices, key, (by) => go({ by: by === "shape" ? "" : by, open: "", "rows.ops": "" }));
+    const isUnpriced = view.has("only.unpriced");
+    const unpriced = (isUnpriced || shownSites().some((site) => passes(site, "unpriced", ANY_REASON)))
+      && button("Only unpriced", () => go({ "only.unpriced": isUnpriced ? "" : ANY_REASON, open: "" }), { class: "apart", "aria-pressed": isUnpriced });
+    filled(tabs, {}, [unpriced]);
     const unfolding = ({ name, sites }) => ({
       isOpen: seen("open") === name,
       toggling: { open: seen("open") === name ? "" : name },

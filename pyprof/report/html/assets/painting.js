@@ -8,6 +8,7 @@ const styleOf = (of) => (of >= 0 ? valueOf(of, "category") : timeline().labels[-
 
 function barName(bar) {
   if (bar.lane.kind === "step") return timeline().steps[bar.index].name;
+  if (bar.lane.kind === "stretch") return bar.lane.name;
   if (siteOf(bar) === undefined) return labelOf(bar).name;
   const op = valueOf(siteOf(bar), "op");
   return (lacksOp(op) && op.slice(rules.unknown_names.op.length).trim()) || op;

@@ -2,15 +2,27 @@
 
 const MOST_POINTS = 400;
 const MOST_ROOFS = 4;
-const ROOFLINE_HEIGHT = 420;
+const TALLEST_ROOFLINE = 420;
+const LARGEST_RADIUS = 20;
 const SAME_SPOT = 1.5; // pixels: a pointer can't tell closer centres apart
 const NEARBY = 10;
 
-// A group by shape as a point, if it has a rate.
-function pointOf(group) {
+// The ways in which a group can lack a place on the chart, each with its words.
+const UNPLOTTED = {
+  "is communication": (totals, site) => valueOf(site, "category") === "communication",
+  "took no time": (totals) => !totals.time_ns,
+  "is unpriced, or mostly so": (totals) => totals.flopRate === null,
+  "does no arithmetic, as a copy or a fill": (totals) => !totals.flopRate,
+  "moves no bytes that we count": (totals) => !totals.bytes,
+};
+
+const whyUnplotted = (totals, [site]) => Object.keys(UNPLOTTED).find((why) => UNPLOTTED[why](totals, site));
+
+// A group by shape as a point; or, if it has no rate, with `why`.
+function plotted(group) {
   const totals = totalsOf(group.sites);
-  const [site] = group.sites;
-  if (!(totals.flopRate && totals.bytes) || valueOf(site, "category") === "communication") return undefined;
+  const [[site], why] = [group.sites, whyUnplotted(totals, group.sites)];
+  if (why) return { ...group, why };
   const worker = largest(group.sites, (own) => sums().known_flops[own]);
   const [flops, bandwidth, label] = valueOf(worker, "roof");
   return {
@@ -19,15 +31,25 @@ function pointOf(group) {
   };
 }
 
-const allPoints = remembered(workReads, () => groupsOf(shownSites(), "shape").map(pointOf).filter(Boolean));
+const allPlotted = remembered(workReads, () => groupsOf(shownSites(), "shape").map(plotted));
 
-function logScale(values, from, to) {
-  const low = Math.floor(2 * Math.log10(Math.min(...values) / 1.3)) / 2;
-  const high = Math.max(Math.ceil(2 * Math.log10(Math.max(...values) * 1.3)) / 2, low + 2);
-  const powers = [];
-  for (let power = Math.ceil(low); power <= high; power++) powers.push(10 ** power);
-  const scale = (value) => from + ((Math.log10(value) - low) / (high - low)) * (to - from);
-  return Object.assign(scale, { min: 10 ** low, max: 10 ** high, powers });
+// Such as `12.0% is communication`, for the work that has no point.
+function unplottedWords() {
+  const times = new Map();
+  for (const { why, time } of allPlotted().filter((each) => each.why)) times.set(why, (times.get(why) ?? 0) + time);
+  const whole = sum(allPlotted(), (each) => each.time);
+  const share = (time) => (time === whole ? "all of it" : asPercent(time / whole));
+  return [...times].sort(([, a], [, b]) => b - a).map(([why, time]) => `${share(time)} ${why}`).join("; ");
+}
+
+// From one labelled power of ten to another, so that every value lies between two of at most `room` labels.
+function logScale(values, from, to, room) {
+  const low = Math.floor(Math.log10(Math.min(...values) / 1.1));
+  const decades = Math.max(Math.ceil(Math.log10(Math.max(...values) * 1.1)) - low, 2);
+  const stride = Math.ceil(decades / Math.max(Math.floor(room) - 1, 1));
+  const powers = Array.from({ length: Math.ceil(decades / stride) + 1 }, (_, place) => 10 ** (low + place * stride));
+  const [min, max] = [powers[0], powers.at(-1)];
+  return Object.assign((value) => from + (Math.log(value / min) / Math.log(max / min)) * (to - from), { min, max, powers });
 }
 
 // Those that most of the time runs under.
@@ -49,20 +71,12 @@ function roofLine(roof, x, y, style) {
   return svg("polyline", { class: style, points: corners.map((intensity) => `${x(intensity)},${y(roofAt(roof, intensity))}`).join(" ") });
 }
 
-function roofLabels(roofs, x, y) {
-  let last = -Infinity;
-  const flat = [...new Map(roofs.filter((roof) => roof.flops).map((roof) => [roof.label, roof])).values()];
-  const labels = flat.sort((a, b) => b.flops - a.flops).map((roof) => {
-    last = y(roof.flops) - 6 < last + 19 ? Math.max(y(roof.flops) + 13, last + 13) : y(roof.flops) - 6;
-    return svg("text", { class: "roof-label", x: x(x.max) - 4, y: last, "text-anchor": "end" }, roof.label);
-  });
-  const { bandwidth } = roofs[0] ?? {};
-  if (!bandwidth) return labels;
-  // Near the ridge, as the slope's foot is where elementwise ops crowd.
-  const to = Math.min(x.max, (roofs[0].flops ?? y.max) / bandwidth);
-  const [x1, y1, x2, y2] = [x(to / 10), y((to / 10) * bandwidth), x(to), y(to * bandwidth)];
-  const transform = `translate(${x2} ${y2}) rotate(${(Math.atan2(y2 - y1, x2 - x1) * 180) / Math.PI})`;
-  return [...labels, svg("text", { class: "roof-label", transform, x: -20, y: -8, "text-anchor": "end" }, `memory ${asAmount(bandwidth, "B/s")}`)];
+const roofName = ({ label, bandwidth }) => [label, bandwidth && `memory ${asAmount(bandwidth, "B/s")}`].filter(Boolean).join(", ");
+
+// Roofs can lie as close as they like, so their names stand beside the chart, where they can't collide.
+function roofLegend(roofs) {
+  const sample = (style) => svg("svg", { width: 26, height: 10 }, svg("line", { class: style, x1: 0, x2: 26, y1: 5, y2: 5 }));
+  return html("p", { class: "legend roofs" }, roofs.map(([roof, style]) => html("span", {}, sample(style), roofName(roof))));
 }
 
 // The nearest centre; of those in one spot the costliest, or the one after `chosen`.
@@ -75,23 +89,24 @@ function pointAt(placed, left, top, chosen) {
 
 function roofWords({ roof, intensity }) {
   if (!roof.flops && !roof.bandwidth) return "unknown, as the device's peaks are";
-  const sides = [roof.label, roof.bandwidth && `memory ${asAmount(roof.bandwidth, "B/s")}`].filter(Boolean).join(", ");
-  return `${asAmount(roofAt(roof, intensity), "FLOP/s")} at ${Number(intensity.toPrecision(3))} FLOPs per byte (${sides})`;
+  return `${asAmount(roofAt(roof, intensity), "FLOP/s")} at ${Number(intensity.toPrecision(3))} FLOPs per byte (${roofName(roof)})`;
 }
 
 function rooflineChart(points, chosen, width) {
-  const [left, right, top, bottom] = [58, width - 8, 8, ROOFLINE_HEIGHT - 38];
+  const height = Math.min(width, TALLEST_ROOFLINE);
+  const [left, right, top, bottom] = [58, width - LARGEST_RADIUS, LARGEST_RADIUS, height - 38];
   const roofs = mainRoofs(points);
   const everyRoof = points.map((point) => point.roof).filter((roof) => roof.flops);
   const ridges = roofs.filter((roof) => roof.flops && roof.bandwidth).flatMap((roof) => [0.1, 4].map((side) => (side * roof.flops) / roof.bandwidth));
-  const x = logScale([...points.map((point) => point.intensity), ...ridges], left, right);
-  const ceilings = everyRoof.length ? everyRoof.map((roof) => roof.flops * 1.6) : roofs.map((roof) => roof.bandwidth * x.min * 10);
-  const y = logScale([...points.map((point) => point.rate), ...ceilings], bottom, top);
-  const placed = points.map((point) => ({ ...point, cx: x(point.intensity), cy: y(point.rate), r: 3 + 24 * Math.sqrt(point.totals.share) }));
+  const x = logScale([...points.map((point) => point.intensity), ...ridges], left, right, (right - left) / 34);
+  const ceilings = everyRoof.length ? everyRoof.map((roof) => roof.flops) : roofs.map((roof) => roof.bandwidth * x.min * 10);
+  const y = logScale([...points.map((point) => point.rate), ...ceilings], bottom, top, (bottom - top) / 20);
+  const placed = points.map((point) => ({ ...point, cx: x(point.intensity), cy: y(point.rate), r: 3 + (LARGEST_RADIUS - 3) * Math.sqrt(point.totals.share) }));
   const own = placed.find((point) => point.name === chosen?.name);
   const hasRoof = own && (own.roof.flops || own.roof.bandwidth);
-  const ticked = (scale, room) => scale.powers.filter((_, place) => place % Math.ceil(scale.powers.length / room) === 0);
-  const tick = (value) => (value < 1 ? String(Number(value.toPrecision(1))) : withoutZeros(asAmount(value)));
+  const styled = [...roofs].sort((a, b) => (b.flops ?? 0) - (a.flops ?? 0)).map((roof, place) => [roof, `roof dashes-${place}${hasRoof ? " faint" : ""}`]);
+  if (hasRoof) styled.push([own.roof, "roof own"]);
+  const tick = (value) => (value < 0.001 ? value.toExponential(0) : value < 1 ? String(Number(value.toPrecision(1))) : withoutZeros(asAmount(value)));
   const under = (event, after) => {
     const box = event.currentTarget.getBoundingClientRect();
     return pointAt(placed, event.clientX - box.left, event.clientY - box.top, after);
@@ -107,33 +122,29 @@ function rooflineChart(points, chosen, width) {
     ...tooltip(lines),
   };
   const about = { role: "application", tabindex: 0, "data-key": "chart", "data-current": own ? "" : undefined, "aria-label": "Roofline. The left and right arrows choose a point." };
-  const chart = svg("svg", { width, height: ROOFLINE_HEIGHT, ...about, ...listeners },
-    ticked(x, width / 60).map((value) => [
+  const chart = svg("svg", { width, height, ...about, ...listeners },
+    x.powers.map((value) => [
       svg("line", { class: "grid", x1: x(value), x2: x(value), y1: top, y2: bottom }),
-      svg("text", { x: Math.min(x(value), right - 10), y: bottom + 15, "text-anchor": "middle" }, tick(value)),
+      svg("text", { class: "across", x: x(value), y: bottom + 17, "text-anchor": "middle" }, tick(value)),
     ]),
-    ticked(y, 12).map((value) => [
+    y.powers.map((value) => [
       svg("line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) }),
-      svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, tick(value)),
+      svg("text", { class: "up", x: left - 6, y: y(value) + 3, "text-anchor": "end" }, tick(value)),
     ]),
-    svg("text", { x: (left + right) / 2, y: ROOFLINE_HEIGHT - 4, "text-anchor": "middle" }, "FLOPs per byte"),
+    svg("text", { x: (left + right) / 2, y: height - 4, "text-anchor": "middle" }, "FLOPs per byte"),
     svg("text", { transform: `translate(11 ${bottom / 2}) rotate(-90)`, "text-anchor": "middle" }, "FLOP/s"),
     placed.map(({ cx, cy, r, category, name }) => svg("circle", { cx, cy, r, fill: colourOf(category), "data-name": name })),
-    roofs.map((roof) => roofLine(roof, x, y, hasRoof ? "roof faint" : "roof")),
-    hasRoof && [
-      roofLine(own.roof, x, y, "roof own"),
-      svg("line", { class: "boundary", x1: own.cx, x2: own.cx, y1: own.cy, y2: y(roofAt(own.roof, own.intensity)) }),
-    ],
-    roofLabels(hasRoof ? [own.roof] : roofs, x, y),
+    styled.map(([roof, style]) => roofLine(roof, x, y, style)),
+    hasRoof && svg("line", { class: "boundary", x1: own.cx, x2: own.cx, y1: own.cy, y2: y(roofAt(own.roof, own.intensity)) }),
     own && svg("circle", { class: "chosen", cx: own.cx, cy: own.cy, r: own.r + 2 }),
   );
-  return { chart, nearby: placed.filter((point) => own && point !== own && Math.hypot(point.cx - own.cx, point.cy - own.cy) <= NEARBY) };
+  return { chart, legend: roofLegend(hasRoof ? styled.slice(-1) : styled), nearby: placed.filter((point) => own && point !== own && Math.hypot(point.cx - own.cx, point.cy - own.cy) <= NEARBY) };
 }
 
 function pointCard(point, nearby) {
   const other = (each) => html("div", {}, link(`${each.title} (${asPercent(each.totals.share)})`, { point: each.name }, { class: "clamped" }));
-  return html("div", { class: "chosen-one", role: "status" },
-    html("h3", { class: "code" }, point.title),
+  return chosenCard({ point: "" },
+    html("h3", { class: "code", role: "status" }, point.title),
     pairs([["Work", figureLines(point.totals).join("; ")], ["Its roof", roofWords(point)], ["Also here", nearby.map(other), "code listed"]]),
     workDetails(point.sites, "roofline", link("Its row", toRow(point.sites[0], "shape"))),
   );
@@ -142,18 +153,22 @@ function pointCard(point, nearby) {
 function drawRoofline(container) {
   watch(container, () => [workReads(), seen("point"), container.clientWidth], () => {
     setAbout(container, workAbout());
-    const chosen = allPoints().find((point) => point.name === seen("point"));
-    const points = allPoints().filter((point, place) => place < MOST_POINTS || point === chosen);
-    if (!points.length) {
-      return fill(container, shownSites().length ? missing("None of this work has known FLOPs and bytes, so nothing can be plotted. Coverage says why.") : nothingMatches());
-    }
-    const { chart, nearby } = rooflineChart(points, chosen, Math.max(container.clientWidth, 240));
+    if (!shownSites().length) return fill(container, nothingMatches());
+    const all = allPlotted().filter((each) => !each.why);
+    const chosen = all.find((point) => point.name === seen("point"));
+    const points = all.filter((point, place) => place < MOST_POINTS || point === chosen);
+    const unpriced = shownSites().some((site) => passes(site, "unpriced", ANY_REASON))
+      && link("List the unpriced work", { "only.unpriced": ANY_REASON, by: "", open: "", at: "ops" });
+    if (!points.length) return fill(container, missing(`None of this work can be plotted: ${unplottedWords()}.`), links(unpriced));
+    const { chart, legend, nearby } = rooflineChart(points, chosen, Math.max(container.clientWidth, 240));
     const remark = note(
-      `A point is an op and shape, sized by time; choose one for its own roof. They hold ${asPercent(sum(points, (point) => point.totals.share))} of the time`,
-      allPoints().length > MOST_POINTS ? `, cut to the costliest ${MOST_POINTS} of ${grouped(allPoints().length)}.` : ".",
-      " Work without FLOPs, communication and unpriced work are not plotted.",
+      "A point is an op and shape, sized by time; choose one for its own roof.",
+      all.length > MOST_POINTS && ` The points are cut to the costliest ${MOST_POINTS} of ${grouped(all.length)}.`,
+      unplottedWords() && [` Not plotted, by share of this work's time: ${unplottedWords()}. `, unpriced],
       !mainRoofs(points).length && " This device's peaks are not known, so there is no roof: pass --device.",
     );
-    fill(container, chart, chosen && pointCard(chosen, nearby), remark);
+    const card = html("div", { class: "pinned" }, chosen && pointCard(chosen, nearby));
+    fill(container, html("div", {}, chart, legend, card), remark);
+    if (chosen) afterDrawing.push(() => uncover(chart.querySelector(".chosen"), card));
   });
 }

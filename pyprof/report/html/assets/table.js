@@ -2,7 +2,7 @@
 // A row has `cells`, and may have `to()` (where it leads), `unfold` or `instead` (text for its last cells).
 
 const PAGE = 20;
-const TEXT_KINDS = ["name", "place", "code", "text"];
+const TEXT_KINDS = ["name", "place", "code", "text", "prose"];
 
 const cellText = (cell) => (Array.isArray(cell) ? String(cell[1]) : cell);
 const tableReads = (id) => [seen(`sort.${id}`), seen(`rows.${id}`)];
@@ -24,7 +24,7 @@ function cellElement(cell, { kind, label }, wrap = (content) => content) {
   const style = kind === "share" ? `--share:${100 * cell[0]}%` : undefined;
   const isCut = ["name", "place", "code"].includes(kind);
   const key = label === "category" && html("i", { class: "key", style: `background:${colourOf(text)}` });
-  return html("td", { class: kind, "data-label": label, style, title: isCut ? text : undefined }, wrap(isCut ? html("span", { class: "cut", "data-label": label }, key, html("bdi", {}, text)) : text));
+  return html("td", { class: kind, "data-label": label, style, title: isCut ? text : undefined }, wrap(isCut ? html("span", { class: "cut", "data-label": label }, key, html("bdi", {}, text)) : kind === "prose" ? withCode(text) : text));
 }
 
 function rowElements(row, columns) {
@@ -91,8 +91,9 @@ function refill(container, ...children) {
 function drawTable(container, spec) {
   const section = container.closest("section");
   const id = section.id + ([...section.querySelectorAll("[data-draw=table]")].indexOf(container) || "");
-  const rows = spec.rows.map((row) => ({ ...row, to: () => row.link && toLinked(row.link) }));
+  const [rows, footer] = [spec.rows, spec.footer].map((some) => some.map((row) => ({ ...row, to: () => row.link && toLinked(row.link) })));
+  const unnarrowable = () => isNarrowed() && note("The search and the filters don't apply to this table.");
   const hasSplit = spec.columns.some((column) => column.kind === "split");
   const legend = () => hasSplit && html("p", { class: "legend" }, Object.entries(data.split).map((part) => swatch(...part)));
-  watch(container, () => [scope().key, tableReads(id), narrowing()], () => refill(container, table(id, { ...spec, rows, page: 10 }), legend()));
+  watch(container, () => [scope().key, tableReads(id), narrowing()], () => refill(container, table(id, { ...spec, rows, footer, page: 10 }), legend(), unnarrowable()));
 }

@@ -19,7 +19,8 @@ function panBy(share) {
 function moveChoice(along, across) {
   const [bar, [from, to], { lanes }] = [chosenBar(), shownTimes(), timeline()];
   let next = barNear(lanesOf("work")[0] ?? lanes[0], from);
-  if (bar && along) next = { lane: bar.lane, index: clamped(bar.index + along, 0, bar.lane.start.length - 1) };
+  if (bar?.lane.kind === "stretch") next = barNear(lanesOf("path")[0] ?? lanes[0], startOf(bar));
+  else if (bar && along) next = { lane: bar.lane, index: clamped(bar.index + along, 0, bar.lane.start.length - 1) };
   else if (bar) next = barNear(lanes[clamped(bar.lane.place + across, 0, lanes.length - 1)], clamped((startOf(bar) + endOf(bar)) / 2, from, to));
   const isHidden = endOf(next) <= from || startOf(next) >= to;
   const following = isHidden ? showingTimes(startOf(next) - (to - from) / 2, startOf(next) + (to - from) / 2) : {};
@@ -76,10 +77,11 @@ function timelineSurface() {
 
   function paint(times, marked) {
     const bar = chosenBar();
+    const band = marked ?? (bar?.lane.kind === "stretch" && [startOf(bar), endOf(bar)]);
     for (const { canvas, paint: paintRow, lane } of rows) {
       const brush = new Brush(canvas, times);
       paintRow(brush);
-      if (marked) brush.box("marked", brush.x(marked[0]), brush.x(marked[1]) - brush.x(marked[0]));
+      if (band) brush.box("marked", brush.x(band[0]), Math.max(brush.x(band[1]) - brush.x(band[0]), 1));
       if (bar && bar.lane === lane) brush.outline(startOf(bar), endOf(bar));
     }
   }
@@ -97,31 +99,35 @@ function timelineSurface() {
   function tap(event, time, slack) {
     const { lane, kind } = rowOf(event);
     if (lane) go(choosingBar(barAt(lane, time, slack)));
-    else if (kind === "levels") go(toMoment(time - memory.first_event) ?? {});
+    else if (kind === "levels") go(toMoment(time) ?? {});
   }
 
   const about = { class: "lanes", role: "application", tabindex: 0, "data-key": "lanes", "data-current": "", "aria-label": `Timeline. ${TIMELINE_HELP}` };
   const listeners = { keydown: keys(TIMELINE_KEYS), dblclick: TIMELINE_KEYS.Enter, ...tooltip(lines) };
   const surface = html("div", { ...about, ...listeners }, rows.map(({ name, kind, canvas }) => html("div", { class: `lane ${kind}` }, html("span", { title: name }, name), canvas)));
   gestures(surface, paint, tap);
-  return { surface, paint };
+  return { surface, paint, canvasOf: (lane) => rows.find((each) => each.lane === lane)?.canvas };
 }
 
 function drawTimeline(container) {
   watch(container, () => scope().rank, () => {
     const rank = data.ranks[scope().timeline];
-    setAbout(container, !rank ? "" : scope().rank ? rank : `${rank}, ${data.first_rank}; choose another above`);
+    setAbout(container, !rank ? "" : rankLabel(scope().timeline) + (scope().rank ? "" : "; choose another above"));
     if (!timeline()) return fill(container, missing("This rank has no start times."));
-    const { surface, paint } = timelineSurface();
-    const [range, card] = [html("span", { class: "range soft" }), html("div")];
+    const { surface, paint, canvasOf } = timelineSurface();
+    const [range, card] = [html("span", { class: "range soft" }), html("div", { class: "pinned" })];
     const actions = [["−", "Zoom out", "-"], ["+", "Zoom in", "+"], ["‹", "Earlier", "a"], ["›", "Later", "d"], ["All", "Whole capture", "0"]];
     const buttons = actions.map(([sign, label, key]) => button(sign, TIMELINE_KEYS[key], { "aria-label": label, title: label }));
-    fill(container, html("div", { class: "toolbar" }, html("div", { class: "choices" }, buttons), range), surface, card, timelineLegend(), note(timelineLimits()), note(TIMELINE_HELP));
+    fill(container, html("div", { class: "toolbar" }, html("div", { class: "choices" }, buttons), range), html("div", {}, surface, card), timelineLegend(), note(timelineLimits()), note(TIMELINE_HELP));
     watch(surface, () => [seen("t"), seen("bar"), narrowing(), surface.clientWidth, colourOf("ink")], () => {
       const [from, to] = shownTimes();
       range.textContent = to - from < timeline().span ? `${asDuration(to - from)} of ${asDuration(timeline().span)}` : `all ${asDuration(to)}`;
       paint([from, to]);
     });
-    watch(card, () => [seen("bar"), workReads()], () => fill(card, chosenBar() && barCard(chosenBar())));
+    watch(card, () => [seen("bar"), workReads()], () => {
+      const bar = chosenBar();
+      fill(card, bar && barCard(bar));
+      if (bar && canvasOf(bar.lane)) afterDrawing.push(() => uncover(canvasOf(bar.lane), card));
+    });
   });
 }

@@ -4,6 +4,7 @@ let data;
 let rules; // Python's tables and thresholds; see rules.py
 let view = new URLSearchParams(location.hash.slice(1));
 let watchers = [];
+const afterDrawing = []; // what waits until the page has its new layout and place
 let renders = 0;
 const packs = new Map();
 
@@ -29,6 +30,7 @@ function scope() {
 // The address after these changes. An empty value leaves it.
 function addressWith(changes) {
   const next = new URLSearchParams(view);
+  if ("at" in changes) next.delete("y");
   for (const [name, value] of Object.entries(changes)) {
     if (value === "" || value === undefined) next.delete(name);
     else next.set(name, value);
@@ -36,19 +38,27 @@ function addressWith(changes) {
   return next;
 }
 
-// `at` among the changes moves there. Each change is a step for Back, unless it `continues` the last one.
-function go(changes, { continues = false } = {}) {
-  const here = document.activeElement.closest("section")?.id ?? seen("at");
-  const next = addressWith({ at: here, ...changes });
-  const isSame = `#${next}` === location.hash;
-  view = next;
+function writeAddress(how, state) {
   try {
-    if (!continues) history.replaceState({ y: scrollY, section: document.activeElement.closest("section")?.id, key: document.activeElement.dataset.key }, "");
-    history[continues || isSame ? "replaceState" : "pushState"](null, "", `#${view}`);
+    history[how](state, "", `#${view}`);
   } catch {
     // A sandboxed frame has no address of its own; the page works without one.
   }
-  return render(changes.at);
+}
+
+function recordPlace(state = history.state) {
+  view = addressWith(placeInAddress());
+  writeAddress("replaceState", state);
+}
+
+// `at` among the changes moves there. Each change is a step for Back, unless it `continues` the last one.
+function go(changes, { continues = false } = {}) {
+  if (!continues) recordPlace({ section: document.activeElement.closest("section")?.id, key: document.activeElement.dataset.key });
+  const next = addressWith(changes);
+  const isSame = String(next) === String(view);
+  view = next;
+  writeAddress(continues || isSame ? "replaceState" : "pushState", null);
+  return render(changes.at && (() => reveal(changes.at)));
 }
 
 // Calls `draw` now, and whenever what `reads` gives has changed, while `element` is on the page.
@@ -66,15 +76,15 @@ function remembered(reads, make) {
   };
 }
 
-async function render(destination) {
+// `move` goes to another place afterwards. Without it, the reader's place is kept.
+async function render(move) {
   const turn = ++renders;
   const needed = [`figures${scope().rank}`, `lanes${scope().timeline}`];
   if (needed.some((name) => !packs.has(name) && document.getElementById(`pack-${name}`))) {
     await Promise.all(needed.map(unpack));
     if (turn !== renders) return;
   }
-  const focused = document.activeElement;
-  const home = focused.closest("section, #controls");
+  const settle = move || keptPlace();
   // Drawing may add watchers, which then get their turn too.
   for (const watcher of watchers) {
     const now = watcher.element.isConnected && JSON.stringify(watcher.reads());
@@ -85,30 +95,17 @@ async function render(destination) {
   }
   watchers = watchers.filter((watcher) => watcher.element.isConnected);
   hideTooltip();
-  if (destination) reveal(destination);
-  else if (home && !focused.isConnected) refocus(home, focused.dataset.key);
+  document.querySelector("main").style.setProperty("--bar-height", `${barHeight()}px`);
+  for (const act of [settle, ...afterDrawing.splice(0)]) act();
 }
 
-function refocus(home, key) {
-  const same = [...home.querySelectorAll("[data-key]")].find((element) => element.dataset.key === key);
-  (same ?? home.querySelector("[data-current]") ?? home.querySelector("h2") ?? home).focus({ preventScroll: true });
-}
-
-// A section's `data-current` is what was opened or chosen in it.
-function reveal(id) {
-  const section = document.getElementById(id);
-  if (!section?.matches("section")) return;
-  const target = section.querySelector("[data-current]") ?? section.querySelector("h2") ?? section;
-  document.documentElement.style.scrollPaddingTop = `${document.getElementById("bar").offsetHeight + 8}px`;
-  section.scrollIntoView();
-  if (target.getBoundingClientRect().top > 0.6 * innerHeight) target.scrollIntoView();
-  target.focus({ preventScroll: true });
-}
-
-async function followAddress() {
+function followAddress() {
   view = new URLSearchParams(location.hash.slice(1));
-  const { y, section, key } = history.state ?? {};
-  await render(y === undefined && (seen("at") || location.hash.slice(1)));
-  if (section) refocus(document.getElementById(section), key);
-  if (y !== undefined) scrollTo(0, y);
+  const [at, y, { section, key }] = [seen("at") || location.hash.slice(1), parseFloat(seen("y")), history.state ?? {}];
+  return render(() => {
+    if (!sectionCalled(at)) scrollTo(0, 0);
+    else if (Number.isFinite(y)) returnTo({ at, y });
+    else reveal(at);
+    if (sectionCalled(section ?? at)) refocus(sectionCalled(section ?? at), key);
+  });
 }

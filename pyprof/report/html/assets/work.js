@@ -1,14 +1,18 @@
 // Questions about the work. A site is rows that nothing tells apart, so a search or a filter takes it whole
 // or not at all, and every grouping of what is left adds up to the same.
 
+const ANY_REASON = "all"; // as the name of the filter `unpriced`
+
 const isKey = (key) => Object.hasOwn(rules.keys, key);
-const filterLabels = () => ({ ...rules.keys, module: "Inside", collective: "Collective", finding: "Finding" });
+const filterLabels = () => ({ ...rules.keys, module: "Inside", collective: "Collective", finding: "Finding", unpriced: "Unpriced" });
 const searchedColumns = () => [...Object.keys(rules.keys), "params", "trace", "node", "around", "collective"];
 
 const valueOf = (site, column) => data.sites[column].values[data.sites[column].places[site]];
 const shownOf = (site, column) => (data.sites[column].shown ?? data.sites[column].values)[data.sites[column].places[site]];
 const nameOf = (site, key) => (key === "shape" ? `${valueOf(site, "op")} ${valueOf(site, "shape")}`.trimEnd() : valueOf(site, key));
 const findingsOf = (site) => valueOf(site, "findings").split(" ").filter(Boolean);
+// Whole words that the search finds a site by, besides its names.
+const tagsOf = (site) => [...findingsOf(site), ...(valueOf(site, "unpriced") ? ["unpriced"] : [])];
 const stackOf = (site) => valueOf(site, "trace").map((frame) => data.shown_frames[frame]);
 const isNamed = (name) => Boolean(name) && !Object.values(rules.unknown_names).includes(name);
 const isModule = (path) => path !== rules.cut && !rules.outside_modules.includes(path);
@@ -51,6 +55,7 @@ const searchTexts = remembered(() => 0, () => searchedColumns().map((column) => 
 
 function passes(site, key, name) {
   if (key === "finding") return findingsOf(site).includes(name);
+  if (key === "unpriced" && name === ANY_REASON) return valueOf(site, key) !== "";
   if (key === "collective") return `${valueOf(site, key)},`.startsWith(`${name},`);
   if (key === "module") return `${valueOf(site, "path")}.`.startsWith(`${name}.`);
   return nameOf(site, key) === name;
@@ -61,14 +66,14 @@ const matches = remembered(narrowing, () => {
   const chosen = filters();
   const tests = words().map(({ word, pattern }) => {
     const columns = searchTexts().map(({ places, texts }) => ({ places, found: texts.map((text) => pattern.test(text)) }));
-    return (site) => columns.some(({ places, found }) => found[places[site]]) || findingsOf(site).includes(word);
+    return (site) => columns.some(({ places, found }) => found[places[site]]) || tagsOf(site).includes(word);
   });
   return data.sites.op.places.map((_, site) => tests.every((test) => test(site)) && chosen.every((each) => passes(site, ...each)));
 });
 
 // Each sum for each site, over the scope's steps and ranks.
 const sums = remembered(() => scope().key, () => {
-  const { site, period: periods, ...figures } = packs.get(`figures${scope().rank}`);
+  const { site, period: periods, sums: figures } = packs.get(`figures${scope().rank}`);
   const holds = new Set(scope().holds);
   return Object.fromEntries(Object.entries(figures).map(([name, values]) => {
     const column = new Float64Array(data.sites.op.places.length);
@@ -84,15 +89,25 @@ const shownSites = remembered(workReads, () => {
 });
 const scopeTime = remembered(() => scope().key, () => sum(sums().time_ns));
 
-// A call can have kernels in several sites. `first_calls` counts it in one of them, which may not be here.
-function callsOf(sites, { calls, first_calls: firsts }) {
-  const byCaller = new Map();
-  for (const site of sites) {
-    const key = ["op", "call_shape", "path", "trace", "phase"].map((column) => data.sites[column].places[site]).join();
-    const [first, most] = byCaller.get(key) ?? [0, 0];
-    byCaller.set(key, [first + firsts[site], Math.max(most, calls[site])]);
-  }
-  return sum([...byCaller.values()], (both) => Math.max(...both));
+// A call can have kernels in several sites. Calls that have the same ones come together, as `{ sites, count }`.
+const callsBySite = remembered(() => scope().key, () => {
+  const { site, period: periods, calls } = packs.get(`figures${scope().rank}`);
+  const [holds, bySite] = [new Set(scope().holds), data.sites.op.places.map(() => [])];
+  calls.places.forEach((rows, place) => {
+    const alike = { sites: rows.filter((row) => holds.has(periods[row])).map((row) => site[row]), count: calls.calls[place] };
+    for (const each of alike.sites) bySite[each].push(alike);
+  });
+  return bySite;
+});
+
+function callsIn(sites) {
+  const bySite = callsBySite();
+  return [...new Set(sites.flatMap((site) => bySite[site]))];
+}
+
+function areWholeCalls(sites) {
+  const present = new Set(sites);
+  return callsIn(sites).every((alike) => alike.sites.every((site) => present.has(site)));
 }
 
 // As `Totals` in Python: rates are over the time that was priced, if that is most of it.
@@ -105,15 +120,17 @@ function totalsOf(sites, countsRows = false) {
   const rate = (amount) => (isMost(own.priced_ns) ? (amount / own.priced_ns) * 1e9 : null);
   return {
     ...own,
-    calls: countsRows ? own.count : callsOf(sites, columns),
-    forward_ns: sum(sites, (site) => (valueOf(site, "phase") === "forward" ? columns.time_ns[site] : 0)),
+    get calls() {
+      return countsRows ? own.count : sum(callsIn(sites), (alike) => alike.count);
+    },
+    forward_ns: own.time_ns - own.backward_ns,
     share: shareOf(own.time_ns, scopeTime()),
     flops: own.known_flops || zero,
     bytes: own.known_bytes || zero,
     flopRate: rate(own.known_flops),
     byteRate: rate(own.known_bytes),
     bound: isBound ? (own.compute_bound_ns > own.memory_bound_ns ? "compute" : "memory") : null,
-    eff: isBound ? own.ideal_ns / own.rated_ns : null,
+    eff: isBound ? Math.round(own.ideal_ns) / own.rated_ns : null,
   };
 }
 
