@@ -117,7 +117,7 @@ def test_only_capture_imports_torch():
     files = [
         path
         for path in (ROOT / "pyprof").rglob("*.py")
-        if not {"nvtx", "gpu", "child", "machine"} & set(path.parts)
+        if not {"nvtx", "gpu", "distributed", "child", "machine"} & set(path.parts)
     ]
     assert [path for path in files if any(name.split(".")[0] == "torch" for name in imports(path))] == []
 

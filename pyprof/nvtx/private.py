@@ -442,3 +442,33 @@ def compilations() -> int:
     """A number that changes whenever Dynamo compiles."""
     frames = sys.modules.get("torch._dynamo.convert_frame")
     return sum(getattr(frames, "FRAME_COMPILE_COUNTER", {}).values())
+
+
+# Pretended ranks
+
+WRAPPER_SUBCLASS_SLOT: Slot = torch.Tensor, "_make_wrapper_subclass"
+ACCELERATOR_SLOT: Slot = _C, "_get_accelerator"
+FUTURE_THEN_SLOT: Slot = _C.Future, "then"
+NEW_GROUP = "_new_process_group_helper"  # in distributed_c10d; every process group is made by it
+FAKE_BACKEND_MODULE = "torch.testing._internal.distributed.fake_pg"  # Importing it registers the back end.
+FUNCTIONAL_NAMESPACES = ("_c10d_functional", "_dtensor")
+
+
+def innermost(tensor: Any) -> torch.Tensor:
+    """The tensor that holds the data of a wrapper, such as a DTensor's shard. Any other is its own."""
+    while _python_dispatch.is_traceable_wrapper_subclass(tensor) and (
+        names := tensor.__tensor_flatten__()[0]
+    ):
+        tensor = getattr(tensor, names[0])
+    return tensor
+
+
+def boxed_work_of(future: torch.futures.Future) -> Any:
+    """What a collective op returns for its work."""
+    return _C._distributed_c10d._create_work_from_future(future).boxed()
+
+
+def name_backend(group: Any, backend: str) -> None:
+    """Make `get_backend` give that name for the group."""
+    groups = torch.distributed.distributed_c10d._world.pg_map
+    groups[group] = backend, groups[group][1]

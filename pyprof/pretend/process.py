@@ -26,10 +26,12 @@ class PretendTask(Task):
         sys.excepthook = self._show_error
 
     def torch_imported(self) -> None:
+        from pyprof.pretend.distributed.joining import pretend_ranks
         from pyprof.pretend.gpu import session
 
-        session.begin(self._card, self._extent, self._run, self._stop)
+        session.begin(self._card, self._extent, self._world, self._run, self._stop)
         self._end_session = session.end
+        pretend_ranks(self._world)
         if self._choices:
             from pyprof.fixes.patches.applying import apply
 
@@ -39,7 +41,10 @@ class PretendTask(Task):
         if ending and ending.code:
             if isinstance(ending.code, str):
                 print(ending.code, file=sys.stderr)
-            self._run.error = self._explain(getattr(sys, "last_value", ending)) or self._plain_failure(ending)
+            error = getattr(sys, "last_value", ending)
+            self._run.error = self._explain(error) or self._plain_failure(ending)
+            missing = error.args[0] if isinstance(error, KeyError) and error.args else None
+            self._run.needs_a_launcher = isinstance(missing, str) and missing in self._world.variables()
         self._stop()
 
     def _explain(self, error: BaseException) -> str | None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
 from msgspec import Struct, field
@@ -15,14 +16,34 @@ RESULT_FILE = "run.json"
 # The fields of one record, each as the `struct` module and NumPy name its type.
 LAUNCH = {"call": "i", "site": "i"}
 # `bytes` is negative when the block is freed, and `op` and `site` can be UNKNOWN.
-ALLOCATION = {"launches_before": "i", "block": "i", "bytes": "q", "on_gpu": "b", "op": "i", "site": "i"}
+ALLOCATION = {
+    "launches_before": "i",
+    "block": "i",
+    "bytes": "q",
+    "on_gpu": "b",
+    "op": "i",
+    "site": "i",
+    "stream": "i",
+}
+# `record` is the number of the SYNC that recorded the event. It and `stream` can be UNKNOWN.
+SYNC = {"launches_before": "i", "kind": "b", "stream": "i", "record": "i"}
 UNKNOWN = -1
+DEFAULT_STREAM = 0
 SECONDS = 30.0  # for which a script runs on, unless told otherwise
 LONG_LOOP = 100_000  # So many launches without the end of a step are taken for a loop that has none.
 
 
 # What launches a kernel: Python, a compiled graph's code, or a CUDA graph. A `fused` op is part of another's kernel.
 Launcher = Literal["eager", "compiled", "graph", "fused"]
+
+
+class Sync(IntEnum):
+    """The kinds of SYNC, which a trace has too."""
+
+    RECORD = 0  # an event on a stream
+    WAIT = 1  # a stream waits for an event
+    EVENT = 2  # the host waits for an event
+    STREAM = 3  # the host waits for a stream
 
 
 class Card(Struct, frozen=True):
@@ -40,6 +61,23 @@ class World(Struct, frozen=True):
 
     gpus: int = 1
     gpus_on_node: int = 1
+
+    @property
+    def nodes(self) -> int:
+        return math.ceil(self.gpus / self.gpus_on_node)
+
+    def variables(self) -> dict[str, str]:
+        """What torchrun tells the first rank. Nothing listens at the address, and nothing connects to it."""
+        return {
+            **dict.fromkeys(("RANK", "LOCAL_RANK", "GROUP_RANK", "ROLE_RANK", "NODE_RANK"), "0"),
+            **dict.fromkeys(("WORLD_SIZE", "ROLE_WORLD_SIZE"), str(self.gpus)),
+            **dict.fromkeys(("TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS"), "0"),
+            "LOCAL_WORLD_SIZE": str(self.gpus_on_node),
+            "GROUP_WORLD_SIZE": str(self.nodes),
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": "29500",
+            "TORCHELASTIC_RUN_ID": "pyprof",
+        }
 
 
 @dataclass(frozen=True)
@@ -66,6 +104,13 @@ class Site(Struct, frozen=True, array_like=True):
     records_gradients: bool = False
 
 
+class Collective(Struct, frozen=True, array_like=True):
+    kind: Literal["all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce"]
+    bytes: int  # of a rank's larger buffer
+    ranks: int
+    nodes: int
+
+
 class Call(Struct, frozen=True, array_like=True):
     """Something that the script launched."""
 
@@ -76,6 +121,8 @@ class Call(Struct, frozen=True, array_like=True):
     copy_bytes: int = 0
     waits: bool = False  # the host waits for it
     launcher: Launcher = "eager"
+    stream: int = DEFAULT_STREAM
+    collective: Collective | None = None
 
 
 class Loop(Struct, frozen=True):
@@ -111,6 +158,8 @@ class Run(Struct):
     allocations: bytearray = field(default_factory=bytearray)
     step_ends: list[int] = []  # how many launches came before each
     waits: list[int] = []  # the same, for each time that the script synchronised
+    syncs: bytearray = field(default_factory=bytearray)
+    deferred: list[tuple[int, int]] = []  # a freed block, and a SYNC whose event it must wait for
     made_up: list[MadeUp] = []
     unwritten: list[str] = []  # files that the script meant to change
     notes: list[str] = []
@@ -121,6 +170,8 @@ class Run(Struct):
     awaits_optimizer: bool = False  # it seemed about to train when it was stopped
     loops: list[Loop] = []  # outermost first
     error: str | None = None
+    has_joined_a_group: bool = False
+    needs_a_launcher: bool = False  # it failed for want of a variable such as LOCAL_RANK
     replicas: int = 1  # how many ranks read different data
     patches: list[Outcome] = []
     edits: list[Edit] = []

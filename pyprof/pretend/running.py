@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from typing import NamedTuple
 
 import msgspec
@@ -18,6 +19,7 @@ from pyprof.prof.hardware.cluster import Cluster, cluster_of
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",  # The script must not find a real GPU.
     "USE_HUB_KERNELS": "NO",  # On seeing a GPU, transformers would fetch CUDA kernels, which need real data.
+    "TORCH_DIST_INIT_BARRIER": "0",  # The other ranks would never come.
 }
 
 
@@ -62,7 +64,17 @@ def card_of(device: Device) -> Card:
 def run_with_shapes(script: Script, device: Device) -> Run:
     """Run the script on a pretend `device`, and give what it did. What the script prints goes to stderr."""
     script.check_exists()
-    with ProtectedLauncher(_ENVIRONMENT, script.unprotected) as launcher:
+    launchers_variables = script.world_on(device).variables()
+    if script.gpus == 1:  # Libraries would take those variables as the order to wrap the model.
+        run = _run(script, device, {})
+        if not run.needs_a_launcher:
+            return run
+        print("pyprof: the script needs a launcher, so it is run again as the only rank", file=sys.stderr)
+    return _run(script, device, launchers_variables)
+
+
+def _run(script: Script, device: Device, variables: dict[str, str]) -> Run:
+    with ProtectedLauncher(_ENVIRONMENT | variables, script.unprotected) as launcher:
         task = PretendTask(card_of(device), script.extent, script.world_on(device), script.patches)
         code = launcher.run(Program(script.path, script.arguments, script.is_module), task)
         result = launcher.folder / RESULT_FILE

@@ -35,6 +35,10 @@ class Streams:
         ]:
             yield np.r_[-1, self.members[number]][np.searchsorted(self._issued_on[number], moments, "right")]
 
+    def latest(self, rows: set[int]) -> set[int]:
+        """The last of those rows on each stream. Waiting for it is waiting for the ones before it too."""
+        return set({self.number[row]: row for row in sorted(rows)}.values())
+
     def around(self, stream: int, moment: int) -> tuple[set[int], set[int]]:
         """On the stream with that id, the last row issued by a moment and the first after it."""
         before, after = set(), set()
@@ -70,7 +74,7 @@ def named_waits(streams: Streams, syncs: pl.DataFrame) -> tuple[Edges, dict[int,
             blocking[end] = recorded[record]
         elif kind == "wait" and stream is not None and record in recorded:
             last, following = streams.around(stream, start)
-            awaited[stream] = last, outstanding(stream, start) | recorded[record]
+            awaited[stream] = last, streams.latest(outstanding(stream, start) | recorded[record])
             pairs += [(source, target) for source in recorded[record] - last for target in following]
     return Edges.between(pairs, Link.EVENT), blocking
 

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import resource
 import sys
+from collections.abc import Callable
 from functools import cache
 from itertools import count
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 
 from pyprof.nvtx import private
 from pyprof.pretend.gpu.log import log
-from pyprof.pretend.protocol import UNKNOWN
+from pyprof.pretend.protocol import UNKNOWN, Sync
 
 HOST = torch.device("cpu")
 _MOST_ADDRESSES, _LEAST_ADDRESSES = 1 << 40, 1 << 26
@@ -20,17 +21,20 @@ _SHARE_OF_LIMIT = 1 / 8  # of `ulimit -v`; torch and the script's own data need 
 _ALIGNMENT = 64
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 _ORDINARY = (torch.Tensor, torch.nn.Parameter)
+_NO_STREAMS: frozenset[int] = frozenset()
 _numbers = count(1)
 
 
 class Block:
     """Hangs on a storage, so it ends when the last tensor that uses the storage does."""
 
-    __slots__ = ("bytes", "is_made_up", "number", "on_gpu", "stand_in")
+    __slots__ = ("bytes", "is_made_up", "number", "on_gpu", "other_streams", "pending", "stand_in")
 
     def __init__(self, size: int, on_gpu: bool, is_made_up: bool, op: int, site: int) -> None:
         self.bytes, self.on_gpu, self.is_made_up = size, on_gpu, is_made_up
         self.stand_in = 1  # what every element is said to be, if made up; 1 can be divided by
+        self.pending: Any = None  # what a stream must wait for before it uses the block, such as a collective
+        self.other_streams: frozenset[int] = _NO_STREAMS  # those that `record_stream` was told of
         self._allocate(op, site)
 
     def _allocate(self, op: int, site: int) -> None:
@@ -41,6 +45,9 @@ class Block:
     def _free(self) -> None:
         if self.bytes:
             log.allocation(self.number, -self.bytes, self.on_gpu, UNKNOWN, UNKNOWN)
+            for stream in self.other_streams:
+                log.run.deferred.append((self.number, log.sync(Sync.RECORD, stream)))
+            self.other_streams = _NO_STREAMS
 
     def become(self, size: int, on_gpu: bool, op: int, site: int) -> None:
         if (size, on_gpu) != (self.bytes, self.on_gpu):
@@ -53,11 +60,34 @@ class Block:
 
 def block_of(tensor: torch.Tensor, on_gpu: bool = False, op: int = UNKNOWN, site: int = UNKNOWN) -> Block:
     """The other arguments describe a storage that is met for the first time, and holds real values."""
+    if type(tensor) not in _ORDINARY:
+        tensor = private.innermost(tensor)
     storage = tensor.untyped_storage()
     block = vars(storage).get("pyprof_block")
     if block is None:
         block = vars(storage)["pyprof_block"] = Block(storage.nbytes(), on_gpu, False, op, site)
     return block
+
+
+def record_stream(tensor: torch.Tensor, stream: Any) -> None:
+    block_of(tensor).other_streams |= {stream.stream_id}
+
+
+def resizing(resize: Callable[..., Any]) -> Callable[..., Any]:
+    """FSDP frees a storage by resizing it to nothing, and brings it back later. It then only says the new size."""
+
+    def resized(storage: torch.UntypedStorage, size: int) -> torch.UntypedStorage:
+        block = vars(storage).get("pyprof_block")
+        if block is None:
+            return resize(storage, size)
+        if storage.resizable() and size > torch.UntypedStorage.nbytes(storage):
+            resize(storage, size)
+        block.is_made_up |= size < block.bytes
+        block.become(size, block.on_gpu, UNKNOWN, log.site(sys._getframe(1)) if size else UNKNOWN)
+        vars(storage).update(dict.fromkeys(("nbytes", "size"), lambda: block.bytes))
+        return storage
+
+    return resized
 
 
 def has_block(tensor: torch.Tensor) -> bool:
@@ -69,7 +99,7 @@ def is_gpu(device: Any) -> bool:
     if not (isinstance(device, int) or torch.device(device).type == "cuda"):
         return False
     if device if isinstance(device, int) else torch.device(device).index:
-        log.refuse("this uses a second GPU, and a prediction is for one")
+        log.refuse("this uses a second GPU, and a prediction is for one GPU to each process")
     return True
 
 

@@ -26,7 +26,9 @@ class Budget:
     def __init__(self, extent: Extent) -> None:
         self._seconds = extent.seconds
         chosen = extent.chosen_steps
-        self._least_steps = max(_LEAST_STEPS, chosen.start + (extent.steps or 1) if chosen else 0)
+        asked = chosen.start + (extent.steps or 1) if chosen else 0
+        # Whoever counts the steps out and allows no time beyond them does not ask whether memory grows.
+        self._least_steps = asked if extent.steps and not extent.seconds else max(_LEAST_STEPS, asked)
         self._finder = StepFinder(self._step_ended, on_training=log.run.step_ends.clear)
         self._loops = Loops()
         self._started: float | None = None

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,7 +11,7 @@ from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.blocks import is_gpu
 from pyprof.pretend.gpu.log import log
-from pyprof.pretend.gpu.placement import GPU
+from pyprof.pretend.gpu.streams import STREAM_FUNCTIONS
 from pyprof.pretend.protocol import Card
 
 _BUS_BITS = 4096
@@ -21,7 +20,6 @@ _DO_NOTHING = (
         "init",
         "empty_cache",
         "ipc_collect",
-        "set_stream",
         "manual_seed",
         "manual_seed_all",
         "seed",
@@ -34,30 +32,6 @@ _DO_NOTHING = (
 
 def _answer(value: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: value
-
-
-class Event:
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
-
-    record = wait = _answer(None)
-    query = _answer(True)
-
-    def synchronize(self) -> None:
-        log.wait()
-
-    def elapsed_time(self, end: "Event") -> float:
-        log.made_up("value")
-        return 1.0
-
-
-class Stream(Event, nullcontext):
-    device, cuda_stream, enter_result = GPU, 0, None
-    wait_stream = wait_event = _answer(None)
-    is_capturing = _answer(False)
-
-    def record_event(self, event: Event | None = None) -> Event:
-        return event or Event()
 
 
 class _AnyGenerator(type):
@@ -73,6 +47,12 @@ _Generator = torch.Generator
 
 class Generator(metaclass=_AnyGenerator):
     """Every generator is the CPU's."""
+
+
+def _rng_state(device: Any = None) -> torch.Tensor:
+    """A seed and an offset, which DTensor reads."""
+    with private.DisableTorchDispatch():
+        return torch.zeros(16, dtype=torch.uint8, device="cpu")
 
 
 def _about_the_card(answer: Callable[..., Any]) -> Callable[..., Any]:
@@ -109,7 +89,7 @@ def _refusing(cause: str) -> Callable[..., Any]:
     return lambda *args, **kwargs: log.refuse(f"{cause}; record a real run, and predict from its trace")
 
 
-def pretend_cuda(patches: Patches, card: Card) -> None:
+def pretend_cuda(patches: Patches, card: Card, gpus: int) -> None:
     major, minor = card.capability
     properties = SimpleNamespace(
         name=card.name,
@@ -128,14 +108,12 @@ def pretend_cuda(patches: Patches, card: Card) -> None:
         **dict.fromkeys(("is_available", "is_initialized"), True),
         **dict.fromkeys(("is_bf16_supported", "is_tf32_supported"), major >= 8),
         **dict.fromkeys(("current_device", *private.GPU_SWITCHES), 0),
-        **dict.fromkeys(("current_stream", "default_stream", "stream"), Stream()),
-        "device_count": 1,
+        "device_count": gpus,
         "is_current_stream_capturing": False,
         "get_device_name": card.name,
         "get_device_capability": card.capability,
         "get_device_properties": properties,
-        "get_rng_state": torch.get_rng_state(),
-        "get_rng_state_all": [torch.get_rng_state()],
+        "get_rng_state_all": [_rng_state()] * gpus,
         "memory_summary": "",
     }
     functions: dict[str, Any] = {
@@ -147,8 +125,8 @@ def pretend_cuda(patches: Patches, card: Card) -> None:
         "mem_get_info": lambda device=None: (card.memory_bytes - log.gpu_bytes, card.memory_bytes),
         "synchronize": lambda device=None: log.wait(),
         "set_device": is_gpu,
-        "Event": Event,
-        "Stream": Stream,
+        "get_rng_state": _rng_state,
+        **STREAM_FUNCTIONS,
     }
     for name in ("get_device_name", "get_device_capability", "get_device_properties", "mem_get_info"):
         functions[name] = _about_the_card(functions[name])
@@ -166,7 +144,6 @@ def pretend_cuda(patches: Patches, card: Card) -> None:
     for name in ("range_push", "range_pop", "mark"):
         patches.replace(torch.cuda.nvtx, name, _answer(0))
     patches.replace(torch.cuda.CUDAGraph, "__new__", _refusing("CUDA graphs can't be run with shapes only"))
-    patches.replace(torch.distributed, "init_process_group", _refusing("a script is predicted for one GPU"))
     patches.wrap(torch.autograd.profiler.profile, "__init__", _on_the_host)
     patches.replace(
         torch.backends.cudnn, "is_acceptable", _answer(False)

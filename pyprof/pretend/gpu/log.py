@@ -2,11 +2,13 @@
 
 import struct
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import Any, NoReturn
 
 import torch
+from msgspec.structs import replace
 
 from pyprof.model.marker import LAYER_PREFIX
 from pyprof.model.script_facts import MadeUp, Reading
@@ -15,14 +17,18 @@ from pyprof.nvtx import private
 from pyprof.nvtx.markers.arguments import key_of, named_values, values_of
 from pyprof.nvtx.markers.places import Place, Places
 from pyprof.nvtx.markers.ranges import Label, layers
-from pyprof.pretend.protocol import ALLOCATION, LAUNCH, Call, Run, Site
+from pyprof.pretend.protocol import ALLOCATION, DEFAULT_STREAM, LAUNCH, SYNC, UNKNOWN, Call, Run, Site, Sync
 
 _Origin = tuple[Place, tuple[Label, ...]]
-_pack_launch, _pack_allocation = (
-    struct.Struct("=" + "".join(fields.values())).pack for fields in (LAUNCH, ALLOCATION)
+_pack_launch, _pack_allocation, _pack_sync = (
+    struct.Struct("=" + "".join(fields.values())).pack for fields in (LAUNCH, ALLOCATION, SYNC)
 )
 # A backward pass follows its forward pass closely, so only the newest nodes' origins are kept.
 _NODES_KEPT = 1 << 20
+
+
+class _Current(threading.local):
+    stream = DEFAULT_STREAM
 
 
 class Log:
@@ -33,6 +39,8 @@ class Log:
         self.before_end: list[Callable[[], None]] = []  # these put the last touches to the run
         self.launches = self.device_launches = 0  # the latter leaves out work on real values on the host
         self.gpu_bytes = self.most_gpu_bytes = 0
+        self.current = _Current()
+        self._syncs = 0
         self._places = Places()
         self._ops: dict[Any, int] = {}
         self._calls: dict[Call, int] = {}
@@ -94,6 +102,13 @@ class Log:
             self.run.ops.append(encode_ops([signature]))
         return self._ops[key]
 
+    def described_op(self, signature: Signature) -> int:
+        """The same for a call that its arguments don't describe, such as a collective."""
+        if signature not in self._ops:
+            self._ops[signature] = len(self.run.ops)
+            self.run.ops.append(encode_ops([signature]))
+        return self._ops[signature]
+
     def number_of(self, call: Call) -> int:
         number = self._calls.get(call)
         if number is None:
@@ -102,6 +117,8 @@ class Log:
         return number
 
     def launch(self, call: Call, site: int, is_host_work: bool = False) -> None:
+        if self.current.stream != DEFAULT_STREAM:
+            call = replace(call, stream=self.current.stream)
         self.run.launches += _pack_launch(self.number_of(call), site)
         self.launches += 1
         self.device_launches += not is_host_work
@@ -115,7 +132,9 @@ class Log:
         return call
 
     def allocation(self, block: int, change: int, on_gpu: bool, op: int, site: int) -> None:
-        self.run.allocations += _pack_allocation(self.launches, block, change, on_gpu, op, site)
+        self.run.allocations += _pack_allocation(
+            self.launches, block, change, on_gpu, op, site, self.current.stream
+        )
         if on_gpu:
             self.gpu_bytes += change
             if self.gpu_bytes > self.most_gpu_bytes:
@@ -123,6 +142,12 @@ class Log:
 
     def wait(self) -> None:
         self.run.waits.append(self.launches)
+
+    def sync(self, kind: Sync, stream: int = UNKNOWN, record: int = UNKNOWN) -> int:
+        """Gives its number, by which later ones refer to an event that it records."""
+        self.run.syncs += _pack_sync(self.launches, kind, stream, record)
+        self._syncs += 1
+        return self._syncs - 1
 
     def line(self) -> str | None:
         """The script's own line, and the library's below it if there is one."""

@@ -6,7 +6,7 @@ and step counters steer real programs.
 
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -100,6 +100,8 @@ class Transfer(threading.local):
 
 
 transfer = Transfer()
+# These take over all ops of a namespace, such as the collectives. Each is given the op, its args and its kwargs.
+NAMESPACE_HANDLERS: dict[str, Callable[[Any, Any, Any], Any]] = {}
 
 
 class ShapesMode(private.ObservingMode):
@@ -107,10 +109,13 @@ class ShapesMode(private.ObservingMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, op = kwargs or {}, _describe(func)
-        if op.is_bookkeeping:
+        # DTensor finds its shapes with fake tensors, which are no work for a GPU.
+        if op.is_bookkeeping or (private.mode_count() and private.is_faking()):
             return func(*args, **kwargs)
         if types and any(map(private.has_own_dispatch, types)):
             return NotImplemented
+        if handler := NAMESPACE_HANDLERS.get(func.namespace):
+            return handler(func, args, kwargs)
         if func in GPU_CHOICES:  # Autograd takes these apart before they come here, except in inference mode.
             with self:
                 return GPU_CHOICES[func](*args, **kwargs)
@@ -145,6 +150,8 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site:
     reads_gpu, is_known = False, True
     for tensor in tensors:
         block = block_as_read(tensor)
+        if block.pending and not op.lends_shape:
+            block.pending.wait()
         reads_gpu |= block.on_gpu
         is_known &= op.lends_shape or not block.is_made_up
     # A backward formula makes its zeros on "the same device", which is the CPU for all that torch knows.
@@ -190,6 +197,8 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site:
 
 def _read(func: Any, op: _Op, args: Any, kwargs: Any, tensors: list[torch.Tensor]) -> Any:
     recorder.read_by_the_host(tensors)
+    if pending := block_of(tensors[0]).pending:
+        pending.wait()
     if block_of(tensors[0]).on_gpu:
         log.copy(tensors[0].as_strided((), ()), "DtoH", True, "aten::_local_scalar_dense")
     if not any(map(is_made_up, tensors)):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
-from pyprof.pretend.gpu.blocks import HOST, has_block, is_gpu, is_on_gpu
+from pyprof.pretend.gpu.blocks import HOST, has_block, is_gpu, is_on_gpu, record_stream, resizing
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.gpu.mode import transfer
 from pyprof.pretend.gpu.results import mapped
@@ -112,6 +112,17 @@ def _heeding_the_device(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return made
 
 
+def _wrapping_on_the_host(wrap: Callable[..., Tensor]) -> Any:
+    """A subclass such as DTensor copies its inner tensor's device, and autograd would then look for a driver."""
+
+    def wrapped(*args: Any, **kwargs: Any) -> Tensor:
+        if kwargs.get("device") is not None and is_gpu(kwargs["device"]):
+            kwargs["device"] = HOST
+        return wrap(*args, **kwargs)
+
+    return staticmethod(wrapped)
+
+
 def _legacy_type(name: str) -> type:
     def new(kind: type, *args: Any) -> Tensor:
         return _cuda(getattr(torch, name)(*args))
@@ -135,7 +146,7 @@ def pretend_placement(patches: Patches) -> None:
         "type": _typed,
         "type_as": lambda tensor, other: _move(tensor, other),
         "pin_memory": lambda tensor, device=None: tensor,
-        "record_stream": lambda tensor, stream: None,
+        "record_stream": record_stream,
         "get_device": lambda tensor: 0 if is_on_gpu(tensor) else -1,
         "device": property(lambda tensor: GPU if is_on_gpu(tensor) else _device.__get__(tensor)),
         "is_cuda": property(is_on_gpu),
@@ -145,6 +156,8 @@ def pretend_placement(patches: Patches) -> None:
         patches.replace(Tensor, name, method)
     for name in _LEGACY_TYPES:
         patches.replace(torch.cuda, f"{name}Tensor", _legacy_type(f"{name}Tensor"))
+    patches.wrap(torch.UntypedStorage, "resize_", resizing)
+    patches.wrap(*private.WRAPPER_SUBCLASS_SLOT, _wrapping_on_the_host)
     patches.replace(*private.PARSE_TO_SLOT, _parse_with_numbers)
     patches.replace(torch.nn.DataParallel, "scatter", _on_one_gpu)
     with HOST:  # Torch now lists, once and for all, the real functions that a default device applies to.

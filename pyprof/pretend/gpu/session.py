@@ -23,7 +23,7 @@ from pyprof.pretend.gpu.mode import MODE
 from pyprof.pretend.gpu.placement import pretend_placement
 from pyprof.pretend.gpu.saving import save_nothing
 from pyprof.pretend.gpu.values import make_up_values
-from pyprof.pretend.protocol import Card, Extent, Run
+from pyprof.pretend.protocol import Card, Extent, Run, World
 
 _library = torch.library.Library("aten", "IMPL")  # Its kernels last as long as it does.
 
@@ -37,7 +37,7 @@ def _in_the_mode(thread: threading.Thread) -> Iterator[None]:
         private.pop_mode()
 
 
-def begin(card: Card, extent: Extent, run: Run, stop: Callable[[], NoReturn]) -> None:
+def begin(card: Card, extent: Extent, world: World, run: Run, stop: Callable[[], NoReturn]) -> None:
     """Fills in `run` as the script goes, and calls `stop` when it has seen enough."""
     log.run, log.stop = run, stop
     patches = Patches()
@@ -49,7 +49,7 @@ def begin(card: Card, extent: Extent, run: Run, stop: Callable[[], NoReturn]) ->
         warnings.simplefilter("ignore")  # that kernels are replaced
         choose_gpu_ops(_library, card)
         use_gpu_autocast(_library, patches)
-    pretend_cuda(patches, card)
+    pretend_cuda(patches, card, world.gpus_on_node)
     pretend_placement(patches)
     take_numbers_for_devices(patches)
     model_compilation(patches)

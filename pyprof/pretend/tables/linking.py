@@ -16,17 +16,15 @@ from pyprof.pretend.protocol import Run
 from pyprof.pretend.running import Script, card_of
 from pyprof.pretend.tables.allocations import allocations_table, counted_allocations
 from pyprof.pretend.tables.beside_tensors import beside_tensors
+from pyprof.pretend.tables.durations import LAUNCH_NS, LINK_GB_PER_S, durations_of
 from pyprof.pretend.tables.growth import coverage_of
 from pyprof.pretend.tables.launches import all_launches, counted_launches
 from pyprof.pretend.tables.rows import priced_launches, product_category
 from pyprof.pretend.tables.steps import choose, steps_of, times_between
 from pyprof.pretend.tables.timeline import (
-    LAUNCH_NS,
-    LINK_GB_PER_S,
     on_a_timeline,
     shown_timeline,
     timeline_of,
-    with_durations,
 )
 from pyprof.pretend.tables.workload import generation_of, workload_of
 from pyprof.prof.hardware.accuracy import constants_origin
@@ -38,6 +36,10 @@ from pyprof.prof.ownership import PRODUCT_CATEGORIES
 
 # A script that fails after so many steps, as an evaluation may on made-up values, is predicted up to there.
 _STEPS_DESPITE_A_FAILURE = 3
+_JOINS_NO_GROUP = (
+    "never joins a process group, so on {} GPUs it would not scale: each process would do all of the work; "
+    "call init_process_group and wrap the model in DDP or FSDP, or predict it for one GPU"
+)
 _DOUBTS = {
     "branch": "a branch here depends on a made-up value, so a real run may go the other way",
     "count": "a whole number read here is made up, so any shape or loop that depends on it is wrong",
@@ -47,14 +49,17 @@ _DOUBTS = {
 def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) -> Capture:
     """The rows come priced, since their times follow from their prices."""
 
-    def timed(launches: pl.DataFrame) -> Capture:
-        return with_durations(priced_launches(run, launches, script.path, target, pricing), target)
+    def priced(launches: pl.DataFrame) -> Capture:
+        return priced_launches(run, launches, script.path, target, pricing)
 
     if run.error and len(run.step_ends) < _STEPS_DESPITE_A_FAILURE:
         raise PyprofError(run.error)
+    if script.gpus > 1 and not run.has_joined_a_group:
+        raise InputError(script.path, _JOINS_NO_GROUP.format(script.gpus))
     launches = counted_launches(run, script.path)
     distinct = launches.unique("call", keep="first", maintain_order=True)
-    timeline = timeline_of(run, launches, distinct.select("call", timed(distinct).work["duration"]))
+    durations = durations_of(run, distinct["call"], priced(distinct), target, script.cluster_on(target))
+    timeline = timeline_of(run, launches, durations)
     steps, allocations = steps_of(run, launches), counted_allocations(run)
     choice = choose(run, timeline, steps, script.extent, script.path)
     first, end = steps.bounds[choice.shown.start], steps.bounds[choice.shown.stop]
@@ -62,7 +67,7 @@ def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) ->
     if rows.is_empty():
         raise InputError(script.path, f"launched nothing on the GPU in {choice.words}")
     began = timeline.filter(pl.col("place") < first)["end"].to_numpy().max(initial=0)
-    capture = on_a_timeline(timed(rows), rows, steps, choice.shown, began)
+    capture = on_a_timeline(run, priced(rows), rows, steps, choice.shown, began, target)
     cluster = script.cluster_on(target)
     facts = ScriptFacts(
         target.name,

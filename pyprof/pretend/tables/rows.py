@@ -46,6 +46,9 @@ def priced_launches(
         call = run.calls[number]
         if call.copy:
             return "memcpy", f"Memcpy {call.copy}", run.ops[call.op], call.copy, call.copy_bytes
+        if call.collective:
+            name = f"ncclDevKernel_{call.collective.kind.title().replace('_', '')}"
+            return "kernel", name, run.ops[call.op], None, None
         return "kernel", _kernel_name(run.ops[call.op], call.tf32, device), run.ops[call.op], None, None
 
     card = card_of(device)

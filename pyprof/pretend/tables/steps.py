@@ -119,7 +119,7 @@ def choose(run: Run, timeline: pl.DataFrame, steps: Steps, extent: Extent, file:
 
 
 def times_between(timeline: pl.DataFrame, bounds: list[int]) -> np.ndarray:
-    done = np.append(0, timeline["end"].to_numpy())
+    done = np.append(0, timeline["done"].to_numpy())
     return np.diff(done[np.searchsorted(timeline["place"].to_numpy(), bounds)])
 
 
