@@ -16,6 +16,7 @@ from pyprof.model.signature import Signature
 from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.blocks import Block, block_of, is_made_up, is_on_gpu
+from pyprof.pretend.gpu.compiled.recording import recorder
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.gpu.mode import MODE, NAMESPACE_HANDLERS
 from pyprof.pretend.gpu.streams import Stream, current_stream
@@ -118,6 +119,7 @@ class Collectives:
                 _wait_for(block_of(tensor))
             if group.size > 1:
                 self._communicate(schema.name, kind, group, inputs, results, named.get("async_op", True))
+            recorder.touched([*inputs, *results])
             _give_values(kind, named, group.size, inputs, results)
         future: Any = torch.futures.Future()
         future.set_result(results)
