@@ -32,10 +32,8 @@ def corpus():
     return CORPUS
 
 
-@pytest.fixture
-def nsys(monkeypatch, tmp_path_factory):
-    # All nsys processes with one temporary folder share a table of sessions, and can trip over each other there.
-    monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("nsys")))
+@pytest.fixture(scope="session")
+def nsys():
     return shutil.which("nsys") or pytest.skip("needs nsys on PATH")
 
 

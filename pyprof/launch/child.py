@@ -12,6 +12,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from pyprof.launch import tool_helpers
 from pyprof.launch.plan import Plan
 from pyprof.launch.script import run_as_main
 from pyprof.model.importing import when_imported
@@ -19,6 +20,7 @@ from pyprof.model.importing import when_imported
 
 def main() -> None:
     plan: Plan = pickle.loads(Path(sys.argv[1]).read_bytes())
+    os.environ.pop(tool_helpers.MARK, None)
     if plan.output_descriptors:
         with suppress(OSError):  # If the tool has closed them, the script prints through the tool.
             _take_output(*plan.output_descriptors)

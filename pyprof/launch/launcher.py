@@ -10,10 +10,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from pyprof.launch import tool_helpers
 from pyprof.launch.plan import Plan, Program, Task
 from pyprof.launch.protection.output import output_to_stderr
 from pyprof.launch.protection.running import Protection
 from pyprof.launch.relay import Job, Relay
+from pyprof.model.messages import tell
 
 _PLAN_FILE = "plan"
 _Self = TypeVar("_Self", bound="Launcher")
@@ -61,9 +63,23 @@ class Launcher:
         sys.stdout.flush()
         if not tool:
             return self.relay.run(command, Job.FOREGROUND, self.folder, close_fds=False)
+        code = self._run_under_tool(command)
+        if code and self.relay.has_tool_failed_to_start and not self.relay.is_asked_to_stop:
+            # nsys does this about once in a thousand starts, with a race among its own processes.
+            tell(f"{Path(tool[0]).name} ended before it started the script, and is tried once more")
+            code = self._run_under_tool(command)
+        return code
+
+    def _run_under_tool(self, command: list[str]) -> int:
+        environment = {**os.environ, tool_helpers.MARK: str(self.folder)}
         with self.tool_log.open("wb") as log:
             stdout = log if os.name == "posix" else None
-            return self.relay.run(command, Job.UNDER_TOOL, self.folder, close_fds=False, stdout=stdout)
+            code = self.relay.run(
+                command, Job.UNDER_TOOL, self.folder, close_fds=False, stdout=stdout, env=environment
+            )
+        if self.relay.has_tool_failed_to_start:
+            tool_helpers.end_helpers(self.folder)
+        return code
 
     @property
     def tool_log(self) -> Path:

@@ -59,6 +59,11 @@ class Relay:
         self._was_interrupted_by_key = self._is_asked_to_pause = False
         self._request_to_stop: int | None = None
         self._undo = ExitStack()
+        self.has_tool_failed_to_start = False  # The last tool ended, and none of the script had run.
+
+    @property
+    def is_asked_to_stop(self) -> bool:
+        return self._request_to_stop is not None
 
     def __enter__(self) -> "Relay":
         if _IS_POSIX:
@@ -98,6 +103,10 @@ class Relay:
                 if job is Job.OURS:
                     with suppress(ProcessLookupError, PermissionError):  # macOS gives the latter for zombies.
                         os.killpg(process.pid, signal.SIGKILL)
+        notes.update()
+        self.has_tool_failed_to_start = job is Job.UNDER_TOOL and not notes.pid
+        if code < 0 and self.has_tool_failed_to_start:
+            return 128 - code
         if code < 0 and -code not in (signal.SIGINT, signal.SIGPIPE):  # A shell is silent about those two.
             with suppress(OSError):
                 tell(f"the script ended by signal {-code} ({signal.strsignal(-code)})")

@@ -124,6 +124,32 @@ def test_killing_pyprof_kills_the_script(start, collector):
     assert soon(lambda: state_of(script) == "Z")
 
 
+FAILS_ONCE = """#!/bin/sh
+if mkdir failed 2>/dev/null; then
+    setsid sleep 900 &
+    echo $! > failed/helper
+    kill -KILL $$
+fi
+exec {nsys} "$@"
+"""
+
+
+def test_a_tool_that_dies_as_it_starts_is_tried_again_and_leaves_no_helper(
+    start, nsys, tmp_path, monkeypatch
+):
+    tool = tmp_path / "bin" / "nsys"
+    tool.parent.mkdir()
+    tool.write_text(FAILS_ONCE.format(nsys=nsys))
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tool.parent), prepend=os.pathsep)
+    done = start(
+        "import os\nprint('ran', [n for n in os.environ if 'PYPROF_TOOL' in n])\nexit(7)\n", "nsys"
+    ).finish()
+    assert (done.returncode, done.stdout.count("ran []")) == (7, 1)
+    assert "tried once more" in done.stderr
+    assert soon(lambda: state_of(Path("failed/helper").read_text().strip()) == "Z")
+
+
 IMPATIENT = """
 import sys
 from pyprof.cli import main
