@@ -8,6 +8,7 @@ from pyprof.model.signature import Tensor, Unknown, Value
 from pyprof.model.tables import COPY_KINDS
 from pyprof.prof.evaluation import Priced
 from pyprof.prof.ops.binding import op_name
+from pyprof.prof.ops.internals import is_torchs_own
 from pyprof.prof.ownership import Charge, Launch
 
 _ITEMS_SHOWN = 6  # A longer list is cut short, so that it fits on a line.
@@ -45,7 +46,7 @@ def _facts(row: dict[str, Any], launch: Launch, charge: Charge | None) -> Iterat
         yield "Inferred", f"{row['op']}, from the kernel's name"
     if row["unpriced"]:
         cause = charge.outcome.cause if charge and not isinstance(charge.outcome, Priced) else None
-        yield "Not priced", "; ".join(filter(None, (cause, _WHY_NOT.get(row["unpriced"]))))
+        yield "Not priced", "; ".join(filter(None, (cause, _advice(row["unpriced"], row["op"]))))
         return
     if row["kind"] in COPY_KINDS:
         yield "Formula", "The recorded size; a copy within one device's memory reads it and writes it."
@@ -59,6 +60,12 @@ def _facts(row: dict[str, Any], launch: Launch, charge: Charge | None) -> Iterat
         remark = "a helper, as another kernel does the work"
     yield "This row", "; ".join(filter(None, (_amounts(row["flops"], row["bytes"]), remark)))
     yield "Basis", row["basis"]
+
+
+def _advice(reason: str, op: str | None) -> str | None:
+    if reason == "no-formula" and op and is_torchs_own(op):
+        return "it is one of torch's internals, so the gap is pyprof's"
+    return _WHY_NOT.get(reason)
 
 
 def _pricing(charge: Charge, priced: Priced) -> Iterator[tuple[str, str]]:
