@@ -13,6 +13,7 @@ from pyprof.analysis.rows import TIME, costliest_place, distinct, where
 from pyprof.analysis.schedule.idle import Gaps
 from pyprof.analysis.totals import Hotspot
 from pyprof.analysis.units import counted, duration, percent, share_of
+from pyprof.analysis.what_if.savings import Saving
 from pyprof.model.facts import Facts
 from pyprof.prof.kernels.numbered import stand_ins
 
@@ -20,7 +21,7 @@ Rows = pl.Expr | pl.Series  # true in each row that is meant
 COLUMNS = (
     *("kind", "duration", "tid", "device", "stream", "gpu", "kernel", "short_name", "launch_start", "replayed"),
     *("ops", "node", "forward_call", "dir", "path", "line", "line_is_def", "phase", "step", "ranges"),
-    *("op", "shape", "signature", "trace", "flops", "bytes", "basis", "helper", "category", "dtype"),
+    *("op", "shape", "signature", "trace", "flops", "bytes", "basis", "helper", "category", "dtype", "grid"),
     *("peak_bytes", "ideal_ns", "bound", "eff", "copy_bytes", "copy_pageable", "copy_direction"),
 )  # fmt: skip
 # A scope also has these where its steps are known to be prefill, decode or mixed.
@@ -66,12 +67,14 @@ class Finding:
     is_only_at_stake: bool = False  # `saving_ns` is all the time that the remedy touches, and no promise
     patches: tuple[str, ...] | None = None  # those of its fix's patches that fit this run, if not all do
     replayed_ns: tuple[int, int] | None = None  # the least and most saving; `saving_ns` is one of the two
+    # Another fix, and what the two save together, where the trace can tell that but not what each saves alone.
+    partner: tuple[str, Saving] | None = None
     id: str = ""  # that of its fix
     ranks: int = 1  # how many have it; the evidence is from the worst
 
     @property
     def at_stake_ns(self) -> int:
-        """The most that its fix could save."""
+        """The time that its fix can take its saving from."""
         return self.saving_ns if self.is_only_at_stake else self.concerns_ns
 
 

@@ -26,7 +26,7 @@ NOTABLE_RANGE = 0.1  # of the saving; the estimate of a fix's effect is no bette
 MINOR_SHARE = 0.03  # of the step; a saving that is surely smaller needs no narrow range
 ONLY_AT_STAKE = (
     "On a CPU, only a measurement tells what this saves. "
-    "At most it saves the time at stake, which is all that its ops take."
+    "At most it saves the time at stake, which is all that these ops and their calls take."
 )
 
 
@@ -44,6 +44,7 @@ class Trials:
     stopwatch: Stopwatch
     scope_ns: int
     true_ns: float | None  # what the scope takes with no recording, if that was timed
+    pair: frozenset[str]  # see `_pair_of`
 
     def nearest(self, trial: Trial) -> Outline:
         """A rank that lacks some of the fixes, or their combination, makes those that it can."""
@@ -65,7 +66,8 @@ def try_out(rank: Process, scope_ns: int, changes: Mapping[str, Change], asked: 
     best = list(changes)
     if len(best) > PLAN_LENGTH:
         best.sort(key=lambda name: (name not in pacing, window.length_alone(bases[is_timed] * changes[name])))
-    with_a_range = [(), *((name,) for name in changes), tuple(changes.keys() & set(asked))]
+    pair = _pair_of(window, changes, bases[True]) if len(bases) > 1 and not pacing else ()
+    with_a_range = [(), *((name,) for name in changes), pair, tuple(changes.keys() & set(asked))]
     trials = [Trial(frozenset(fixes), unrecorded) for unrecorded in bases for fixes in with_a_range]
     trials += [Trial(frozenset(fixes), is_timed) for fixes in _subsets(best[:PLAN_LENGTH])]
 
@@ -80,7 +82,24 @@ def try_out(rank: Process, scope_ns: int, changes: Mapping[str, Change], asked: 
 
     outlines = {trial: outline(trial) for trial in dict.fromkeys(trials)}
     true_ns = overhead.true_share and overhead.true_share * scope_ns
-    return Trials(window.ports, Shelved(outlines), window.stopwatch, scope_ns, true_ns)
+    return Trials(window.ports, Shelved(outlines), window.stopwatch, scope_ns, true_ns, frozenset(pair))
+
+
+def _pair_of(window: Window, changes: Mapping[str, Change], unrecorded: Change) -> tuple[str, ...]:
+    """The best fix and the best one after it, if the first may only be removing the recording's overhead.
+
+    Either the host or the device limits the true step. With both sped up, it no longer matters much which one did.
+    """
+    if len(changes) < 2:
+        return ()
+    lengths = {name: window.length_alone(change) for name, change in changes.items()}
+    first = min(lengths, key=lengths.__getitem__)
+    share_left = window.length_alone(unrecorded * changes[first]) / max(window.length_alone(unrecorded), 1)
+    if not Saving.between(window.length_ns, lengths[first], share_left).doubt:
+        return ()
+    after = {name: window.length_alone(changes[first] * changes[name]) for name in changes if name != first}
+    second = min(after, key=after.__getitem__)
+    return (first, second) if lengths[first] - after[second] >= MINOR_SHARE * window.length_ns else ()
 
 
 def overhead_removed(rank: Process) -> Change:
@@ -167,6 +186,12 @@ class Replays:
             self._whole_ns = round(sum(each.true_ns or 0 for each in trials.values()))
         else:
             self._whole_ns = sum(self._times(Trial(frozenset(), False)).values())
+
+    @property
+    def pair(self) -> frozenset[str]:
+        """Two fixes that were tried together because the trace can't tell what the first saves alone, or none."""
+        pairs = {each.pair for each in self._trials.values()}
+        return pairs.pop() if len(pairs) == 1 else frozenset()
 
     def share_left(self, fixes: Collection[str], unrecorded: bool) -> float:
         before, after = (

@@ -8,6 +8,7 @@ from pyprof.analysis.findings.at_stake import only_at_stake_on_a_cpu
 from pyprof.analysis.findings.attainable import USUAL, attainable
 from pyprof.analysis.findings.fix import Fix
 from pyprof.analysis.findings.scope import Effect, Finding, Scope
+from pyprof.analysis.rows import IS_BACKWARD
 from pyprof.fixes.fusion.common import in_order, mask_of, only_first
 from pyprof.model.signature import Tensor, decode_ops
 
@@ -83,6 +84,10 @@ def _attention_blocks(scope: Scope) -> pl.DataFrame:
             scope,
             "signature",
             "dir",
+            "phase",
+            "op",
+            pl.struct("kernel", "grid").hash().alias("launch"),
+            pl.col("grid").is_not_null().alias("has_grid"),
             product.alias("product"),
             batched.alias("batched"),
             normalises.alias("softmax"),
@@ -97,6 +102,22 @@ def _attention_blocks(scope: Scope) -> pl.DataFrame:
         .with_columns(stretch=pl.col("product").cum_sum())
         .collect()
     )
+    first = _first_stretches(rows)
+    if (mirrored := _backward_of_exponentials(rows, first)).len():
+        # The backward pass of the rows' maximum scatters, as a router does.
+        is_known = pl.col("stretch").is_in(mirrored.implode())
+        first = _first_stretches(
+            rows.with_columns(softmax=pl.col("softmax") | is_known, foreign=pl.col("foreign") & ~is_known)
+        )
+    inside = pl.col("stretch").is_in(first.implode())
+    closing = pl.col("product") & (pl.col("stretch") - 1).is_in(first.implode())
+    return rows.filter(inside | closing).select(
+        "index", opening=inside & pl.col("product") & pl.col("dir").ne_missing("bprop")
+    )
+
+
+def _first_stretches(rows: pl.DataFrame) -> pl.Series:
+    """A stretch is a product and the rows up to the next one. These are the stretches that open a block."""
     stretches = rows.group_by("stretch", maintain_order=True).agg(
         pl.col("signature", "batched", "product", "queue").first(),
         pl.col("softmax", "foreign").any(),
@@ -113,12 +134,18 @@ def _attention_blocks(scope: Scope) -> pl.DataFrame:
     )
     pairs = found.select("signature", "second").unique()
     pairs = pairs.filter(pl.Series([_feeds(*pair) for pair in pairs.iter_rows()], dtype=pl.Boolean))
-    first = found.join(pairs, ["signature", "second"], "semi", nulls_equal=True)["stretch"]
-    inside = pl.col("stretch").is_in(first.implode())
-    closing = pl.col("product") & (pl.col("stretch") - 1).is_in(first.implode())
-    return rows.filter(inside | closing).select(
-        "index", opening=inside & pl.col("product") & pl.col("dir").ne_missing("bprop")
-    )
+    return found.join(pairs, ["signature", "second"], "semi", nulls_equal=True)["stretch"]
+
+
+def _backward_of_exponentials(rows: pl.DataFrame, blocks: pl.Series) -> pl.Series:
+    """The stretches that are the backward pass of a softmax that was written out by hand, where no op was recorded.
+
+    None of their kernels has a telling name. But they sum each row of the scores' gradient, just as the forward pass
+    summed each row of the scores, so they launch the same kernel with the same grid.
+    """
+    sums = rows.filter("unrecorded", "has_grid", op="sum")
+    forward = sums.filter(pl.col("stretch").is_in(blocks.implode()), ~IS_BACKWARD)
+    return sums.filter(IS_BACKWARD, pl.col("launch").is_in(forward["launch"].implode()))["stretch"]
 
 
 def _feeds(first: str | None, second: str | None) -> bool:
