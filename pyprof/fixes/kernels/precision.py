@@ -19,7 +19,7 @@ from pyprof.fixes.kernels.common import (
     has_tensor_cores,
 )
 from pyprof.model.device import Device
-from pyprof.prof.hardware.attainable import demanded_ns
+from pyprof.prof.hardware.attainable import Floats, demanded_ns
 from pyprof.prof.hardware.constants import maker_of
 from pyprof.prof.hardware.demands import Demand, demand_table, form_of
 from pyprof.prof.kernels.names import describe
@@ -32,15 +32,13 @@ BEST_BANDWIDTH_SHARE = 0.75  # about what a kernel reaches of the memory's peak 
 FIRST_WITH_TF32 = 8  # Ampere's compute capability
 # The share of the products' time that is in 16 bits or fewer. Those are quick, so a little shows that it is on
 MIXED_SHARE = 0.1
-# A kernel that streams through memory takes half as long in 16 bits. One that works out each element's address, or
-# sums in float32, gains about half of that.
-STREAMING_KEEPS, INDEXING_KEEPS = 0.5, 0.75
 # Casts move about this share of a matrix product's float32 bytes: its weight, half of the inputs, and their gradients.
 CAST_TRAFFIC = 0.3
-CAST_LAUNCHES_NS = 4_000  # two short kernels for each product
+CASTS = 2  # kernels for each product: one for the weight, and one for the bias or the input
 # A product whose shapes were not recorded is taken for a layer's: this many rows for each column of a square weight.
 USUAL_ROWS = 8
 _WIDTHS = np.geomspace(16, 32_768, 45)
+_ELEMENTS = np.geomspace(2**8, 2**34, 53)
 
 LEFT_IN_FLOAT32 = (
     "The other products run in 16 bits: bring these under autocast too, or drop their cast to float32."
@@ -52,7 +50,8 @@ _IS_NARROW = pl.col("dtype").is_not_null() & ~pl.col("dtype").is_in(["float32", 
 _MEMORY_NS = (pl.col("bytes") / pl.col("peak_bytes") * 1e9).fill_null(0)
 _WIDENING_NORM = re.compile("layer_?norm|group_?norm|rms|rowwisemoments|gammabeta", re.IGNORECASE)
 _WIDENING_OP = re.compile(r"(pow|exp|log|rsqrt|reciprocal|cumsum|softplus)_?")
-_STREAMS = re.compile("vectorized_elementwise|dropout|triton_poi")
+# These kernels work out each element's address, which takes as long in any type.
+_INDEXES = re.compile(r"(?<!vectorized_)elementwise_kernel|CatArray")
 
 
 class Estimate(NamedTuple):
@@ -99,8 +98,7 @@ def under_autocast(scope: Scope, products: pl.Expr) -> Estimate:
     """Those products run in 16 bits after casts, and so do the kernels that take their results."""
     new_time, casting, basis = _narrowed(scope, products, "float16")
     followers = _followers(scope)
-    keeps = pl.when(scope.where("kernel", _STREAMS.search)).then(STREAMING_KEEPS).otherwise(INDEXING_KEEPS)
-    following = pl.max_horizontal(DURATION * keeps, SHORTEST_KERNEL_NS / 4)
+    following = _with_half_the_bytes(scope, followers)
     return _estimate(
         scope,
         products | followers,
@@ -152,10 +150,15 @@ def _narrowed(scope: Scope, products: pl.Expr, dtype: str) -> tuple[pl.Expr, pl.
     # What keeps a kernel below the usual rate on tensor cores, such as its shape, stays in another type.
     is_bounded = is_attention | pl.col("dtype").eq_missing("tf32")
     new_time = pl.when(is_bounded).then(pl.max_horizontal(new_time, DURATION / speed_up)).otherwise(new_time)
+    # A product that TF32 passed over has sizes that don't suit tensor cores, such as an image's few channels.
+    in_tf32 = pl.col("dtype").eq_missing("tf32").any().over("category")
+    new_time = pl.when(is_plain & in_tf32 & (dtype != "tf32") & IS_WIDE).then(DURATION).otherwise(new_time)
 
     traffic = pl.when(pl.col("category") == "gemm").then(pl.coalesce("bytes", sizes)).fill_null(0)
     bandwidth = device.gb_per_s * BEST_BANDWIDTH_SHARE if device and device.gb_per_s else np.inf
-    casting = CAST_TRAFFIC * traffic / bandwidth + pl.when(is_attention).then(0).otherwise(CAST_LAUNCHES_NS)
+    casting = CAST_TRAFFIC * traffic / bandwidth + pl.when(is_attention).then(0).otherwise(
+        CASTS * _fixed_cost_ns(scope)
+    )
 
     named = "TF32" if dtype == "tf32" else "16 bits"
     if scope.mostly(is_attention, among=products):
@@ -180,10 +183,49 @@ def _as_usual_layers(
     for category, now, places, durations in kinds.iter_rows():
         before, after = (_usual_layers(form_of(category), each) for each in (now, dtype))
         ladder, narrowed = (demanded_ns(each, device).to_numpy() for each in (before, after) if device)
-        speed_up = np.interp(durations, np.maximum.accumulate(ladder), ladder / narrowed)
-        times[places] = np.divide(durations, speed_up)
+        times[places] = _scaled_alike(durations, ladder, narrowed)
         sizes[places] = np.interp(durations, np.maximum.accumulate(ladder), before["bytes"].to_numpy())
     return pl.Series(times, nan_to_null=True), pl.Series(sizes, nan_to_null=True)
+
+
+def _with_half_the_bytes(scope: Scope, followers: pl.Expr) -> pl.Expr:
+    """Their time in 16 bits. Each gains what the model's kernel of its kind and duration does.
+
+    A strided kernel keeps the cost of its addresses, and every kernel keeps its fixed cost.
+    """
+    indexes = scope.where("kernel", lambda name: _INDEXES.search(name) or describe(name).role == "layout")
+    times = np.full(scope.rows.height, np.nan)
+    if device := device_of(scope):
+        rows = scope.rows.lazy().with_row_index("place").with_columns(indexes=indexes).filter(followers)
+        kinds = rows.group_by("category", "indexes").agg("place", "duration").collect()
+        for category, is_strided, places, durations in kinds.iter_rows():
+            ladder, narrowed = (
+                demanded_ns(_usual_passes(form_of(category), dtype, is_strided), device).to_numpy()
+                for dtype in ("float32", "float16")
+            )
+            times[places] = _scaled_alike(durations, ladder, narrowed)
+    at_best = (DURATION + _fixed_cost_ns(scope)) / 2
+    unmodelled = pl.when(indexes).then(DURATION)
+    return pl.max_horizontal(pl.coalesce(pl.Series(times, nan_to_null=True), unmodelled), at_best)
+
+
+def _fixed_cost_ns(scope: Scope) -> int:
+    """What a kernel takes however little it does. The run's own shortest kernel shows that."""
+    shortest = scope.chosen(~IS_COPY).select(DURATION.filter(DURATION > 0).min()).collect().item()
+    return int(min(shortest or 0, SHORTEST_KERNEL_NS // 2))
+
+
+def _scaled_alike(durations: list[int], ladder: Floats, narrowed: Floats) -> Floats:
+    """`ladder` has the times of ever larger kernels, and `narrowed` their times in the new type."""
+    return np.divide(durations, np.interp(durations, np.maximum.accumulate(ladder), ladder / narrowed))
+
+
+def _usual_passes(form: str, dtype: str, is_strided: bool) -> pl.DataFrame:
+    """Kernels that read and write each element once."""
+    moved = 2 * (2 if dtype in HALF_TYPES else 4)
+    return demand_table(
+        [Demand(form, dtype, count, moved * count, indexed=count if is_strided else 0) for count in _ELEMENTS]
+    )
 
 
 def _usual_layers(form: str, dtype: str) -> pl.DataFrame:
