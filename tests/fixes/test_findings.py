@@ -30,6 +30,7 @@ HALF = {"kernel": "ampere_fp16_s16816gemm_fp16_128x128_nn", "dtype": "float16"}
 TF32 = {"kernel": "cutlass_80_tensorop_s1688gemm_128x128_32x3_nt_align4", "dtype": "tf32"}
 FMHA = {"kernel": "fmha_cutlassF_f32_aligned_64x64_rf_sm80", "dtype": "tf32", "category": "attention"}
 STREAMING = {"kernel": "void at::native::vectorized_elementwise_kernel<4>"}
+STRIDED = {"kernel": "void at::native::elementwise_kernel<128, 2>"}
 UNRECORDED = {"ops": None, "signature": None, "flops": None, "bytes": None}
 BACKWARD = {"phase": "backward", "dir": "bprop"}
 OPTIMIZER = {"phase": "optimizer"}
@@ -69,6 +70,18 @@ def attention(middle="_softmax", second=((8, 128, 128), (8, 128, 64))):
 
 def named_attention(*more):
     return in_a_row((100, "mm"), (40, "div"), (120, "_softmax", {"category": "softmax"}), *more, (100, "mm"))
+
+
+def attention_by_hand(grid_of_the_backward_sum):
+    """Without ops. The forward pass sums its scores with a grid of 96."""
+    summing = {"category": "reduction", "kernel": "reduce_kernel"}
+    rows = in_a_row(
+        *((100, "mm"), (40, "exp"), (40, "sum", summing | {"grid": "96,1,1"}), (40, "div"), (100, "mm")),
+        *((100, "mm", BACKWARD), (80, "neg", BACKWARD)),
+        (80, "sum", BACKWARD | summing | {"grid": grid_of_the_backward_sum}),
+        *((40, "scatter", BACKWARD | {"category": "index"}), (100, "mm", BACKWARD)),
+    )
+    return [row | UNRECORDED for row in rows]
 
 
 def attention_with_backward():
@@ -114,19 +127,24 @@ TRIGGERS = {
         case([kernel(0, 900, **SGEMM, gpu=None, bytes=600_000, peak_bytes=1e9)]),
         100,
     ),
-    "mixed-precision of TF32 products": (case([kernel(0, 1000, **TF32)]), 500 - 4),
+    # Each product needs two casts, and no kernel takes under 5 us.
+    "mixed-precision of TF32 products": (case([kernel(0, 1000, **TF32)]), 500 - 2 * 5),
     "mixed-precision of float32 attention": (case([kernel(0, 1000, **FMHA)]), 750),
     "mixed-precision with the traffic up to the next norm": (
         case(
             in_a_row(
-                (1000, "mm", TF32),
-                (200, "gelu", STREAMING),
-                (100, "mul"),
-                (300, "native_layer_norm", {"category": "norm"}),
-                (200, "mul", STREAMING),
+                (1000, "mm", TF32 | {"gpu": None}),
+                (203, "gelu", STREAMING | {"gpu": None}),
+                (100, "mul", STRIDED | {"gpu": None}),
+                (300, "native_layer_norm", {"category": "norm", "gpu": None}),
+                (3, "mul", STREAMING | {"gpu": None}),
             )
         ),
-        496 + 100 + 25,
+        (500 - 2 * 3) + (203 - 3) / 2,
+    ),
+    "mixed-precision beside a product that TF32 passed over": (
+        case(in_a_row((1000, "mm", TF32), (300, "mm", SGEMM))),
+        500 - 2 * 5,
     ),
     "mixed-precision of attention that autocast missed": (
         case(in_a_row((1000, "mm", HALF), (1000, "attention", FMHA), (200, "gelu", STREAMING))),
@@ -183,6 +201,11 @@ TRIGGERS = {
         500,
     ),
     "unfused-attention by kernels' names": (case([row | UNRECORDED for row in named_attention()]), 120),
+    "unfused-attention with a backward pass that sums the same rows": (
+        case(attention_by_hand("96,1,1")),
+        240,
+    ),
+    "unfused-attention before another layer's backward pass": (case(attention_by_hand("8,1,1")), 90),
     "unfused-optimizer with many short kernels": (
         case(
             in_a_row((90_000, "mm", {"step": 0}), *[(2, "add_", OPTIMIZER | {"step": 0})] * 300),
@@ -339,6 +362,27 @@ def test_the_advised_workers_follow_how_far_loading_is_behind_the_model(loading,
     assert advice in found(case(rows, [host("data", 5000, 5000 + loading, LOADER)])(), "input-bound").remedy
 
 
+@pytest.mark.parametrize(
+    ("waits", "advice"),
+    [
+        ([4000] * 12, "use 5 times as many"),
+        ([0, 0, 12_000] * 4, "as from 3 workers, which can't keep up. That would take 15 workers,"),
+        ([0] * 6 + [9000] + [0] * 5, "persistent_workers=True"),
+    ],
+)
+def test_the_advice_for_a_loader_with_workers_follows_the_rhythm_of_its_waits(waits, advice):
+    rows, hosts, steps, now = [], [], [], 0
+    for number, wait in enumerate(waits):
+        hosts.append(
+            host("data", now, now + wait, LOADER.replace("Single", "Multi").replace("Process", "Processing"))
+        )
+        rows.append(kernel(now + wait, 1000, launched=now + wait, step=number))
+        steps.append(step(number, now, now := now + wait + 1000))
+    remedy = found(case(rows, hosts, steps)(), "input-bound").remedy
+    assert advice in remedy
+    assert ("persistent" in remedy) == ("persistent" in advice)
+
+
 def test_findings_are_ranked_by_saving_and_point_at_the_costliest_line():
     rows = in_a_row(
         (300, "mm", SGEMM | {"path": "head", "line": "model.py:3"}),
@@ -364,7 +408,7 @@ def test_tf32_adds_nothing_to_autocast():
     rows = in_a_row((3000, "mm", SGEMM), (3000, "attention", FMHA))
     result = summary([row | {"launch_start": -2 * US, "launch_end": 0} for row in rows])
     assert [finding.id for finding in result[Findings]] == ["mixed-precision", "no-tensor-cores"]
-    assert result[Advice].plan == [("mixed-precision", (1004 + 750) * US)]
+    assert result[Advice].plan == [("mixed-precision", (1010 + 750) * US)]
 
 
 def test_a_cpu_gets_no_gpu_advice():
@@ -448,7 +492,10 @@ RATED = {"ideal_ns": 900.0 * US}
             in_a_row((1000, "mm", RATED), (3000, "mine", UNPRICED)),
             "75.0% of the work, because it is not priced",
         ),
-        ([kernel(0, 1000)], "efficiency, because the device's peaks are not known"),
+        (
+            [kernel(0, 1000)],
+            "efficiency, because the device's peaks are not known (name the GPU with --device)",
+        ),
         (
             [kernel(0, 1000, **RATED), kernel(4000, 1000, **RATED)],
             "60.0% of the time, idle, because the host was busy",
@@ -461,7 +508,7 @@ RATED = {"ideal_ns": 900.0 * US}
     ],
 )
 def test_what_could_not_be_judged_is_said(rows, said):
-    text = text_of(summary(rows))
+    text = " ".join(text_of(summary(rows)).split())
     assert said in text
     assert "None of the rules applies" not in text
 

@@ -73,6 +73,9 @@ def test_two_workers_were_too_few_and_the_finding_says_so(runs):
     assert "16 times as many" in before.finding("input-bound").remedy
     assert min(wait for _, wait in after.steps[1::2]) > max(wait for _, wait in before.steps)
     assert after.summary[Findings][0].id == "input-bound"
+    assert sum(wait for _, wait in after.steps) > 0.9 * sum(length for length, _ in after.steps)
+    assert "as from 2 workers" in after.finding("input-bound").remedy
+    assert "persistent_workers" not in after.finding("input-bound").remedy
 
 
 def test_pinning_shortens_the_copies_as_promised(runs):
@@ -84,7 +87,7 @@ def test_pinning_shortens_the_copies_as_promised(runs):
 def test_autocast_shortens_the_kernels_as_promised(runs):
     before, after = runs[2:]
     assert "autocast" in before.finding("mixed-precision").remedy
-    assert before.removed["mixed-precision"] == pytest.approx(before.kernels_ns - after.kernels_ns, rel=0.25)
+    assert before.removed["mixed-precision"] == pytest.approx(before.kernels_ns - after.kernels_ns, rel=0.2)
     assert not any("autocast" in finding.remedy for finding in after.summary[Findings])
 
 

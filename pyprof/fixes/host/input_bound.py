@@ -23,7 +23,7 @@ def detect(scope: Scope) -> Finding | None:
     if not scope.gaps:
         return None
     idle, wall = scope.gaps.idle, scope.gaps.split.total_ns
-    loads = scope.gaps.calls.filter(pl.col("activity") == "data").with_columns(line_is_def=False)
+    loads = scope.gaps.calls.filter(pl.col("activity") == "data")
     loader = loads.sort("duration")["name"][-1] or "" if loads.height else ""
     loading = pl.col("phase").eq_missing("data") & scope.on_cpu
     concerns = idle.data_ns + scope.measure(loading)[1]
@@ -38,7 +38,15 @@ def detect(scope: Scope) -> Finding | None:
     )
     behind = concerns / max(wall - concerns, wall / MOST_BEHIND)
     basis = "A batch is always ready, which takes a free core for each worker."
-    remedy = _loader_remedy(loader, scope.on_cpu, pinned, behind)
+    # The longest wait is left out, as it may be the first of an epoch.
+    waits = loads["duration"].sort().head(-1)
+    recurs = loads.height >= FEWEST_PACING_WAITS and waits.sum() > max(
+        concerns / 2, QUICK_BATCH_NS * len(waits)
+    )
+    if WITH_WORKERS in loader:
+        remedy = _workers_remedy(scope, loads, behind, recurs)
+    else:
+        remedy = _loader_remedy(loader, scope.on_cpu, pinned, behind)
     if scope.on_cpu and concerns < QUICK_BATCH_NS * max(loads.height, scope.steps):
         remedy = (
             "Workers would cost about as much as they save: prepare the data once, and slice batches from it."
@@ -49,11 +57,6 @@ def detect(scope: Scope) -> Finding | None:
             "A batch is always ready. The pauses are taken for loading, though logging would look the same. If "
             "workers do that loading, other fixes gain nothing until they keep up."
         )
-    # The longest wait is left out, as it may be the first of an epoch.
-    waits = loads["duration"].sort().head(-1)
-    recurs = loads.height >= FEWEST_PACING_WAITS and waits.sum() > max(
-        concerns / 2, QUICK_BATCH_NS * len(waits)
-    )
     sets_pace = recurs and WITH_WORKERS in loader
     if sets_pace:
         basis += " Until then the workers set the pace, and other fixes gain nothing."
@@ -71,6 +74,37 @@ def detect(scope: Scope) -> Finding | None:
     )
 
 
+def _workers_remedy(scope: Scope, loads: pl.DataFrame, behind: float, recurs: bool) -> str:
+    """For a loader that has workers already."""
+    times = math.ceil(1 + behind)
+    if scope.is_one_off(_with_steps(scope, loads).lazy()):
+        return (
+            "Nearly all of this is one wait, as when workers start for a new epoch: set persistent_workers=True. "
+            "If it is set, look for a slow sample."
+        )
+    if recurs and (workers := _workers_in_turn(scope, loads)):
+        return (
+            f"Batches come {workers} at a time, as from {workers} workers, which can't keep up. That would take "
+            f"{workers * times} workers, each on a core of its own. With fewer cores, make samples cheaper."
+        )
+    return f"The workers can't keep up: use {times} times as many, each on a core of its own, or make samples cheaper."
+
+
+def _with_steps(scope: Scope, loads: pl.DataFrame) -> pl.DataFrame:
+    starts = scope.counted["start"].drop_nulls()
+    return loads.sort("end").select("duration", step=starts.search_sorted(loads["end"].sort()))
+
+
+def _workers_in_turn(scope: Scope, loads: pl.DataFrame) -> int | None:
+    """Workers that began together end together, so with n of them every nth step waits. None without such a rhythm."""
+    if loads.height > scope.counted.height:  # a step takes several batches
+        return None
+    late = _with_steps(scope, loads).filter(pl.col("duration") > pl.col("duration").mean() / 2)
+    periods = late["step"].diff().drop_nulls()
+    is_steady = len(periods) >= FEWEST_PACING_WAITS and periods.n_unique() == 1
+    return int(periods[0]) if is_steady and periods[0] > 1 else None
+
+
 def _loader_remedy(loader: str, on_cpu: bool, pinned: bool, behind: float) -> str:
     """`behind` is the time spent waiting, divided by the rest of the step."""
     if "SingleProcess" in loader:
@@ -79,11 +113,6 @@ def _loader_remedy(loader: str, on_cpu: bool, pinned: bool, behind: float) -> st
         if on_cpu:
             return f"{remedy}, or prepare the data once, ahead of the loop."
         return f"{remedy}." if pinned else f"{remedy}, and pin_memory=True."
-    if WITH_WORKERS in loader:
-        return (
-            f"The workers can't keep up: use {math.ceil(1 + behind)} times as many, set persistent_workers=True, "
-            "or make samples cheaper."
-        )
     pinning = "" if on_cpu or pinned else ", and set pin_memory=True"
     return (
         f"Loading must get {math.ceil(1 + behind)} times as fast: raise the DataLoader's num_workers{pinning}, or "
