@@ -21,7 +21,6 @@ _WITHOUT_TORCHS_KERNELS = (
         "no-kernels",
         "range-counters-a100",
     ),  # no GPU work
-    "old-schema",  # a database's own CUDA kernels, whose names are of no library
     *("vllm-decode-capture", "vllm-piecewise-capture"),  # read with their replays
 )
 _PATTERNS = (
@@ -40,12 +39,9 @@ TRACES = [
     for path in sorted(CORPUS.glob(pattern))
     if path.name.partition(".")[0] not in _WITHOUT_TORCHS_KERNELS
 ]
+# A database's own kernels, which are no op of torch's. They keep the names that their author gave them.
+_NO_LIBRARYS_KERNELS = "nsys/old-schema.sqlite"
 _NEED_SHAPES = ("far-from-roofline", "unaligned-gemm")
-# The first finding is still made, but is not the first.
-_RANKED_OTHERWISE = (
-    "nsys/transformer-train-a100.sqlite",  # Its markers slowed the host, and stripping them leaves those gaps.
-    "kineto/resnet50-workers4-v100.json.gz",  # Stripped, no-tensor-cores ranks below launch-bound.
-)
 
 
 def whole_and_stripped(path, monkeypatch):
@@ -77,13 +73,18 @@ def test_a_stripped_trace_tells_what_the_whole_one_does(corpus, name, monkeypatc
     whole, stripped = whole_and_stripped(corpus / name, monkeypatch)
     assert stripped.work["ops"].is_null().all()
     kernels = stripped.work.with_columns(true_dir=whole.work["dir"]).filter(kind="kernel")
-    assert share(kernels, pl.col("op").is_null()) <= 0.05
+    if name == _NO_LIBRARYS_KERNELS:
+        assert set(kernels["short_name"]) == {"build_GPU2", "probe_group_by_GPU2"}
+        assert kernels["op"].is_null().all()
+    else:
+        assert share(kernels, pl.col("op").is_null()) <= 0.05
     assert share(kernels, pl.col("dir") == pl.col("true_dir")) >= 0.95
     assert kernels["flops"].is_null().all()
 
     if whole.work["ops"].is_null().all():  # There was nothing to take out.
         return
-    first = [each for each in findings_of(whole)[:1] if each not in _NEED_SHAPES]
-    if first:
-        found = findings_of(stripped)
-        assert first[0] in (found if name in _RANKED_OTHERWISE else found[:1])
+    expected, found = findings_of(whole), findings_of(stripped)
+    if expected and expected[0] not in _NEED_SHAPES:
+        assert found[:1] == expected[:1]
+    # A pipeline's receive and an all-to-all have the same kernel.
+    assert "pipeline-bubble" not in found

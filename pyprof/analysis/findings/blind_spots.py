@@ -46,7 +46,8 @@ def _work(summary: Summary) -> Iterator[BlindSpot]:
     if unpriced >= NOTABLE_SHARE:
         yield BlindSpot("unpriced", unpriced, f"{percent(unpriced)} of the work, because it is not priced")
     if not total.rated_ns and (unrated := share_of(total.priced_ns, total.time_ns)) >= NOTABLE_SHARE:
-        yield BlindSpot("no-peaks", unrated, "efficiency, because the device's peaks are not known")
+        how = "" if summary.on_cpu else " (name the GPU with --device)"
+        yield BlindSpot("no-peaks", unrated, f"efficiency, because the device's peaks are not known{how}")
 
 
 def _idle_time(summary: Summary) -> Iterator[BlindSpot]:

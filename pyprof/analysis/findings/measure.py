@@ -14,6 +14,13 @@ from pyprof.analysis.what_if.savings import MINOR_SHARE, Replays, Saving, Trials
 
 # A plan ends when the next fix gains less than this share of the time that is left, which is about a step's noise.
 LEAST_PLANNED_SHARE = 0.02
+NOTABLE_EXCESS = 0.02  # a saving that exceeds its evidence by less may not even look larger in three digits
+_WHY_MORE = (
+    " It saves more than the time above, as the host also gets ahead, and the device idles less elsewhere."
+)
+_WHY_MORE_ON_RANKS = (
+    " It saves more than the time above, as hosts also get ahead, and ranks wait less for each other."
+)
 
 
 @dataclass(frozen=True)
@@ -82,17 +89,20 @@ class Advice(Measure[Replayed]):
             by_turns = [name for name in late if findings[name].by_turns]
             replays = Replays(dict(self.trials), summary[Collectives].sequences, late, by_turns)
             replayable = [name for name in findings if name in self.fixable or name in late]
+            pair = _paired(findings, replays)
             findings |= {name: _with_saving(findings[name], replays.saving([name])) for name in replayable}
+            findings |= {name: replace(findings[name], partner=partner) for name, partner in pair.items()}
             told = [name for name in replayable if not findings[name].doubt]
             time, plan = replays.time_ns(), replays.plan(told, LEAST_PLANNED_SHARE)
         minor_ns = int(MINOR_SHARE * (time or summary.run.scope_ns))
 
         def importance(finding: Finding) -> tuple[bool, int, int, str]:
-            # One without a figure goes ahead only of minor savings, and of those that it is sure to beat.
-            least, _ = finding.replayed_ns or (0, 0)
-            is_open = finding.doubt and not finding.is_only_at_stake
-            saving = max(least, minor_ns) if is_open else finding.saving_ns
-            return not fixes[finding.id].comes_first, -saving, -finding.concerns_ns, finding.id
+            return (
+                not fixes[finding.id].comes_first,
+                -_merit_ns(finding, minor_ns),
+                -finding.concerns_ns,
+                finding.id,
+            )
 
         explained = {cause for name in findings for cause in fixes[name].explains_idle}
         return Replayed(sorted(findings.values(), key=importance), time, plan, replays, explained)
@@ -128,12 +138,35 @@ def plan_times(summary: Summary) -> dict[frozenset[str], float]:
     return {fixes: ns / periods for fixes, ns in times.items()}
 
 
+def _merit_ns(finding: Finding, minor_ns: int) -> int:
+    """What a finding is ranked by. Of two with the same merit, the one that concerns more time comes first."""
+    if finding.partner:
+        return finding.partner[1].range_ns[0]
+    if finding.doubt and not finding.is_only_at_stake:
+        # It goes ahead only of minor savings, and of those that it is sure to beat.
+        return max((finding.replayed_ns or (0, 0))[0], minor_ns)
+    return finding.saving_ns
+
+
+def _paired(findings: dict[str, Finding], replays: Replays) -> dict[str, tuple[str, Saving]]:
+    """The `partner` of two findings. One that is in doubt for a reason of its own stays so beside another."""
+    pair = [name for name in replays.pair if name in findings and not findings[name].doubt]
+    if len(pair) < 2 or (saving := replays.saving(pair)).doubt:
+        return {}
+    one, other = pair
+    return {one: (other, saving), other: (one, saving)}
+
+
 def _with_saving(finding: Finding, saving: Saving) -> Finding:
     """A fix can also spare the host its launches, and other ranks their waiting. Then it concerns that time too."""
     if finding.is_only_at_stake:
         saving = saving.only_at_stake()
+    basis = finding.basis
+    if saving.ns > (1 + NOTABLE_EXCESS) * finding.concerns_ns and not (saving.doubt or finding.late_ranks):
+        basis += _WHY_MORE_ON_RANKS if finding.ranks > 1 else _WHY_MORE
     return replace(
         finding,
+        basis=basis,
         saving_ns=saving.ns,
         replayed_ns=saving.range_ns,
         doubt=finding.doubt or saving.doubt,

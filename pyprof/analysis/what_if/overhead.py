@@ -14,6 +14,7 @@ from pyprof.analysis.what_if.window import Window
 # How many times slower each way of recording may make the host. `benchmarks/host_slowdown.py` measures torch.profiler
 # and our markers on a CPU. The figures for emit_nvtx and PyProf 3 are guesses from the launches in public traces.
 _SLOWDOWNS = {"pyprof": 10, "marker": 7, "emit_nvtx": 3, "kineto": 1.5}
+_LEAST_SLOWDOWN = min(_SLOWDOWNS.values())
 _DETAILED_SLOWDOWN = 2  # torch.profiler with shapes or call stacks, by the same benchmark
 _BISECTIONS = 10  # enough to find the host's share to a thousandth
 
@@ -55,9 +56,9 @@ def overhead_of(rank: Process) -> Overhead:
     has_shapes = "kineto" in rank.recorders and rank.rows["shape"].null_count() < rank.rows.height
     has_stacks = rank.rows["trace"].null_count() < rank.rows.height
     is_detailed = has_shapes or has_stacks
-    assumed = max(
-        [*(_SLOWDOWNS.get(source, 1) for source in rank.recorders), _DETAILED_SLOWDOWN if is_detailed else 1]
-    )
+    # Where no op was recorded, a tracer still hooked every launch, and ranges that we can't read may have been on.
+    assumed = max((_SLOWDOWNS.get(source, 1) for source in rank.recorders), default=_LEAST_SLOWDOWN)
+    assumed = max(assumed, _DETAILED_SLOWDOWN if is_detailed else 1)
     if facts.timed_without_markers:
         assumed = _DETAILED_SLOWDOWN
     slowdown = max(1 / true_share, 1.0) if true_share else assumed

@@ -1,7 +1,7 @@
 """What to fix first."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from itertools import pairwise
 
 from pyprof.analysis.findings.blind_spots import blind_spots
@@ -14,11 +14,17 @@ from pyprof.analysis.what_if.savings import NOTABLE_RANGE, Saving
 from pyprof.report.sections.blocks import Block, Chart, Entries, Entry, Lines
 from pyprof.report.sections.section import Record, Section
 
+MINOR_MODULE = 0.1  # a module with less of its line's time is only one of many that call it
 NEARLY_ALL = 0.95  # a place with this share of a finding's time is named without the share
 # A saving counts as none if it is under this share both of the time that it concerns and of a sizeable part of the run.
 NEXT_TO_NOTHING = 0.05
 SIZEABLE_SHARE = 0.05
 LIMITED = ", as something else limits the step"
+_BY_HAND = "Make the change, and compare the runs with `pyprof diff`."
+_WHY_TOGETHER = (
+    "The recording slowed the host, so the trace can't tell which of the two limits the true step, nor what each "
+    "saves alone. `pyprof run --skip 5 --steps 3` times the true step."
+)
 _RELATED_PANELS = {
     "straggler": ("timeline", "ranks", "collectives"),
     "late-by-turns": ("ranks", "collectives"),
@@ -30,6 +36,11 @@ _RELATED_PANELS = {
 def related_panels(finding: str) -> tuple[str, ...]:
     """The panels of the report to which a finding leads, besides those that show its work."""
     return _RELATED_PANELS.get(finding, ())
+
+
+def try_command(patches: Sequence[str] | None) -> str:
+    """The command that measures a fix, if it has patches."""
+    return " ".join(["pyprof try", *(f"--fix {patch}" for patch in patches), "SCRIPT"]) if patches else ""
 
 
 class FindingSection(Section):
@@ -45,10 +56,11 @@ class FindingSection(Section):
 
     @property
     def _order(self) -> str:
-        count = len(self.summary[Findings])
-        if count > 1:
-            return "by estimated saving (they overlap, so don't add them)"
-        return "by estimated saving" if count else ""
+        findings = self.summary[Findings]
+        by = "time at stake" if any(each.is_only_at_stake for each in findings) else "estimated saving"
+        if len(findings) > 1:
+            return f"by {by} (they overlap, so don't add them)"
+        return f"by {by}" if findings else ""
 
     def blocks(self) -> Iterator[Block]:
         spots = [spot.text for spot in blind_spots(self.summary)]
@@ -81,13 +93,17 @@ class FindingSection(Section):
 
     def _entry(self, finding: Finding) -> Entry:
         gain = self._gain(finding)
-        if later := self._later_ns(finding):
+        if not finding.partner and (later := self._later_ns(finding)):
             gain = f"{gain.removesuffix(LIMITED)}, but {self._bare_time(later)} later in the plan"
-        notes = {
-            "Where": _where(finding.where),
-            "Fix": finding.remedy,
-            "Why" if finding.doubt else "Basis": finding.doubt or (gain and self._basis(finding)),
-        }
+        notes = {"Where": _where(finding.where), "Fix": finding.remedy, "Try": try_command(finding.patches)}
+        if finding.partner:
+            notes |= {"Basis": finding.basis, "Why": _WHY_TOGETHER}
+        elif finding.is_only_at_stake:
+            notes["Why"] = finding.doubt if finding.patches else f"{finding.doubt} {_BY_HAND}"
+        elif finding.doubt:
+            notes["Why"] = finding.doubt
+        elif gain:
+            notes["Basis"] = self._basis(finding)
         return Entry(
             finding.id, finding.title, gain, finding.evidence, [note for note in notes.items() if note[1]]
         )
@@ -142,21 +158,31 @@ class FindingSection(Section):
 
     def _is_range(self, finding: Finding) -> bool:
         whole = self._whole_ns
-        return Saving(whole, whole - finding.saving_ns, finding.replayed_ns or (0, 0)).has_a_range
+        saving = Saving(whole, whole - finding.saving_ns, finding.replayed_ns or (0, 0))
+        return saving.has_a_range and not finding.is_only_at_stake
 
     def _gain(self, finding: Finding) -> str:
         saving, whole = finding.saving_ns, self._whole_ns
+        if finding.partner:
+            other, together = finding.partner
+            share = _shares(together.ns, together.range_ns if together.has_a_range else None, whole)
+            return f"with {other}, saves about {self.scope_time(together.ns)} ({share})"
         if finding.doubt:
-            return "we can't tell what it saves"
+            return self._stake(finding)
         if finding.replayed_ns and saving < NEXT_TO_NOTHING * min(
             finding.concerns_ns, SIZEABLE_SHARE * whole
         ):
             return f"saves nothing yet{LIMITED}"
         how = "about" if finding.replayed_ns else "at most"  # without a replay, the step may not wait for it
-        share = percent(share_of(saving, whole))
-        if finding.replayed_ns and self._is_range(finding):
-            share += f"; from {' to '.join(percent(share_of(ns, whole)) for ns in finding.replayed_ns)}"
+        share = _shares(saving, finding.replayed_ns if self._is_range(finding) else None, whole)
         return f"saves {how} {self.scope_time(saving)} ({share})" if saving else ""
+
+    def _stake(self, finding: Finding) -> str:
+        stake, whole = finding.at_stake_ns, self._whole_ns
+        if finding.is_only_at_stake and stake < NEXT_TO_NOTHING * finding.concerns_ns:
+            return f"nothing is at stake yet{LIMITED}"
+        words = f"{self.scope_time(stake)} is at stake ({_shares(stake, None, whole)})"
+        return words if finding.is_only_at_stake else f"{words}, but we can't tell what it saves"
 
     def _basis(self, finding: Finding) -> str:
         if self._is_range(finding):
@@ -181,13 +207,24 @@ class FindingSection(Section):
             "doubt": finding.doubt or None,
             "possible_saving_ns": finding.replayed_ns and list(map(self.each, finding.replayed_ns)),
             "concerns_ns": self.each(finding.concerns_ns),
+            "at_stake_ns": self.each(finding.at_stake_ns),
+            "partner": finding.partner and finding.partner[0],
+            "saving_with_partner_ns": finding.partner and self.each(finding.partner[1].ns),
+            "patches": list(finding.patches or ()),
             **{name: getattr(finding, name) for name in ("title", "evidence", "remedy", "basis")},
             **asdict(finding.where.place),
             "place_share": finding.where.share,
         }
 
 
+def _shares(ns: int, range_ns: tuple[int, int] | None, whole_ns: int) -> str:
+    share, *ends = (percent(share_of(each, whole_ns)) for each in (ns, *(range_ns or ())))
+    return f"{share}; from {' to '.join(ends)}" if ends else share
+
+
 def _where(spot: Hotspot) -> str:
+    if spot.share and spot.line_share and spot.share < MINOR_MODULE * spot.line_share:
+        spot = spot._replace(place=replace(spot.place, path=None), share=spot.line_share)
     place = f"{spot.place}, through {Place(line=spot.library_line)}" if spot.library_line else str(spot.place)
     if spot.share is None or spot.line_share is None or spot.share >= NEARLY_ALL or not place:
         return place

@@ -119,10 +119,10 @@ def write_entries(page: Page, block: Entries, room: Room = EVERYTHING) -> None:
             page.paragraph("", f"{entry.title}. {entry.evidence}", 3)
             _write_notes(page, entry)
         elif number <= room.remedies:
-            _write_notes(page, entry, only="Fix")
+            _write_notes(page, entry, only=("Fix", "Try"))
 
 
-def _write_notes(page: Page, entry: Entry, only: str | None = None) -> None:
+def _write_notes(page: Page, entry: Entry, only: tuple[str, ...] | None = None) -> None:
     for label, text in entry.notes:
-        if only in (None, label):
+        if only is None or label in only:
             page.paragraph(f"   {label}", text)

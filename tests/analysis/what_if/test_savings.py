@@ -250,3 +250,31 @@ def test_the_plan_includes_the_straggler():
 
 def test_a_host_that_goes_on_right_after_a_collective_was_waiting_for_it():
     assert saved(two_ranks(500, with_syncs=False))["straggler"] == 6 * 400
+
+
+def bound_by_either(**columns):
+    """As recorded, the host launches a product of 90 us every 120 us. One that is 1.5 times as fast keeps up."""
+    return [kernel(120 * n, 90, launched=120 * n, **SGEMM | columns) for n in range(100)]
+
+
+@pytest.mark.parametrize("columns", [{"source": "kineto"}, {"source": "marker"}, {"ops": None}])
+def test_where_host_or_gpu_may_limit_the_step_their_fixes_get_one_figure_together(columns):
+    result = summary(bound_by_either(**columns))
+    first, second = FindingSection(result).record()["findings"]
+    assert (
+        (first["id"], first["partner"])
+        == (second["partner"], second["id"])
+        == ("no-tensor-cores", "launch-bound")
+    )
+    assert first["saving_ns"] is second["saving_ns"] is None
+    # Of 99 * 120 + 90 us, products of 30 us remain.
+    assert first["saving_with_partner_ns"] == pytest.approx((11_970 - 3000) * US, rel=0.01)
+    assert "1. no-tensor-cores: with launch-bound, saves about 8.9" in text_of(result)
+
+
+def test_a_saving_beyond_the_evidence_is_explained():
+    """Once launching is free, the 30 kernels before each pause of 2 ms are still running during it."""
+    starts = [pause * 5000 + n * 100 for pause in range(3) for n in range(30)]
+    (finding,) = summary([kernel(at, 20, launched=at, source="onednn") for at in starts])[Findings]
+    assert "idle for 6.96 ms" in finding.evidence
+    assert finding.saving_ns > 6960 * US and "saves more than the time above" in finding.basis

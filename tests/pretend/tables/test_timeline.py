@@ -23,7 +23,10 @@ def timed(run, durations, host_ns=LAUNCH_NS, sm_shares=None):
     return timeline_of(run, pl.DataFrame({"call": places, "place": places}), table)
 
 
-@given(st.lists(st.tuples(st.integers(0, 5 * LAUNCH_NS), st.booleans(), st.booleans()), min_size=1), st.booleans())
+@given(
+    st.lists(st.tuples(st.integers(0, 5 * LAUNCH_NS), st.booleans(), st.booleans()), min_size=1),
+    st.booleans(),
+)
 def test_one_stream_is_that_of_the_obvious_simulation(launches, records_an_event):
     host = gpu = 0
     expected = []
@@ -65,5 +68,7 @@ def test_kernels_on_two_streams_share_the_gpu():
 
 
 def test_the_host_waits_only_for_the_work_before_an_event():
-    run = Run(calls=[Call(0, True)] * 3, syncs=packed((1, Sync.RECORD, 0, UNKNOWN), (2, Sync.EVENT, UNKNOWN, 0)))
+    run = Run(
+        calls=[Call(0, True)] * 3, syncs=packed((1, Sync.RECORD, 0, UNKNOWN), (2, Sync.EVENT, UNKNOWN, 0))
+    )
     assert timed(run, [100, 1000, 5], 10)["launched"].to_list() == [10, 20, 120]
