@@ -468,6 +468,11 @@ def boxed_work_of(future: torch.futures.Future) -> Any:
     return _C._distributed_c10d._create_work_from_future(future).boxed()
 
 
+def chunks_collectives() -> bool:
+    """Whether the script has asked Inductor for asynchronous tensor parallelism."""
+    return bool(getattr(sys.modules.get("torch._inductor.config"), "_micro_pipeline_tp", False))
+
+
 def name_backend(group: Any, backend: str) -> None:
     """Make `get_backend` give that name for the group."""
     groups = torch.distributed.distributed_c10d._world.pg_map

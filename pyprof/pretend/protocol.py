@@ -109,6 +109,7 @@ class Collective(Struct, frozen=True, array_like=True):
     bytes: int  # of a rank's larger buffer
     ranks: int
     nodes: int
+    is_chunked: bool = False  # the compiler overlaps it with a product, as asynchronous tensor parallelism
 
 
 class Call(Struct, frozen=True, array_like=True):

@@ -95,7 +95,8 @@ class Collectives:
         facts = {"Collective name": kind, MESSAGE_SIZES[0]: elements, "dtype": str(dtype)}
         number = log.described_op(Signature(op, (), extra=(*facts.items(), *group.facts)))
         timed_as: Any = _TIMED_AS.get(kind, kind)
-        collective = Collective(timed_as, elements * dtype.itemsize, group.size, group.nodes)
+        is_chunked = kind in ("all_gather", "reduce_scatter") and group.nodes == 1 and _compiler_chunks()
+        collective = Collective(timed_as, elements * dtype.itemsize, group.size, group.nodes, is_chunked)
         site = log.site(sys._getframe(1))
         group.stream.wait_stream(current_stream())
         with group.stream:
@@ -208,6 +209,10 @@ def _message(kind: str, ranks: int, inputs: list[Tensor], results: list[Tensor])
     dtypes = {tensor.dtype for tensor in (*inputs, *results)}
     dtype = dtypes.pop() if len(dtypes) == 1 else torch.uint8
     return size // dtype.itemsize, dtype
+
+
+def _compiler_chunks() -> bool:
+    return recorder.is_on and private.chunks_collectives() and recorder.region() is not None
 
 
 def _is_activation(tensor: Tensor, site: int) -> bool:

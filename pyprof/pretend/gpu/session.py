@@ -15,8 +15,8 @@ from pyprof.pretend.gpu.autocast import use_gpu_autocast
 from pyprof.pretend.gpu.budget import Budget
 from pyprof.pretend.gpu.compiled.entry_points import model_compilation
 from pyprof.pretend.gpu.cuda import pretend_cuda
-from pyprof.pretend.gpu.feeding import watch_feeding
 from pyprof.pretend.gpu.device_numbers import take_numbers_for_devices
+from pyprof.pretend.gpu.feeding import watch_feeding
 from pyprof.pretend.gpu.gpu_ops import choose_gpu_ops
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.gpu.mode import MODE

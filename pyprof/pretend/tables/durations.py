@@ -40,7 +40,13 @@ def durations_of(
         cells(run.calls[call], time) for call, time in zip(calls, _kernel_ns(priced, device), strict=True)
     ]
     schema = {"duration": pl.Int64, "host_ns": pl.Int64, "compute": pl.Boolean, "sm_share": pl.Float64}
-    return pl.DataFrame(rows, schema, orient="row").with_columns(call=calls)
+    collectives = [run.calls[call].collective for call in calls]
+    return pl.DataFrame(rows, schema, orient="row").with_columns(
+        call=calls,
+        is_product=priced.work["category"].eq_missing("gemm"),
+        is_chunked=pl.Series([bool(each and each.is_chunked) for each in collectives]),
+        gathers=pl.Series([bool(each and each.kind == "all_gather") for each in collectives]),
+    )
 
 
 def _kernel_ns(priced: Capture, device: Device) -> pl.Series:

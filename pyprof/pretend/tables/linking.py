@@ -19,13 +19,10 @@ from pyprof.pretend.tables.beside_tensors import beside_tensors
 from pyprof.pretend.tables.durations import LAUNCH_NS, LINK_GB_PER_S, durations_of
 from pyprof.pretend.tables.growth import coverage_of
 from pyprof.pretend.tables.launches import all_launches, counted_launches
+from pyprof.pretend.tables.pools import with_pools
 from pyprof.pretend.tables.rows import priced_launches, product_category
 from pyprof.pretend.tables.steps import choose, steps_of, times_between
-from pyprof.pretend.tables.timeline import (
-    on_a_timeline,
-    shown_timeline,
-    timeline_of,
-)
+from pyprof.pretend.tables.timeline import on_a_timeline, shown_timeline, timeline_of
 from pyprof.pretend.tables.workload import generation_of, workload_of
 from pyprof.prof.hardware.accuracy import constants_origin
 from pyprof.prof.hardware.cluster import links_in_words
@@ -78,7 +75,7 @@ def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) ->
         choice.words,
         tuple(choice.kinds),
         coverage_of(run, allocations, steps),
-        tuple(_notes(run, capture.work, target)),
+        tuple(_notes(run, script, capture.work, target)),
         tuple(run.made_up),
         tuple(run.unwritten),
         gpus=script.gpus,
@@ -93,7 +90,7 @@ def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) ->
     )
     return replace(
         capture,
-        allocations=allocations_table(run, allocations, rows, began),
+        allocations=allocations_table(run, with_pools(run, allocations, timeline), rows, began),
         facts=Facts(script=facts),
         warnings=Warnings(_doubts(run)),
     )
@@ -108,7 +105,7 @@ def _doubts(run: Run) -> Iterator[str]:
         yield f"only the steps before this are predicted: {run.error}"
 
 
-def _notes(run: Run, work: pl.DataFrame, target: Device) -> Iterator[str]:
+def _notes(run: Run, script: Script, work: pl.DataFrame, target: Device) -> Iterator[str]:
     copies = f", and copies to go at {LINK_GB_PER_S} GB/s" if (work["kind"] == "memcpy").any() else ""
     yield f"The host is assumed to launch an op every {LAUNCH_NS // 1000} us and never to wait for data{copies}."
     if not run.uses_gpu:
@@ -122,6 +119,8 @@ def _notes(run: Run, work: pl.DataFrame, target: Device) -> Iterator[str]:
         yield f"{share:.1%} of the work has no formula ({names}), and is timed only by the size of its operands."
     products = work.filter(pl.col("category").is_in(PRODUCT_CATEGORIES))["dtype"].unique().drop_nulls()
     yield from lacking_types(products.to_list(), target)
+    if script.gpus > 1 and "communication" not in work["category"]:
+        yield "The ranks exchange nothing in these steps, so each works alone, and no gradients are averaged."
     yield from run.notes
 
 

@@ -6,16 +6,19 @@ along from one start or end to the next.
 
 import math
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from pyprof.analysis.schedule.graph import Edges
 from pyprof.analysis.schedule.streams import Streams, named_waits
 from pyprof.pretend.protocol import SYNC, UNKNOWN, Run, Sync
 from pyprof.pretend.tables.launches import unpacked
 
 _PENDING = -1.0
+_NEAR = 4  # so many kernels, such as float8's scales, may stand between a collective and its product
 
 
 class Waits(NamedTuple):
@@ -38,10 +41,27 @@ def syncs_of(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _named_waits(rows: pl.DataFrame, syncs: pl.DataFrame) -> tuple[Streams, Edges, dict[int, set[int]]]:
+    """As for a trace, with a row's number for its time. The host's waits are listed by their `correlation`."""
+    streams = Streams(rows, ["stream"], np.arange(1, len(rows) + 1))
+    return streams, *named_waits(streams, syncs.with_columns(start="before", end="correlation"))
+
+
+def rows_before_events(run: Run, rows: pl.DataFrame, records: Sequence[int]) -> list[set[int]]:
+    """For each of those records of an event, the rows whose end it marks."""
+    syncs = syncs_of(run, rows)
+    asked = range(len(syncs), len(syncs) + len(records))
+    questions = pl.DataFrame({"kind": "event", "record": records, "correlation": asked, "before": len(rows)})
+    _, _, blocking = _named_waits(rows, pl.concat([syncs, questions], how="diagonal_relaxed"))
+    return [blocking[number] for number in asked]
+
+
 def waits_of(run: Run, rows: pl.DataFrame) -> Waits:
     """No work runs across the end of a step, so that a step's time does not depend on its neighbours."""
-    streams, syncs = Streams(rows, ["stream"], np.arange(1, len(rows) + 1)), syncs_of(run, rows)
-    edges, blocking = named_waits(streams, syncs.with_columns(start="before", end="correlation"))
+    syncs = syncs_of(run, rows)
+    streams, edges, blocking = _named_waits(rows, syncs)
+    if rows["is_chunked"].any():
+        edges = _beside_products(edges, rows, streams)
     before_start, before_launch = defaultdict(list), defaultdict(list)
     for source, target in zip(edges.source.tolist(), edges.target.tolist(), strict=True):
         before_start[target].append(source)
@@ -62,6 +82,25 @@ def waits_of(run: Run, rows: pl.DataFrame) -> Waits:
         for row in (row for stream in ids for row in streams.around(stream, moment)[1]):
             before_start[row] += earlier
     return Waits(dict(before_start), dict(before_launch))
+
+
+def _beside_products(edges: Edges, rows: pl.DataFrame, streams: Streams) -> Edges:
+    """Asynchronous tensor parallelism sends in chunks, beside the product that makes the data or uses it."""
+    is_chunked, is_product = rows["is_chunked"].to_numpy(), rows["is_product"].to_numpy()
+    gathers = rows["gathers"].to_numpy()
+    following = np.full(len(rows), -1)
+    following[streams.previous[streams.previous >= 0]] = np.flatnonzero(streams.previous >= 0)
+    source, target = edges.source.copy(), edges.target.copy()
+    scatters = is_chunked[target] & ~gathers[target] & is_product[source]
+    source[scatters] = streams.previous[source[scatters]]
+    for edge in np.flatnonzero(is_chunked[source] & gathers[source]):
+        row = target[edge]
+        for _ in range(_NEAR):
+            if row >= 0 and not is_product[row]:
+                row = following[row]
+        if row >= 0 and is_product[row] and following[row] >= 0:
+            target[edge] = following[row]
+    return edges._replace(source=source, target=target).only(source >= 0)
 
 
 def overlapped(rows: pl.DataFrame, waits: Waits) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""The timeline of a run with shapes only, against a loop that moves a host and a GPU along, and against sums by hand."""
+"""The timeline of a run with shapes only, against a plain loop and against sums by hand."""
 
 import struct
 
@@ -19,7 +19,9 @@ def timed(run, durations, host_ns=LAUNCH_NS, sm_shares=None):
     """Each call is launched once. One that takes a share of the SMs is a collective."""
     places, sm_shares = range(len(durations)), sm_shares or [0.0] * len(durations)
     table = pl.DataFrame({"call": places, "duration": durations, "sm_share": sm_shares})
-    table = table.with_columns(host_ns=pl.lit(host_ns, pl.Int64), compute=pl.col("sm_share") == 0)
+    table = table.with_columns(
+        host_ns=pl.lit(host_ns, pl.Int64), compute=pl.col("sm_share") == 0, is_chunked=False
+    )
     return timeline_of(run, pl.DataFrame({"call": places, "place": places}), table)
 
 

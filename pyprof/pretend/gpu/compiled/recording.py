@@ -83,7 +83,7 @@ class Recorder:
 
     def _enter(self, region: Region | None, is_paused: bool) -> None:
         state = self._state
-        self._claim_nodes(self._region())
+        self._claim_nodes(self.region())
         if state.region:
             state.region.ended_at = mark_of(log.run).allocations
         state.region, state.is_paused = region, is_paused
@@ -92,7 +92,7 @@ class Recorder:
         if region := self._state.region:
             self._enter(Region(region.is_graphed), False)
 
-    def _region(self) -> Region | None:
+    def region(self) -> Region | None:
         state = self._state
         if state.region or state.is_paused or (node := private.running_node()) is None:
             return state.region
@@ -113,7 +113,7 @@ class Recorder:
 
     def saw(self, op: Applied, written: list[Tensor], call: Call | None, site: int) -> None:
         """`call` is the op's launch, which is the newest in the log. An op that does no work has none."""
-        region, is_in_backward = self._region(), private.running_node() is not None
+        region, is_in_backward = self.region(), private.running_node() is not None
         if is_in_backward:
             self._claim_nodes(region)
         if region is None or (call and (call.waits or (log.run.uses_gpu and not call.on_gpu))):
@@ -134,7 +134,7 @@ class Recorder:
 
     def begin_op(self) -> None:
         """Called before an op allocates or launches anything."""
-        if self._since is None and self._region():
+        if self._since is None and self.region():
             self._since, self._memory_before = mark_of(log.run), (log.gpu_bytes, log.most_gpu_bytes)
             self._thread = threading.get_ident()
 
