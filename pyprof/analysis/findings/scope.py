@@ -21,7 +21,7 @@ Rows = pl.Expr | pl.Series  # true in each row that is meant
 COLUMNS = (
     *("kind", "duration", "tid", "device", "stream", "gpu", "kernel", "short_name", "launch_start", "replayed"),
     *("ops", "node", "forward_call", "dir", "path", "line", "line_is_def", "phase", "step", "ranges"),
-    *("op", "shape", "signature", "trace", "flops", "bytes", "basis", "helper", "category", "dtype", "grid"),
+    *("op", "shape", "signature", "params", "trace", "flops", "bytes", "basis", "helper", "category", "dtype", "grid"),
     *("peak_bytes", "ideal_ns", "bound", "eff", "copy_bytes", "copy_pageable", "copy_direction"),
 )  # fmt: skip
 # A scope also has these where its steps are known to be prefill, decode or mixed.

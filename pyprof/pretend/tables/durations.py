@@ -7,7 +7,7 @@ from pyprof.model.signature import decode_ops
 from pyprof.model.tables import Capture, map_distinct
 from pyprof.pretend.protocol import Call, Collective, Run
 from pyprof.pretend.running import card_of
-from pyprof.prof.hardware.attainable import attainable_ns
+from pyprof.prof.hardware.attainable import attainable_ns, is_sustained
 from pyprof.prof.hardware.cluster import Cluster, links_of
 from pyprof.prof.hardware.collectives import collective_ns
 from pyprof.prof.ops.call import tensors_in
@@ -59,7 +59,8 @@ def _kernel_ns(priced: Capture, device: Device) -> pl.Series:
     guessed = map_distinct(work["ops"], traffic, pl.Int64)
     demands = work.with_columns(pl.col("bytes").fill_null(guessed).clip(lower_bound=1), helper=False)
     crossing = pl.col("copy_bytes") / LINK_GB_PER_S + 1000
-    duration = pl.coalesce(crossing, attainable_ns(demands, device), 0).round().cast(pl.Int64)
+    modelled = attainable_ns(demands, device, sustained=is_sustained(work))
+    duration = pl.coalesce(crossing, modelled, 0).round().cast(pl.Int64)
     return work.select(duration).to_series()
 
 

@@ -1,17 +1,16 @@
 """Turns timings of single ops on one device into its constants."""
 
 import math
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
-import polars as pl
 from msgspec.structs import replace
 
-from pyprof.model.device import Device, Timing
-from pyprof.prof.hardware.attainable import demanded_ns
+from pyprof.model.device import Constant, Device, Timing
+from pyprof.prof.hardware.attainable import demanded_ns, parts_of
 from pyprof.prof.hardware.constants import constants_for
 from pyprof.prof.hardware.demands import Demand, demand_table
-from pyprof.prof.hardware.fitting import Measurements, fit
+from pyprof.prof.hardware.fitting import Measurements, Term, fit
 
 # A calibrated device's peaks are rates that it really reached, so the fit starts with shares close to 1.
 _NEAR_THE_PEAK = dict.fromkeys(("vector_share", "matrix_share", "stream_share"), 0.97)
@@ -28,7 +27,9 @@ def demand_of(op: str, dtype: str, sizes: tuple[int, ...]) -> Demand:
         batch, m = (1, batch * m) if op == "linear" else (batch, m)
         return Demand("product", dtype, 2 * count, width * batch * (m * k + k * n + m * n), batch, m, n, k)
     if op == "attention":
-        return Demand(op, dtype, 4 * count * sizes[2], 4 * width * count)
+        batch, heads, length, size = sizes
+        flops, moved = 4 * count * length, 4 * width * count
+        return Demand(op, dtype, flops, moved, batch * heads, length, length, size)
     if op in ("ln", "softmax"):
         form = "norm" if op == "ln" else op
         return Demand(form, dtype, 5 * count, 2 * width * count, row_bytes=width * sizes[-1])
@@ -42,11 +43,15 @@ def calibrated(device: Device, timings: list[Timing]) -> tuple[Device, float]:
     """The device with constants fitted to the timings, and the fit's mean error. A bad fit is not used."""
     demands = demand_table([demand_of(each.op, each.dtype, each.sizes) for each in timings])
     times = np.array([each.ns for each in timings])
-    numbered = demands.with_columns(measurement=pl.int_range(pl.len()), count=1)
-    start = constants_for(device).constants | _NEAR_THE_PEAK
-    found = fit([Measurements(device, numbered, times, np.ones(len(times)))], start)["device", device.name]
-    constants: dict[Any, float] = {name: float(f"{value:.3g}") for name, value in found.items()}
-    error = np.abs(demanded_ns(demands, device, constants).to_numpy() / times - 1).mean()
+    usual = constants_for(device).constants
+    start: dict[Any, float] = {name: usual[name] for name in get_args(Constant)} | _NEAR_THE_PEAK
+    terms = [Term(part.times, part.places) for part in parts_of(demands, replace(device, attainable=start))]
+    found = fit([Measurements(device, terms, times, np.ones(len(times)))], start)["device", device.name]
+    # What the timings didn't touch stays out of the file, so that it follows later releases.
+    constants: dict[Any, float] = {
+        name: float(f"{value:.3g}") for name, value in found.items() if value != usual[name]
+    }
+    error = np.abs(demanded_ns(demands, replace(device, attainable=constants)).to_numpy() / times - 1).mean()
     if error > WORST_MISFIT:
         constants = dict(_NEAR_THE_PEAK) if device.kind == "gpu" else {}
     return replace(device, attainable=constants), float(error)

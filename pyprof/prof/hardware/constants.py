@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from pyprof.model.device import Device
 from pyprof.prof.datafiles import load_data
+from pyprof.prof.hardware.devices import completed
 
 Constants = dict[str, float]
 
@@ -56,7 +57,7 @@ def family_of(device: Device) -> Family:
 
 
 def constants_for(device: Device, table: Table | None = None) -> Chosen:
-    table = table or shipped_table()
+    table, device = table or shipped_table(), completed(device)
     constants, level = dict(table.common.constants), "common"
     family, own = table.families.get(family_of(device).name), table.devices.get(device.name)
     levels = {"family": family and family.constants, "device": own and own.constants}

@@ -17,6 +17,8 @@ from pyprof.prof.hardware.derived import MIG, from_architecture, recorded_bandwi
 from pyprof.prof.hardware.device_file import read_devices
 
 _LEAST_SIMILARITY = 0.75  # for a name to be suggested; it allows one wrong character in four
+_SAME_CHIP = 0.1  # Rates this close, in logarithms, are one chip's at another clock.
+_SAME_MEMORY = 0.1  # The driver and error correction take up to this share.
 _MEMORY_WEIGHT = 0.05  # of the bandwidth beside a rate, in how far apart two GPUs are
 
 
@@ -92,8 +94,21 @@ def match_device(gpu: Gpu | None, chosen: tuple[Device, ...]) -> Device | None:
         return own
     if known := _named(gpu, known_devices()):
         return replace(known, gb_per_s=known.gb_per_s or recorded_bandwidth(gpu))
+    if not gpu.name and len(alike := _with_its_sizes(gpu)) == 1:
+        return alike[0]
     wholes = _variants(MIG.sub("", gpu.name), known_devices())
     return (share_of(wholes[0], gpu) if len(wholes) == 1 else None) or from_architecture(gpu)
+
+
+def _with_its_sizes(gpu: Gpu) -> list[Device]:
+    """Some recorders leave the name out. The listed devices with its SM count, capability and memory."""
+    memory_gb = (gpu.memory_bytes or 0) / 2**30
+    return [
+        device
+        for device in known_devices()
+        if device.name in lookalikes(gpu)
+        and math.isclose(device.memory_gb or -1, memory_gb, rel_tol=_SAME_MEMORY)
+    ]
 
 
 def lookalikes(gpu: Gpu) -> list[str]:
@@ -107,20 +122,47 @@ def lookalikes(gpu: Gpu) -> list[str]:
 
 
 def nearest_listed(device: Device) -> Device:
-    """The listed GPU that is most like this one, which fills in what a device file leaves out."""
+    """The listed GPU that is most like this one."""
 
     def distance(listed: Device) -> tuple[bool, float]:
-        pairs = [
-            (device.vector.get("float32"), listed.vector.get("float32")),
-            (device.sm_count, listed.sm_count),
-            *((rate, listed.matrix.get(dtype, 1)) for dtype, rate in device.matrix.items()),
-        ]
         # Variants of one chip differ most in their memory, so that only settles a tie.
-        apart = sum(abs(math.log(own / other)) for own, other in pairs if own and other)
-        apart += _MEMORY_WEIGHT * abs(math.log((device.gb_per_s or 1) / (listed.gb_per_s or 1)))
-        return device.compute_capability not in (None, listed.compute_capability), apart
+        memory = _MEMORY_WEIGHT * abs(math.log((device.gb_per_s or 1) / (listed.gb_per_s or 1)))
+        is_other_generation = device.compute_capability not in (None, listed.compute_capability)
+        return is_other_generation, sum(_differences(device, listed)) + memory
 
     return min(known_devices(), key=distance)
+
+
+def completed(device: Device) -> Device:
+    """What a device file leaves out is taken from a listed GPU with the same rates, if there is one.
+
+    Calibrated rates were measured under the power limit, so those stay as they are.
+    """
+    if (
+        device.kind == "cpu"
+        or device.attainable
+        or (device.compute_capability and device.sm_count and device.watts)
+    ):
+        return device
+    twin = nearest_listed(device)
+    if not device.matrix or max(_differences(device, twin)) > _SAME_CHIP:
+        return device
+    return replace(
+        device,
+        compute_capability=device.compute_capability or twin.compute_capability,
+        device_names=device.device_names or twin.device_names,  # they tell the maker
+        sm_count=device.sm_count or twin.sm_count,
+        watts=device.watts or twin.watts,
+    )
+
+
+def _differences(device: Device, listed: Device) -> list[float]:
+    pairs = [
+        (device.vector.get("float32"), listed.vector.get("float32")),
+        (device.sm_count, listed.sm_count),
+        *((rate, listed.matrix.get(dtype, 1)) for dtype, rate in device.matrix.items()),
+    ]
+    return [abs(math.log(own / other)) for own, other in pairs if own and other]
 
 
 def _simplified(name: str) -> str:

@@ -32,7 +32,7 @@ def time_by_kind(rows: pl.DataFrame) -> dict[str, float]:
     return {"kernels": float(own["duration"].sum())}
 
 
-def range_of(time_ns: float, kinds: Mapping[str, float], device: Device) -> TimeRange:
+def range_of(time_ns: float, kinds: Mapping[str, float], device: Device, carried: bool = False) -> TimeRange:
     """`kinds` has the time of each kind of work within `time_ns`. Their sum may be more, where they overlap."""
     unchecked = [kind for kind in (HOST, COMPILED, OVERLAP) if kinds.get(kind, 0) > 0.02 * time_ns]
     factor = math.exp(math.hypot(0.2, *(0.5 * kinds[kind] / time_ns for kind in unchecked)))

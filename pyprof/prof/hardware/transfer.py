@@ -12,7 +12,7 @@ import polars as pl
 from pyprof.model.device import Device
 from pyprof.model.errors import PyprofError
 from pyprof.model.tables import TEXT, Gpu, map_distinct
-from pyprof.prof.hardware.attainable import Load, attainable_ns, product_peak
+from pyprof.prof.hardware.attainable import attainable_ns, demanded_ns, product_peak
 from pyprof.prof.hardware.constants import Table, constants_for, maker_of
 from pyprof.prof.hardware.demands import (
     CROSSES_A_LINK,
@@ -24,6 +24,7 @@ from pyprof.prof.hardware.demands import (
 )
 from pyprof.prof.hardware.devices import described_device
 from pyprof.prof.hardware.roofline import rate_type_of, with_rates
+from pyprof.prof.hardware.terms.card import Floats
 from pyprof.prof.kernels.names import describe
 
 # The correction is raised to this power where the other GPU runs a different kernel, so only part of it applies.
@@ -125,19 +126,20 @@ def _unpriced_shares(rows: pl.DataFrame, source: Device, target: Device, table: 
         "form", dtype=pl.when(pl.col("form").is_in(PRODUCTS)).then(pl.coalesce("dtype", named))
     )
     kinds = keys.unique()
-    floors, rates = [], []
+    floors: list[Floats] = []
+    rates: list[Floats] = []
     for device, types in ((source, kinds), (target, kinds.with_columns(dtype=_dtype_on(source, target)))):
-        large = [
-            Demand(form, dtype, *((_LARGE, 0) if form in PRODUCTS else (0, _LARGE)))
-            for form, dtype in types.iter_rows()
-        ]
-        load, constants = Load(demand_table(large), device), constants_for(device, table).constants
-        floors.append(load.floors(constants))
-        rates.append(load.times(constants))
+        constants = constants_for(device, table).constants
+        for times, amount in ((floors, 0), (rates, _LARGE)):
+            demands = [
+                Demand(form, dtype, *((amount, 0) if form in PRODUCTS else (0, amount)))
+                for form, dtype in types.iter_rows()
+            ]
+            times.append(demanded_ns(demand_table(demands), device, constants).to_numpy())
     by_bandwidth = (source.gb_per_s or 1) / (target.gb_per_s or 1)
     kinds = kinds.with_columns(
-        floor=floors[0],
-        floors=floors[1] / floors[0],
+        floor=np.nan_to_num(floors[0]),
+        floors=np.nan_to_num(floors[1] / floors[0], nan=1),
         rest=np.nan_to_num(rates[1] / rates[0], nan=by_bandwidth),
     )
     each = keys.join(kinds, keys.columns, "left", nulls_equal=True, maintain_order="left")

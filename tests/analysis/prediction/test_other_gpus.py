@@ -93,7 +93,8 @@ def test_other_changes_come_on_top(carried):
 def test_convolutions_take_tf32_where_it_is_the_default_and_products_dont(carried):
     ampere = replace(FAST, matrix_tflops={"tf32": 100})
     result = carried([kernel(0, 101, **PRODUCT, category="conv")], ampere)
-    assert (result["time_ns"], "run as tf32" in result["notes"][0]) == (us(11), True)
+    # Two more launches convert the layout.
+    assert (result["time_ns"], "run as tf32" in result["notes"][0]) == (us(13), True)
     assert carried([kernel(0, 101, **PRODUCT)], ampere)["time_ns"] == us(26)
 
 

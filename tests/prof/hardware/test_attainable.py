@@ -10,20 +10,38 @@ from msgspec.structs import replace
 from pyprof.model.device import Constant, Device, Timing
 from pyprof.model.signature import Signature, Tensor, encode_ops
 from pyprof.model.tables import PRICES, WORK, conform
-from pyprof.prof.hardware.accuracy import error_of_model
-from pyprof.prof.hardware.attainable import attainable_ns, demanded_ns
+from pyprof.prof.hardware.attainable import attainable_ns, demanded_ns, is_sustained, parts_of
 from pyprof.prof.hardware.calibration import calibrated
 from pyprof.prof.hardware.constants import constants_for, family_of
 from pyprof.prof.hardware.demands import Demand, demand_table, demands_of
 from pyprof.prof.hardware.device_file import devices_as_yaml
 from pyprof.prof.hardware.devices import chosen_devices, known_devices
-from pyprof.prof.hardware.fitting import Measurements, fit
+from pyprof.prof.hardware.fitting import Measurements, Term, fit
+from pyprof.prof.pricing import price
+from tests.prof.building import HGEMM, capture, op
+from tests.prof.building import row as launch
 
 CARD = Device(
     "Card", sm_count=10, gb_per_s=1000, vector_tflops={"float32": 10}, matrix_tflops={"float16": 100}
 )
-OFF = ("padding", "waves", "vector_ramp", "matrix_ramp", "cache_gain", "reread")
-PLAIN = dict.fromkeys(get_args(Constant), 1.0) | dict.fromkeys(OFF, 0.0) | {"overlap": 500}
+_WASTES = (
+    "padding",
+    "waves",
+    "ramp",
+    "cache_gain",
+    "reread",
+    "depth_us",
+    "block_us",
+    "keys_us",
+    "scaling_bytes",
+)
+OFF = tuple(name for name in get_args(Constant) if name.endswith((*_WASTES, "softmax_width")))
+PLAIN = (
+    dict.fromkeys(get_args(Constant), 1.0)
+    | dict.fromkeys(OFF, 0.0)
+    | {name: 500 for name in get_args(Constant) if name.endswith("overlap")}
+    | dict.fromkeys(("portable_flops_per_ns", "converted_per_ns"), 1e6)
+)
 
 
 def row(category, flops, size, *tensors, op="aten::mm", dtype="float32", **more):
@@ -40,7 +58,20 @@ def row(category, flops, size, *tensors, op="aten::mm", dtype="float32", **more)
 
 
 def product(m, n, k, dtype="float32"):
-    return row("gemm", 2 * m * n * k, 1, Tensor((m, k)), Tensor((k, n)), dtype=dtype)
+    return row("gemm", 2 * m * n * k, 1, dtype=dtype, params=f"M={n},N={m},K={k},")
+
+
+def call(name, *args, kernel="kernel", **kwargs):
+    """The row of an op, as pricing gives it."""
+    return price(capture(launch(kernel, op(name, *args, **kwargs)))).work
+
+
+def half(*shape, strides=None):
+    return Tensor(shape, "float16", strides)
+
+
+def convolution(image, weight, padding=1, groups=1):
+    return call("convolution", image, weight, None, (1, 1), (padding,) * 2, (1, 1), False, (0, 0), groups)
 
 
 def time_of(rows, device=CARD, **constants):
@@ -71,8 +102,86 @@ def test_products_lose_to_tiles_waves_and_shallowness(sizes, constants, factor):
 
 def test_a_power_limit_holds_the_clock_down():
     constants = {"watts_per_tflops": 20, "throttling": 0.5}
-    assert time_of(product(1000, 1000, 1000), replace(CARD, watts=50), **constants) == pytest.approx(401_000)
-    assert time_of(product(1000, 1000, 1000), replace(CARD, watts=900), **constants) == pytest.approx(201_000)
+    assert time_of(product(1000, 1000, 1000), replace(CARD, watts=50), **constants) == pytest.approx(
+        401_000, rel=1e-3
+    )
+    assert time_of(product(1000, 1000, 1000), replace(CARD, watts=900), **constants) == pytest.approx(
+        201_000, rel=1e-3
+    )
+
+
+def test_sustained_load_draws_more_power_than_a_burst():
+    rows, card = product(1000, 1000, 1000, "float16"), replace(CARD, watts=100)
+    constants = PLAIN | {"watts_per_tflops": 4, "sustained_power": 4, "throttling": 0.5}
+    times = [attainable_ns(rows, card, constants, sustained).item() for sustained in (False, True)]
+    assert times == pytest.approx([1000 + 2 * 20_000, 1000 + 4 * 20_000], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("path", "direction", "sustained"),
+    [
+        (None, "fprop", False),
+        ("Linear", "fprop", False),
+        ("blocks.0.up", "fprop", True),
+        (None, "bprop", True),
+    ],
+)
+def test_a_network_or_training_is_sustained_load(path, direction, sustained):
+    assert is_sustained(row("gemm", 1, 1, path=path, dir=direction)) == sustained
+
+
+def test_a_deep_product_takes_its_walk_however_small_its_result():
+    constants = {"depth_us": 3, "depth_growth": 0.5, "depth_crowding": 0}
+    assert time_of(product(2, 2, 4096), **constants) == pytest.approx(1000 + 6000)
+
+
+def test_matrix_cores_convert_a_convolutions_layout_unless_its_channels_are_last():
+    first, last = half(100, 10, 10, 10), half(100, 10, 10, 10, strides=(1000, 1, 100, 10))
+    moved = 2 * (2 * 100_000 + 900)
+    assert time_of(convolution(last, half(10, 10, 3, 3))) == pytest.approx(1000 + moved / 1000)
+    assert time_of(convolution(first, half(10, 10, 3, 3))) == pytest.approx(3000 + 3 * moved / 1000)
+
+
+@pytest.mark.parametrize(
+    ("weight", "padding", "groups"), [(half(10, 10, 1, 1), 0, 1), (half(10, 1, 3, 3), 1, 10)]
+)
+def test_pointwise_and_depthwise_convolutions_need_no_conversion(weight, padding, groups):
+    rows = convolution(half(100, 10, 10, 10), weight, padding, groups)
+    assert time_of(rows) == pytest.approx(1000 + 2 * (2 * 100_000 + weight.numel) / 1000)
+
+
+def test_a_batch_norm_of_few_channels_leaves_sms_idle():
+    def time(image, training=True):
+        vector = Tensor((2,), "float32")
+        rows = call("cudnn_batch_norm", image, vector, vector, vector, vector, training, 0.1, 1e-5)
+        return time_of(rows, indexed_per_ns=2)
+
+    first, last = half(100, 2, 10, 10), half(100, 2, 10, 10, strides=(200, 1, 20, 2))
+    assert [time(first), time(last), time(first, training=False)] == pytest.approx([11_000, 3000, 2000])
+
+
+def test_attention_counts_its_heads_of_keys_and_the_keys_that_a_query_sees():
+    def demand(queries, causal):
+        query, key = half(2, 8, queries, 64), half(2, 2, 99, 64)
+        rows = call("_scaled_dot_product_flash_attention", query, key, key, 0.0, causal)
+        return demands_of(rows)[0].select("form", "batch", "m", "n", "k").row(0)
+
+    assert demand(99, True) == ("attention", 4, 4 * 99, 50, 64)
+    assert demand(1, False) == ("decode", 4, 4, 99, 64)
+
+
+def test_attention_that_is_written_for_any_gpu_has_a_lower_ceiling():
+    heads = half(1, 1, 1000, 100)
+    best = call("_scaled_dot_product_cudnn_attention", heads, heads, heads, None, False)
+    portable = call("_scaled_dot_product_efficient_attention", heads, heads, heads, None, False)
+    assert [time_of(rows, portable_flops_per_ns=2000) for rows in (best, portable)] == pytest.approx(
+        [5000, 21_000]
+    )
+
+
+def test_experts_share_out_their_rows():
+    rows = call("_grouped_mm", half(96, 32), half(8, 32, 64), Tensor((8,), "int32"))
+    assert demands_of(rows)[0].select("form", "batch", "m", "n", "k").row(0) == ("experts", 8, 12, 64, 32)
 
 
 @pytest.mark.parametrize(
@@ -103,16 +212,16 @@ def test_strided_and_broadcast_operands_need_indexing(tensors, indexed):
 
 
 @pytest.mark.parametrize(
-    ("op", "shapes", "sizes"),
+    ("name", "shapes", "sizes"),
     [
         ("aten::addmm", [(3, 7), (3, 5), (5, 7)], (1, 3, 7, 5)),
-        ("aten::mm", [(3, 5), (5, 7), (3, 7)], (1, 3, 7, 5)),
+        ("aten::mm", [(3, 5), (5, 7)], (1, 3, 7, 5)),
         ("aten::linear", [(2, 3, 5), (7, 5), (7,)], (1, 6, 7, 5)),
         ("aten::bmm", [(2, 3, 5), (2, 5, 7)], (2, 3, 7, 5)),
     ],
 )
-def test_a_products_sizes_come_from_its_operands(op, shapes, sizes):
-    demands, _ = demands_of(row("gemm", 2 * int(np.prod(sizes)), 1, *map(Tensor, shapes), op=op))
+def test_a_products_sizes_come_from_its_operands(name, shapes, sizes):
+    demands, _ = demands_of(call(name, *(half(*shape) for shape in shapes), kernel=HGEMM))
     assert demands.select("batch", "m", "n", "k").row(0) == sizes
 
 
@@ -130,10 +239,28 @@ def test_helpers_transfers_and_unpriced_rows_get_no_time():
 
 
 def test_constants_come_from_the_nearest_level():
-    levels = [constants_for(*chosen_devices(name)).level for name in ("H100 SXM", "H200 SXM")]
+    levels = [constants_for(*chosen_devices(name)).level for name in ("H100 SXM", "H100 PCIe")]
     assert [*levels, constants_for(CARD).level] == ["device", "family", "common"]
     own = constants_for(replace(CARD, attainable={"floor_us": 9.0}))
     assert (own.level, own.constants["floor_us"]) == ("calibrated", 9)
+
+
+def test_the_shipped_table_has_every_constant():
+    assert set(get_args(Constant)) <= set(constants_for(CARD).constants)
+
+
+def test_a_device_file_with_less_power_and_bandwidth_is_slower_where_those_limit():
+    (usual,) = chosen_devices("H100 SXM")
+    rates = {"vector_tflops": {"float32": 67}, "matrix_tflops": {"bfloat16": 989, "float16": 989}}
+    same, capped = Device("Same", gb_per_s=3350, **rates), Device("Capped", gb_per_s=2400, watts=500, **rates)
+    large, stream = product(8192, 8192, 8192, "bfloat16"), row("elementwise", 1, 4 * 10**9)
+
+    def slowing(rows, device):
+        return attainable_ns(rows, device).item() / attainable_ns(rows, usual).item()
+
+    assert [slowing(large, same), slowing(stream, same)] == pytest.approx([1, 1], rel=0.05)
+    assert 1.1 < slowing(large, capped) < 700 / 500  # the voltage falls with the clock
+    assert slowing(stream, capped) == pytest.approx(3350 / 2400, rel=0.05)
 
 
 def test_no_listed_gpu_lacks_a_family_or_beats_its_peak():
@@ -149,9 +276,9 @@ def test_a_fit_finds_the_constants_behind_timings_despite_an_outlier():
     times = 4000 + sizes / 1000 / 0.6
     times[10] *= 5
     demands = demand_table([Demand("stream", "float32", 0, size) for size in sizes])
-    numbered = demands.with_columns(measurement=pl.int_range(30), count=1)
+    terms = [Term(part.times, part.places) for part in parts_of(demands, CARD)]
     start = PLAIN | dict.fromkeys(OFF, 1e-6)
-    found = fit([Measurements(CARD, numbered, times, np.full(30, 10.0))], start)["device", "Card"]
+    found = fit([Measurements(CARD, terms, times, np.full(30, 10.0))], start)["device", "Card"]
     assert (found["floor_us"], found["stream_share"]) == pytest.approx((4, 0.6), rel=0.02)
     assert demanded_ns(demands, CARD, found)[-1] == pytest.approx(times[-1], rel=0.02)
 
@@ -168,15 +295,6 @@ def test_calibration_fits_a_devices_timings_and_its_file_keeps_the_constants(tmp
     (read,) = chosen_devices(str(tmp_path / "card.yaml"))
     assert (read, error < 0.05) == (device, True)
     assert attainable_ns(row("elementwise", 1, 50_000_000), read).item() == pytest.approx(107_000, rel=0.05)
-
-
-@pytest.mark.parametrize(
-    ("name", "on_matrix_cores", "basis"),
-    [("L4", False, "of models that"), ("H100 SXM", False, "on GPUs that"), ("L4", True, "16-bit")],
-)
-def test_the_error_quoted_is_that_of_the_nearest_case(name, on_matrix_cores, basis):
-    """The H100 has constants of its own, but none from float32 products."""
-    assert basis in error_of_model(*chosen_devices(name), on_matrix_cores).basis
 
 
 def test_calibration_keeps_no_constants_from_erratic_timings():
