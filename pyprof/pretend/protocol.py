@@ -177,3 +177,6 @@ class Run(Struct):
     patches: list[Outcome] = []
     edits: list[Edit] = []
     feeds: list[Feed] = []
+    kinds: dict[
+        int, str
+    ] = {}  # of the blocks that were seen to be parameters and the like, or to be communicated

@@ -24,7 +24,11 @@ def with_kinds(ledger: Ledger, passes: Passes) -> pl.DataFrame:
         backward_end=passes.next_of(passes.backward_ends, born),
         next_forward=passes.next_forward(born),
     )
-    return _from_tags(blocks, ledger) if ledger.is_tagged else _inferred(blocks, ledger)
+    if ledger.is_tagged:
+        return _from_tags(blocks, ledger)
+    inferred = _inferred(blocks, ledger)
+    # A predicted script gives every block its kind, from more of its run than its table keeps.
+    return inferred if blocks["kind"].has_nulls() else inferred.with_columns(blocks["kind"])
 
 
 def _first_that_holds(*rules: tuple[pl.Expr, str]) -> pl.Expr:

@@ -90,6 +90,10 @@ def resizing(resize: Callable[..., Any]) -> Callable[..., Any]:
     return resized
 
 
+def known_block(storage: torch.UntypedStorage) -> Block | None:
+    return vars(storage).get("pyprof_block")
+
+
 def has_block(tensor: torch.Tensor) -> bool:
     is_dense = tensor.layout is torch.strided and not tensor.is_meta
     return is_dense and (type(tensor) in _ORDINARY or not torch.nn.parameter.is_lazy(tensor))

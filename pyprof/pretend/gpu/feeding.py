@@ -6,12 +6,14 @@ from functools import wraps
 from typing import Any, NamedTuple
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor
-from torch.nn import Module
+from torch.nn import Embedding, Module
 
 from pyprof.nvtx import private
 from pyprof.nvtx.patching import CallDepth, Patches
 from pyprof.pretend.gpu.log import log
+from pyprof.pretend.gpu.tagging import tag_call, tag_what_optimizers_hold
 from pyprof.pretend.protocol import Feed, Layout
 
 # The names under which Transformers' models take their main input, whatever the order of the keywords.
@@ -36,10 +38,13 @@ class _Feeding:
         self._depth = CallDepth()
         self._models: dict[int, tuple[Callable[[], Module | None], _Model]] = {}
         self._count = 0
+        self._awaits_embedding = False
 
     def watching(self, call: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(call)
         def watched(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+            if self._awaits_embedding and self._depth.calls and isinstance(module, Embedding) and args:
+                self._embedded(args[0])
             if self._depth.calls or not self._note(module, args, kwargs):
                 return call(module, *args, **kwargs)
             self._depth.calls += 1
@@ -62,7 +67,17 @@ class _Feeding:
         model, shape = self._model(module), tuple(_own_part(main).shape)
         layout = "unclear" if args and _is_list_of_images(args[0]) else _layout(name, main, model)
         log.run.feeds.append(Feed(log.launches, model.number, shape, layout, torch.is_grad_enabled()))
+        self._awaits_embedding = layout == "sequences"
+        tag_call(module, [each for _, each in inputs])
         return True
+
+    def _embedded(self, ids: Tensor) -> None:
+        """A model that takes its targets from its input reads all tokens but the last."""
+        feed = log.run.feeds[-1]
+        if ids.dim() == 2 and ids.shape[0] == feed.shape[0]:
+            self._awaits_embedding = False
+            if ids.shape[1] == feed.shape[1] - 1:
+                log.run.feeds[-1] = replace(feed, shape=tuple(ids.shape))
 
     def _model(self, module: Module) -> _Model:
         """Modules are told apart by identity, since one that is a dataclass has no hash."""
@@ -115,3 +130,4 @@ def _layout(name: Any, tensor: Tensor, model: _Model) -> Layout:
 
 def watch_feeding(patches: Patches) -> None:
     patches.wrap(*private.MODULE_CALL_SLOT, _Feeding().watching)
+    tag_what_optimizers_hold()

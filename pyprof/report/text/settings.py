@@ -41,16 +41,20 @@ def write_settings(page: Page, section: SettingsSection) -> None:
         if _width(table, columns) > _WIDTH:
             columns = [place for place in columns if table.columns[place].label != label]
     rows = [Row([row.cells[place] for place in columns]) for row in table.rows]
-    first = len(page.lines) + 1
+    first, width, page.width = len(page.lines) + 1, page.width, _WIDTH
     page.table(Table([table.columns[place] for place in columns], rows))
     lines, page.lines[first:] = page.lines[first:], []
-    device = None
+    device = reason = None
     for line, candidate in zip(lines, candidates, strict=True):
         if has_headings and candidate.setting.device != device:
             device = candidate.setting.device
             page.heading(device)
         page.lines.append(line)
         if candidate.failure:
-            page.paragraph("", candidate.failure, _GAP)
+            page.paragraph(
+                "", "For the same reason." if candidate.failure == reason else candidate.failure, _GAP
+            )
+        reason = candidate.failure
     if table.note:
         page.paragraph("", table.note, 0)
+    page.width = width

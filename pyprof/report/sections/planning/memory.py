@@ -20,6 +20,7 @@ _WORDS = {
     "temporary": "temporaries",
     "unknown": "other tensors",
     "growth": "growth to come",
+    "cache": "cache of keys and values",
     "workspace": "workspaces",
     "communication": "communication buffers",
     "context": "CUDA context",
