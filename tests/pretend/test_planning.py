@@ -179,3 +179,32 @@ def test_a_trace_has_a_cost_but_no_other_number_of_gpus(cli, corpus):
     seconds = record["step_ns"] / 1e9
     assert record["samples_per_gpu_second"] == pytest.approx(32 / seconds)
     assert record["cost"]["million_samples"] == pytest.approx(2 / 3600 * seconds * 1e6 / 32)
+
+
+SHARED_BATCHES = """
+import torch
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+torch.distributed.init_process_group("nccl")
+mesh = init_device_mesh("cuda", (4, 2), mesh_dim_names=("data", "tensor"))
+model = torch.nn.Sequential(*(torch.nn.Linear(4096, 4096, bias=False) for _ in range(2))).cuda().bfloat16()
+parallelize_module(model, mesh["tensor"], {"0": ColwiseParallel(), "1": RowwiseParallel()})
+fully_shard(model, mesh=mesh["data"])
+optimizer = torch.optim.SGD(model.parameters())
+for _ in range(3):
+    model(torch.randn(1024, 4096, device="cuda", dtype=torch.bfloat16)).sum().backward()
+    optimizer.step(), optimizer.zero_grad()
+"""
+
+
+def test_tensor_parallel_ranks_share_a_batch_and_every_gpu_is_paid_for(tmp_path):
+    (tmp_path / "job.py").write_text(SHARED_BATCHES)
+    record = pyprof.predict(tmp_path / "job.py", on="H100 SXM", gpus=8, price=3).to_dict()
+    seconds = record["step_ns"] / 1e9
+    assert (record["gpus"], record["samples_per_step"]) == (8, 4 * 1024)
+    assert record["samples_per_gpu_second"] == pytest.approx(512 / seconds)
+    assert record["model_flops"] == 5 * (2 * 512 * 4096**2)  # The input needs no gradient.
+    assert record["cost"]["thousand_steps"] == pytest.approx(1000 * 8 * 3 * seconds / 3600)
+    assert 0 < record["exposed_communication_ns"] <= record["communication_ns"]
+    assert record["memory_by_kind"]["parameter"] == 2 * 2 * 4096**2 / 8

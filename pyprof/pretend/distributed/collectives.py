@@ -145,6 +145,8 @@ class Collectives:
         for tensor in results if on_gpu else ():
             block = block_of(tensor)
             block.become(block.bytes, True, UNKNOWN, site)
+        for tensor in (*inputs, *results):
+            log.run.kinds.setdefault(block_of(tensor).number, "communication")
         in_flight = InFlight(group.stream, results, inputs)
         if not is_async:
             in_flight.wait()

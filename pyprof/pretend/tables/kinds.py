@@ -94,12 +94,13 @@ def with_kinds(run: Run, events: pl.DataFrame, table: pl.DataFrame) -> tuple[pl.
     """The table of allocations with their kinds, and the bytes of each library's use at its peak."""
     if table.is_empty():
         return table, {}
-    kinds = kinds_of(run, events, table["address"].unique().cast(events["block"].dtype))
+    kinds = kinds_of(run, events, table["address"].drop_nulls().unique().cast(events["block"].dtype))
     found = table.select("action", "bytes", block=pl.col("address").cast(kinds["block"].dtype)).join(
         kinds, "block", "left", maintain_order="left"
     )
     is_alloc = pl.col("action") == "alloc"
     until_peak = found.head((table["allocated"].arg_max() or 0) + 1).drop_nulls("library")
+    until_peak = until_peak.filter(is_alloc | (pl.col("action") == "free"))
     alive = until_peak.group_by("library").agg(
         pl.when(is_alloc).then("bytes").otherwise(-pl.col("bytes")).sum()
     )

@@ -18,6 +18,7 @@ from pyprof.pretend.tables.allocations import allocations_table, counted_allocat
 from pyprof.pretend.tables.beside_tensors import beside_tensors
 from pyprof.pretend.tables.durations import LAUNCH_NS, LINK_GB_PER_S, durations_of
 from pyprof.pretend.tables.growth import coverage_of
+from pyprof.pretend.tables.kinds import with_kinds
 from pyprof.pretend.tables.launches import all_launches, counted_launches
 from pyprof.pretend.tables.pools import with_pools
 from pyprof.pretend.tables.rows import priced_launches, product_category
@@ -66,6 +67,8 @@ def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) ->
     began = timeline.filter(pl.col("place") < first)["end"].to_numpy().max(initial=0)
     capture = on_a_timeline(run, priced(rows), rows, steps, choice.shown, began, target)
     cluster = script.cluster_on(target)
+    table = allocations_table(run, with_pools(run, allocations, timeline), rows, began)
+    table, among_temporaries = with_kinds(run, allocations, table)
     facts = ScriptFacts(
         target.name,
         target.memory_bytes,
@@ -85,12 +88,13 @@ def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) ->
         workload=workload_of(run, steps, choice.shown),
         generation=generation_of(run, partial(times_between, timeline)),
         beside_tensors=beside_tensors(card_of(target), script.gpus, run.replicas),
+        among_temporaries=among_temporaries,
         patches=tuple(run.patches),
         edits=tuple(run.edits),
     )
     return replace(
         capture,
-        allocations=allocations_table(run, with_pools(run, allocations, timeline), rows, began),
+        allocations=table,
         facts=Facts(script=facts),
         warnings=Warnings(_doubts(run)),
     )

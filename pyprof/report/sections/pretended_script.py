@@ -53,7 +53,8 @@ class PretendedScriptSection(Section):
             for kind in script.facts.kinds
         ]
         figures = map(Column, ("steps", "first", "mean", "least", "most"))
-        yield Table([Column(f"as written, on ~{script.facts.device}", kind="text"), *figures], rows)
+        state = "patched" if script.facts.patches else "as written"
+        yield Table([Column(f"{state}, on ~{script.facts.device}", kind="text"), *figures], rows)
 
     def record(self) -> Record:
         if not (script := self.summary[PretendedScript]):

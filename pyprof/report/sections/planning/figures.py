@@ -43,7 +43,7 @@ class Figures:
         self.step_ns: float | None = self.times.after["step_ns"]
         self.step_range_ns = self.times.ranges.get("step_ns")
         self._work = prediction.predicted[StepWork]
-        self.gpus = self._work.gpus
+        self.gpus = prediction.script.facts.gpus if prediction.script else self._work.gpus
 
     @cached_property
     def consumed(self) -> Consumed:

@@ -176,7 +176,7 @@ class SettingsSection:
             ]
             rows.append(Row(cells))
         memory = Column("memory", "The peak on one GPU, with its context and buffers")
-        columns = [*names, *(column for column, _ in shown), memory, Column("fits", kind="text")]
+        columns = [*names, *(column for column, _ in shown), memory, Column("fits", kind="prose")]
         return Table(columns, rows, note=" ".join(self._legend()), label="Settings")
 
     def compared_ops(self, top: int | None) -> list[Table]:
@@ -209,6 +209,13 @@ class SettingsSection:
             yield Fact("Largest", "None of these settings is known to fit.")
         elif len(self.marked[LARGEST]) == 1:
             yield Fact("Largest", f"{self.marked[LARGEST][0]}.")
+        if self.varies_gpus and 0 < len(self._fitting) < len(self._made):
+            fewest: dict[str, Setting] = {}
+            for candidate, _ in sorted(self._fitting, key=lambda each: each[0].setting.gpus):
+                fewest.setdefault(candidate.setting.device, candidate.setting)
+            yield Fact(
+                "Fewest", f"GPUs on which it fits: {'; '.join(each.hardware for each in fewest.values())}."
+            )
         if rates := self._ranked(self._rate)[::-1]:
             yield Fact("Fastest", _leader(rates, f"{number(rates[0][0])} {self._unit.noun} a second"))
         elif self._fitting:
