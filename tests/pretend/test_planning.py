@@ -193,7 +193,7 @@ parallelize_module(model, mesh["tensor"], {"0": ColwiseParallel(), "1": RowwiseP
 fully_shard(model, mesh=mesh["data"])
 optimizer = torch.optim.SGD(model.parameters())
 for _ in range(3):
-    model(torch.randn(1024, 4096, device="cuda", dtype=torch.bfloat16)).sum().backward()
+    model(torch.randn(16384, 4096, device="cuda", dtype=torch.bfloat16)).sum().backward()
     optimizer.step(), optimizer.zero_grad()
 """
 
@@ -202,9 +202,9 @@ def test_tensor_parallel_ranks_share_a_batch_and_every_gpu_is_paid_for(tmp_path)
     (tmp_path / "job.py").write_text(SHARED_BATCHES)
     record = pyprof.predict(tmp_path / "job.py", on="H100 SXM", gpus=8, price=3).to_dict()
     seconds = record["step_ns"] / 1e9
-    assert (record["gpus"], record["samples_per_step"]) == (8, 4 * 1024)
-    assert record["samples_per_gpu_second"] == pytest.approx(512 / seconds)
-    assert record["model_flops"] == 5 * (2 * 512 * 4096**2)  # The input needs no gradient.
+    assert (record["gpus"], record["samples_per_step"]) == (8, 4 * 16384)
+    assert record["samples_per_gpu_second"] == pytest.approx(8192 / seconds)
+    assert record["model_flops"] == 5 * (2 * 8192 * 4096**2)  # The input needs no gradient.
     assert record["cost"]["thousand_steps"] == pytest.approx(1000 * 8 * 3 * seconds / 3600)
     assert 0 < record["exposed_communication_ns"] <= record["communication_ns"]
     assert record["memory_by_kind"]["parameter"] == 2 * 2 * 4096**2 / 8

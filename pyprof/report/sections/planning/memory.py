@@ -11,6 +11,13 @@ from pyprof.report.sections.peak_memory import finding_entries, flat_record
 from pyprof.report.sections.section import Record
 
 _LISTED_SHARE = 0.001  # a smaller kind is left out of the sentence
+_NOTABLY_MORE = 1.05  # A smaller reserve is within the error of the peak itself.
+_PHASES = {
+    "forward": "in a forward pass",
+    "backward": "in a backward pass",
+    "recompute": "in a backward pass",
+    "optimizer": "in the optimizer's step",
+}
 _WORDS = {
     "parameter": "parameters",
     "gradient": "gradients",
@@ -44,7 +51,19 @@ def memory_facts(prediction: Prediction) -> Iterator[Fact]:
     if kinds := memory_by_kind(prediction):
         least = _LISTED_SHARE * sum(kinds.values())
         parts = (f"{_WORDS[kind]} {amount(size, 'B')}" for kind, size in kinds.items() if size >= least)
-        yield Fact("By kind", ", ".join(parts) + ".")
+        yield Fact("By kind", " ".join([", ".join(parts) + ".", *_about_the_peak(prediction)]))
+
+
+def _about_the_peak(prediction: Prediction) -> Iterator[str]:
+    """When it comes, since a peak while the model is loaded or evaluated has other remedies than one in a step."""
+    memory = prediction.measured[Memory]
+    if not (memory and memory.explained):
+        return
+    peak, at = memory.explained[0], memory.explained[1].at
+    when = _PHASES.get(at.phase or "", "outside the model's passes")
+    yield f"The peak comes {when}{f', at {at.place}' if str(at.place) else ''}."
+    if (peak.peak_reserved_bytes or 0) > _NOTABLY_MORE * peak.peak_bytes:
+        yield f"Given room, the allocator reserves {amount(peak.peak_reserved_bytes, 'B')}, as each stream has a pool."
 
 
 def memory_advice(prediction: Prediction) -> Entries | None:
@@ -60,4 +79,8 @@ def memory_advice(prediction: Prediction) -> Entries | None:
 def memory_record(prediction: Prediction) -> Record:
     memory = prediction.measured[Memory]
     findings = memory.explained[1].findings if memory and memory.explained else []
-    return {"memory_by_kind": memory_by_kind(prediction), "memory_findings": list(map(flat_record, findings))}
+    return {
+        "peak_reserved_bytes": memory and memory.peaks[0].peak_reserved_bytes,
+        "memory_by_kind": memory_by_kind(prediction),
+        "memory_findings": list(map(flat_record, findings)),
+    }
