@@ -449,8 +449,10 @@ def compilations() -> int:
 WRAPPER_SUBCLASS_SLOT: Slot = torch.Tensor, "_make_wrapper_subclass"
 ACCELERATOR_SLOT: Slot = _C, "_get_accelerator"
 FUTURE_THEN_SLOT: Slot = _C.Future, "then"
+SYNC_BATCH_NORM_SLOT: Slot = torch.nn.modules._functions.SyncBatchNorm, "forward"
 NEW_GROUP = "_new_process_group_helper"  # in distributed_c10d; every process group is made by it
 FAKE_BACKEND_MODULE = "torch.testing._internal.distributed.fake_pg"  # Importing it registers the back end.
+DTENSOR_RANDOM_MODULE = "torch.distributed.tensor._random"
 FUNCTIONAL_NAMESPACES = ("_c10d_functional", "_dtensor")
 
 

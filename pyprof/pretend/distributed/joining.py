@@ -108,6 +108,21 @@ def _unless_a_rank(start: Callable[[Any], None]) -> Callable[[Any], None]:
     return started
 
 
+def _with_no_empty_rank(forward: Callable[..., Any]) -> Any:
+    """SyncBatchNorm has the host wait to learn which ranks had no samples, unless a graph is being captured."""
+
+    def wait_and_skip() -> bool:
+        torch.cuda.current_stream().synchronize()
+        return True
+
+    def run(*args: Any) -> Any:
+        with Patches() as patches:
+            patches.replace(torch.cuda, "is_current_stream_capturing", wait_and_skip)
+            return forward(*args)
+
+    return staticmethod(run)
+
+
 def pretend_ranks(world: World) -> None:
     if not distributed.is_available():
         return
@@ -132,7 +147,13 @@ def pretend_ranks(world: World) -> None:
     for module in (torch.multiprocessing, sys.modules["torch.multiprocessing.spawn"]):
         for name in ("spawn", "start_processes"):
             patches.replace(module, name, _spawning(world))
+    patches.wrap(*private.SYNC_BATCH_NORM_SLOT, _with_no_empty_rank)
     patches.wrap(multiprocessing.process.BaseProcess, "start", _unless_a_rank)
+
+    def draw_like_any_tensor(module: ModuleType) -> None:
+        """DTensor would move the GPU's generator to each shard's own offset, and there is no such generator."""
+        never = property(lambda tracker: False, lambda tracker, value: None)
+        patches.replace(module.OffsetBasedRNGTracker, "distribute_region_enabled", never)
 
     def refuse_stages(package: ModuleType) -> None:
         patches.replace(package.PipelineStage, "__init__", partial(_refuse, POINT_TO_POINT))
@@ -140,6 +161,7 @@ def pretend_ranks(world: World) -> None:
     def refuse_call(name: str, cause: str, module: ModuleType) -> None:
         patches.replace(module, name, partial(_refuse, cause))
 
+    patches.when_imported(private.DTENSOR_RANDOM_MODULE, draw_like_any_tensor)
     patches.when_imported("torch.distributed.pipelining", refuse_stages)
     patches.when_imported("torch.distributed.launcher.api", partial(refuse_call, "launch_agent", _A_LAUNCHER))
     patches.when_imported("torch.distributed.rpc", partial(refuse_call, "init_rpc", POINT_TO_POINT))

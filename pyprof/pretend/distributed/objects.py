@@ -75,6 +75,11 @@ def _skip_in_the_background(*args: Any, **kwargs: Any) -> Future[None]:
     return future
 
 
+def _own_optimizer_state(model: Any, optim: Any, *args: Any, **kwargs: Any) -> Any:
+    """FSDP 1 would look on the other ranks for the parameters of which this one has no part."""
+    return optim.state_dict()
+
+
 def exchange_no_objects(patches: Patches, collectives: Collectives) -> None:
     objects = _Objects(collectives)
     for name in ("all_gather_object", "gather_object", "broadcast_object_list", "scatter_object_list"):
@@ -88,4 +93,9 @@ def exchange_no_objects(patches: Patches, collectives: Collectives) -> None:
                 if name in vars(module):
                     patches.replace(module, name, function)
 
+    def patch_fsdp(package: ModuleType) -> None:
+        for name in ("optim_state_dict", "full_optim_state_dict", "sharded_optim_state_dict"):
+            patches.replace(package.FullyShardedDataParallel, name, staticmethod(_own_optimizer_state))
+
+    patches.when_imported("torch.distributed.fsdp", patch_fsdp)
     patches.when_imported("torch.distributed.checkpoint", patch_checkpoints)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -79,12 +80,22 @@ def _rms_norm_backward(
     return _likes(values if wanted[0] else None, weight if wanted[1] else None)
 
 
+def _statistics(count: int, op: Any, first: Any, *_: Any) -> Any:
+    """SyncBatchNorm's sums and means, with one number for each channel."""
+    return tuple(first.new_empty(first.size(1), dtype=torch.float32) for _ in range(count))
+
+
 # Where a meta kernel is missing, or describes another device's result.
 _RULES: dict[str, Callable[..., Any]] = {
     "aten::convolution": _convolution,
     "aten::convolution_backward": _convolution_backward,
     "aten::cudnn_batch_norm": _batch_norm,
     "aten::cudnn_batch_norm_backward": lambda op, image, grad, weight, *_: _likes(image, weight, weight),
+    "aten::batch_norm_stats": partial(_statistics, 2),
+    "aten::batch_norm_gather_stats_with_counts": partial(_statistics, 2),
+    "aten::batch_norm_backward_reduce": partial(_statistics, 4),
+    "aten::batch_norm_elemt": lambda op, image, *_: torch.empty_like(image),
+    "aten::batch_norm_backward_elemt": lambda op, grad, image, *_: torch.empty_like(image),
     "aten::_fused_rms_norm": _rms_norm,
     "aten::_fused_rms_norm_backward": _rms_norm_backward,
     "aten::_cudnn_rnn": _recurrent,

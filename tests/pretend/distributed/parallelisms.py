@@ -32,6 +32,7 @@ from torch.distributed.tensor.parallel import (
 )
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 import pyprof
@@ -123,7 +124,7 @@ class Watcher(TorchDispatchMode):
             return NotImplemented
         result = func(*args, **(kwargs or {}))
         if "c10d" in func.namespace and "wait" not in func.name() and "wrap" not in func.name():
-            values = [each if isinstance(each, list) else [each] for each in (*args, result)]
+            values = [tree_leaves(each) for each in (*args, result)]
             sizes = [sum(item.nbytes for item in each if isinstance(item, torch.Tensor)) for each in values]
             self.seen.append((func.name(), max(sizes)))
         return result
