@@ -18,6 +18,7 @@ NOTABLE_EXCESS = 0.02  # a saving that exceeds its evidence by less may not even
 _WHY_MORE = (
     " It saves more than the time above, as the host also gets ahead, and the device idles less elsewhere."
 )
+_WHY_MORE_AT_STAKE = "More is at stake than the time above, as the fix also lets the host get ahead."
 _WHY_MORE_ON_RANKS = (
     " It saves more than the time above, as hosts also get ahead, and ranks wait less for each other."
 )
@@ -161,14 +162,17 @@ def _with_saving(finding: Finding, saving: Saving) -> Finding:
     """A fix can also spare the host its launches, and other ranks their waiting. Then it concerns that time too."""
     if finding.is_only_at_stake:
         saving = saving.only_at_stake()
-    basis = finding.basis
-    if saving.ns > (1 + NOTABLE_EXCESS) * finding.concerns_ns and not (saving.doubt or finding.late_ranks):
-        basis += _WHY_MORE_ON_RANKS if finding.ranks > 1 else _WHY_MORE
+    basis, doubt = finding.basis, finding.doubt or saving.doubt
+    if saving.ns > (1 + NOTABLE_EXCESS) * finding.concerns_ns and not finding.late_ranks:
+        if not doubt:
+            basis += _WHY_MORE_ON_RANKS if finding.ranks > 1 else _WHY_MORE
+        elif not finding.is_only_at_stake:
+            doubt = f"{_WHY_MORE_AT_STAKE} {doubt}"
     return replace(
         finding,
         basis=basis,
         saving_ns=saving.ns,
         replayed_ns=saving.range_ns,
-        doubt=finding.doubt or saving.doubt,
-        concerns_ns=max(finding.concerns_ns, *saving.range_ns),
+        doubt=doubt,
+        concerns_ns=max(finding.concerns_ns, saving.ns),
     )

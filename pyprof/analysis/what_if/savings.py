@@ -65,7 +65,9 @@ def try_out(rank: Process, scope_ns: int, changes: Mapping[str, Change], asked: 
 
     best = list(changes)
     if len(best) > PLAN_LENGTH:
-        best.sort(key=lambda name: (name not in pacing, window.length_alone(bases[is_timed] * changes[name])))
+        # The others gain nothing before the fixes that set the pace, so they are compared after those.
+        paced = reduce(mul, (changes[name] for name in sorted(pacing)), bases[is_timed])
+        best.sort(key=lambda name: 0 if name in pacing else window.length_alone(paced * changes[name]))
     pair = _pair_of(window, changes, bases[True]) if len(bases) > 1 and not pacing else ()
     with_a_range = [(), *((name,) for name in changes), pair, tuple(changes.keys() & set(asked))]
     trials = [Trial(frozenset(fixes), unrecorded) for unrecorded in bases for fixes in with_a_range]

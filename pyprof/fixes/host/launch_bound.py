@@ -52,6 +52,11 @@ def _launch_remedy(scope: Scope) -> str:
         )
     if scope.mostly(scope.compiled):
         return 'Launch less: mode="reduce-overhead" for the compiled model, fewer graph breaks, or a larger batch.'
+    if scope.has(scope.compiled):
+        return (
+            "Launch less: compile what is left out (TORCH_LOGS=graph_breaks shows it), pass "
+            'mode="reduce-overhead", or use a larger batch.'
+        )
     return 'Launch less: CUDA graphs, torch.compile(mode="reduce-overhead"), or a larger batch.'
 
 
