@@ -134,6 +134,9 @@ def _narrowed(scope: Scope, products: pl.Expr, dtype: str) -> tuple[pl.Expr, pl.
         dtype=pl.when(is_half).then(pl.lit("float16")).otherwise(pl.lit(dtype)),
         bytes=pl.when(~is_half & (dtype == "float16")).then(pl.col("bytes") // 2).otherwise("bytes"),
     )
+    # The model times a convolution with its layout conversions. In TF32 those are rows of their own already.
+    converts = products & pl.col("category").eq_missing("conv") & pl.col("dtype").eq_missing("tf32")
+    priced = (priced * scope.rows["duration"] / attainable(scope, converts)).fill_null(priced)
     is_plain, is_attention = on_vector_units(scope), pl.col("category").eq_missing("attention")
     usual, sizes = _as_usual_layers(scope, products & ~IS_PRICED & ~is_attention, device, dtype)
     speed_up = (
