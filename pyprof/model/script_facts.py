@@ -67,6 +67,11 @@ class Generation(Struct, frozen=True):
     second_token_ns: int
     last_token_ns: int
 
+    @property
+    def slowdown(self) -> float:
+        """How many times as long the whole text takes as it would if the first token were like the others."""
+        return 1 + (self.first_token_ns / self.later_token_ns - 1) / self.new_tokens
+
 
 class ScriptFacts(Struct, frozen=True):
     """Records store these, so a new field needs a default."""

@@ -86,7 +86,22 @@ def _speed(figures: Figures) -> Iterator[Fact]:
         cards.append(Card(f"{noun.capitalize()}s a second", in_all, split.strip()))
     yield Fact("Speed", "; ".join(sentences) + ".", cards)
     in_a_step = " in ".join(counted(count, noun) for noun, count in counts.items())
-    yield Fact("Counted", f"{in_a_step} a step: {words}.")
+    whole = ""
+    if slowdown := _prompts_slowdown(figures):
+        whole = f" With it, the speed is {number((figures.per_second(tokens) or 0) / slowdown)} tokens a second"
+        if figures.costs and figures.costs.billion_tokens:
+            whole += f", and a billion cost {money(figures.costs.billion_tokens * slowdown)}"
+        whole += "."
+    yield Fact("Counted", f"{in_a_step} a step: {words}.{whole}")
+
+
+def _prompts_slowdown(figures: Figures) -> float | None:
+    """None unless the counted tokens are the later ones of a generated text."""
+    script = figures.prediction.script
+    if not (script and script.facts.generation) or figures.prediction.scenario.has_changes:
+        return None
+    is_decoding = figures.consumed.samples is None and not figures.prediction.terms.tokens
+    return script.facts.generation.slowdown if is_decoding and figures.consumed.tokens else None
 
 
 def _utilisation(figures: Figures) -> Iterator[Fact]:
