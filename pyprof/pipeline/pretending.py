@@ -83,8 +83,18 @@ def cases_of(question: Question) -> list[Case]:
         own = script._replace(arguments=tuple(arguments), gpus=gpus, patches=patches)
         own.world_on(target)
         terms = question.stated.terms(targets, target, {"gpus": gpus, **dict(swept)})
-        cases.append(Case(Setting(target.name, gpus, swept), own, target, terms))
+        cases.append(Case(Setting(_label(target, targets), gpus, swept), own, target, terms))
     return cases
+
+
+def _label(target: Device, targets: Sequence[Device]) -> str:
+    """GPUs of one name are told apart by their memory, or else by their order."""
+    alike = [each for each in targets if each.name == target.name]
+    if len(alike) == 1:
+        return target.name
+    if target.memory_gb and len({each.memory_gb for each in alike}) == len(alike):
+        return f"{target.name} {target.memory_gb:g}GB"
+    return f"{target.name} ({alike.index(target) + 1})"
 
 
 def _patches(fixes: Sequence[str]) -> tuple[Choice, ...]:

@@ -10,7 +10,7 @@ from pyprof.analysis.measures.groups import Groups
 from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.measures.pretended_script import Pretended, PretendedScript
 from pyprof.analysis.measures.steps import Steps
-from pyprof.analysis.prediction.measure import Survey
+from pyprof.analysis.prediction.measure import Carrying, Survey
 from pyprof.analysis.prediction.settings import Failure, Setting
 from pyprof.analysis.prediction.step_work import StepWork
 from pyprof.analysis.prediction.terms import Stated, Terms
@@ -80,7 +80,8 @@ class Prediction(NamedTuple):
         # The tables of a script don't keep its device file, so that GPU counts as one that was never timed.
         device = self.scenario.on or self.target or work.device or Device(str(self.device), gb_per_s=1)
         kinds = {kind: work.of_one(ns) for kind, ns in kinds.items()}
-        return (time_ns, range_of(time_ns, kinds, device)) if time_ns else None
+        is_carried = not (script or self.measured[Carrying].is_model_alone)
+        return (time_ns, range_of(time_ns, kinds, device, is_carried)) if time_ns else None
 
     @property
     def peak_bytes(self) -> int | None:

@@ -83,8 +83,17 @@ def _answers_of_a_trace(predictions: list[Prediction]) -> list[Lines]:
     if len(figures) == 1:
         return as_lines(answer_facts(figures[0]))
     facts = [fact for fact in answer_facts(figures[0]) if not fact.cards]
-    costs = {each.costs.thousand_steps: each.prediction.device for each in figures if each.costs}
+    costs = {
+        each.costs.thousand_steps: each.prediction.device
+        for each in figures
+        if each.costs and not _is_too_large(each.prediction)
+    }
     return as_lines([*facts, *([Fact("Cheapest", f"the {costs[min(costs)]}.")] if len(costs) > 1 else [])])
+
+
+def _is_too_large(prediction: Prediction) -> bool:
+    target, peak = prediction.scenario.on, prediction.peak_bytes
+    return bool(target and target.memory_bytes and peak and peak > target.memory_bytes)
 
 
 def _rows_of_answers(predictions: list[Prediction]) -> Iterator[Row]:

@@ -88,7 +88,9 @@ def _speed(figures: Figures) -> Iterator[Fact]:
     in_a_step = " in ".join(counted(count, noun) for noun, count in counts.items())
     whole = ""
     if slowdown := _prompts_slowdown(figures):
-        whole = f" With it, the speed is {number((figures.per_second(tokens) or 0) / slowdown)} tokens a second"
+        whole = (
+            f" With it, the speed is {number((figures.per_second(tokens) or 0) / slowdown)} tokens a second"
+        )
         if figures.costs and figures.costs.billion_tokens:
             whole += f", and a billion cost {money(figures.costs.billion_tokens * slowdown)}"
         whole += "."

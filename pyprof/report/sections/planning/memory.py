@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.prediction.predicting import Prediction
+from pyprof.analysis.totals import Place
 from pyprof.analysis.units import amount
 from pyprof.report.sections.blocks import Entries, Fact
 from pyprof.report.sections.peak_memory import finding_entries, flat_record
@@ -61,7 +62,9 @@ def _about_the_peak(prediction: Prediction) -> Iterator[str]:
         return
     peak, at = memory.explained[0], memory.explained[1].at
     when = _PHASES.get(at.phase or "", "outside the model's passes")
-    yield f"The peak comes {when}{f', at {at.place}' if str(at.place) else ''}."
+    module = f", in the module {at.place.path}" if at.place.path else ""
+    line = f", at {Place(line=at.place.line)}" if at.place.line else ""
+    yield f"The peak comes {when}{module}{line}."
     if (peak.peak_reserved_bytes or 0) > _NOTABLY_MORE * peak.peak_bytes:
         yield f"Given room, the allocator reserves {amount(peak.peak_reserved_bytes, 'B')}, as each stream has a pool."
 

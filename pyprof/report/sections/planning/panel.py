@@ -8,6 +8,7 @@ from pyprof.report.sections.blocks import Fact, Lines, Row, Table
 from pyprof.report.sections.critical import CriticalSection
 from pyprof.report.sections.planning.settings import SettingsSection
 from pyprof.report.sections.prediction import prediction_blocks, script_facts
+from pyprof.report.sections.pretended_script import PretendedScriptSection
 
 MOST_OPS = 100  # as many as the critical path lists
 
@@ -26,7 +27,8 @@ def panel_of(answers: Sequence[Answer]) -> Panel:
     settings = SettingsSection(answers)
     featured = settings.featured
     facts, tables = _compared([featured])
-    facts[:0] = script_facts(featured)
+    elsewhere = [fact for fact in PretendedScriptSection(featured.measured).facts() if fact.label != "Memory"]
+    facts[:0] = (fact for fact in script_facts(featured) if fact not in elsewhere)
     if len(answers) == 1:
         return Panel(str(featured.setting), facts, tables)
     tables = [settings.table(), *map(_linked, settings.compared_ops(MOST_OPS))]

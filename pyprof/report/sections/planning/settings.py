@@ -22,7 +22,6 @@ SIGNS = {LARGEST: "*", CHEAPEST: "$"}
 _MEANINGS: dict[Fit, str] = {
     "so far": "the steps that ran fit, but the script was not seen to its end",
     "barely": "it takes nearly all the memory, and may run out",
-    "?": "we can't tell; predict that setting alone for the reason",
 }
 _CLOSE = 1.1  # Predictions are off by about a tenth, so a smaller lead may not be real.
 
@@ -203,6 +202,10 @@ class SettingsSection:
             yield f"Costs are {self._cost_unit.lower()}."
         fits = {candidate.fit for candidate in self.candidates}
         yield from (f'"{fit}": {meaning}.' for fit, meaning in _MEANINGS.items() if fit in fits)
+        doubts = (
+            _why_unknown(figures.prediction) for candidate, figures in self._made if candidate.fit == "?"
+        )
+        yield from (f'"?": {doubt}.' for doubt in dict.fromkeys(doubts))
 
     def facts(self) -> Iterator[Fact]:
         if not self._fitting:
@@ -224,6 +227,13 @@ class SettingsSection:
             )
         if costs := self._ranked(self._cost):
             yield Fact("Cheapest", _leader(costs, f"{money(costs[0][0])} {self._cost_unit.lower()}"))
+            doubtful = [
+                (self._cost(own) or math.inf, each.setting)
+                for each, own in self._made
+                if each.fit in ("?", "barely")
+            ]
+            if doubtful and min(doubtful)[0] * _CLOSE < costs[0][0]:
+                yield Fact("Cheapest", f"{min(doubtful)[1]} would cost less, if it fits.")
         unchecked = tuple(
             dict.fromkeys(name for _, figures in self._made for name in figures.times.unchecked)
         )
@@ -265,9 +275,22 @@ def _leader(ranked: list[tuple[float, Setting]], figure_words: str) -> str:
     (best, setting), *others = ranked
     words = f"{setting}: {figure_words}."
     if close := [other for value, other in others if max(value / best, best / value) < _CLOSE]:
-        rivals = "the next is" if len(close) == 1 else f"{len(close)} others are"
-        words += f" But {rivals} within {_CLOSE - 1:.0%}, which is too close to call."
+        rivals = f"{len(close)} settings are" if len(close) > 1 else f"{close[0]} is"
+        words += f" But {rivals} within {_CLOSE - 1:.0%} of that, which is too close to call."
     return words
+
+
+def _why_unknown(prediction: Prediction) -> str:
+    script, target = prediction.script, prediction.target
+    if target and not target.memory_bytes:
+        sized = [name for name in target.device_names if name.endswith("GB")]
+        remedy = f'name its size, as in --on "{sized[0]}"' if sized else "give `memory_gb` in a device file"
+        return f"the {target.name}'s memory is not known; {remedy}"
+    if not (script and script.total_bytes):
+        return "a simulated fix may change the peak"
+    if script.facts.coverage.awaits_optimizer:
+        return "the optimizer had not stepped yet, and its state would come on top"
+    return "memory was still growing when the script was stopped"
 
 
 def _fullness(figures: Figures) -> float:
