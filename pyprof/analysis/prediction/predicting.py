@@ -15,7 +15,7 @@ from pyprof.analysis.prediction.settings import Failure, Setting
 from pyprof.analysis.prediction.step_work import StepWork
 from pyprof.analysis.prediction.terms import Stated, Terms
 from pyprof.analysis.process import ProcessKey
-from pyprof.analysis.request import Request, Scenario
+from pyprof.analysis.request import MemoryRequest, Request, Scenario
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.units import share_of
 from pyprof.analysis.what_if.savings import Saving
@@ -129,6 +129,8 @@ def predict(summarise: Callable[[Request], Summary], request: Request, scenario:
         raise PyprofError(
             f"{measured.run.files[0]}: is a prediction itself; for another GPU, predict its script"
         )
+    if measured[PretendedScript] and request.memory is None:  # A script's peak is given by kind.
+        return predict(summarise, replace(request, memory=MemoryRequest(("kind",))), scenario)
     applied, findings = measured[Survey].applied, measured[Findings]
     catching_up = [each for each in findings if each.id in scenario.fixes and each.late_ranks]
     if catching_up:  # which ranks are late is known only now that all were read

@@ -142,7 +142,9 @@ def _times(predictions: list[Prediction]) -> Table:
         cells = [" to ".join(map(duration, new)) for new in news]
         if has_before:
             cells.insert(0, duration(old) if shows_old else "")
-        if has_change:
+        if has_change and first.script and not shows_old:  # The model's error is in both times alike.
+            cells.append("")
+        elif has_change:
             cells.append(" to ".join(_change(old, new) for new in news[0]))
         return Row([label, *cells])
 
