@@ -453,6 +453,7 @@ SYNC_BATCH_NORM_SLOT: Slot = torch.nn.modules._functions.SyncBatchNorm, "forward
 NEW_GROUP = "_new_process_group_helper"  # in distributed_c10d; every process group is made by it
 FAKE_BACKEND_MODULE = "torch.testing._internal.distributed.fake_pg"  # Importing it registers the back end.
 DTENSOR_RANDOM_MODULE = "torch.distributed.tensor._random"
+spec_of, shard_of = attrgetter("_spec"), attrgetter("_local_tensor")  # of a DTensor
 FUNCTIONAL_NAMESPACES = ("_c10d_functional", "_dtensor")
 
 

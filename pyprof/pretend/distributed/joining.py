@@ -19,6 +19,7 @@ from torch import distributed
 from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.log import log
+from pyprof.pretend.gpu.mode import MODE
 from pyprof.pretend.protocol import World
 
 _STORE_TIMEOUT = timedelta(seconds=1)  # A key that isn't there at once is another rank's, and never comes.
@@ -128,10 +129,12 @@ def pretend_ranks(world: World) -> None:
         return
     from pyprof.pretend.distributed.collectives import POINT_TO_POINT, Collectives
     from pyprof.pretend.distributed.objects import exchange_no_objects
+    from pyprof.pretend.distributed.shards import run_on_shards
 
     patches, collectives, c10d = Patches(), Collectives(world), distributed.distributed_c10d
     collectives.take_over(patches)
     exchange_no_objects(patches, collectives)
+    patches.replace(MODE, "shortcut", run_on_shards)
     join = _joining(world, c10d.init_process_group)
     for module in (distributed, c10d):
         patches.replace(module, "init_process_group", join)

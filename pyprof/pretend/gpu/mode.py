@@ -107,13 +107,18 @@ NAMESPACE_HANDLERS: dict[str, Callable[[Any, Any, Any], Any]] = {}
 class ShapesMode(private.ObservingMode):
     supports_higher_order_operators = False
 
+    @staticmethod
+    def shortcut(func: Any, args: Any, kwargs: Any) -> Any:
+        """May be replaced, to run some ops of a tensor subclass more quickly than the subclass would."""
+        return NotImplemented
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, op = kwargs or {}, _describe(func)
         # DTensor finds its shapes with fake tensors, which are no work for a GPU.
         if op.is_bookkeeping or (private.mode_count() and private.is_faking()):
             return func(*args, **kwargs)
         if types and any(map(private.has_own_dispatch, types)):
-            return NotImplemented
+            return self.shortcut(func, args, kwargs)
         if handler := NAMESPACE_HANDLERS.get(func.namespace):
             return handler(func, args, kwargs)
         if func in GPU_CHOICES:  # Autograd takes these apart before they come here, except in inference mode.
