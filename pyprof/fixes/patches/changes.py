@@ -55,6 +55,9 @@ class FollowWith(Change):
 
     template: str
     name: str  # for the object, if the user gave it none
+    finished_at: tuple[
+        Site, ...
+    ] = ()  # Parts of it were made there, so the code must follow those lines too.
 
 
 @dataclass(frozen=True)

@@ -143,7 +143,8 @@ class _Rewrite:
 
     def _follow(self, call: ast.Call, changes: list[FollowWith]) -> None:
         statement, made = syntax.statement_of(call), syntax.with_chained_methods(call)
-        target, code = syntax.target_of(made), self._after[statement]
+        parts = (site.call for change in changes for site in change.finished_at if site.call)
+        target, code = syntax.target_of(made), self._after[syntax.last_with(statement, parts)]
         if syntax.is_super_call(call):
             name = "self"
         elif isinstance(target, (ast.Name, ast.Attribute, ast.Subscript)):

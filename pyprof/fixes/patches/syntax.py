@@ -1,7 +1,7 @@
 """Questions about the place of a call in the user's code."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 # Methods of a module that give the module back.
@@ -45,6 +45,12 @@ def block_of(statement: ast.stmt) -> list[ast.stmt]:
     return next(list(block) for block in blocks if statement in block)
 
 
+def last_with(statement: ast.stmt, nodes: Iterable[ast.AST]) -> ast.stmt:
+    """This statement, or the last one after it in its block that holds one of the nodes."""
+    holders = {holder for node in nodes for holder in ancestors(node)} | {statement}
+    return [each for each in block_of(statement) if each in holders][-1]
+
+
 def outermost_loop(node: ast.AST) -> ast.stmt | None:
     """Within the node's own function."""
     loop = None
@@ -60,10 +66,16 @@ def can_move_up(call: ast.Call) -> bool:
     """Whether the call can run in a statement of its own, before the one that it is in."""
     for each in ancestors(call):
         if isinstance(each, ast.stmt):
-            return isinstance(each, _SIMPLE)
+            return isinstance(each, _SIMPLE) and not _has_long_string(each)
         if isinstance(each, _DEFERRING):
             break
     return False
+
+
+def _has_long_string(statement: ast.stmt) -> bool:
+    """Indenting the lines of such a string would change it."""
+    strings = (node for node in ast.walk(statement) if isinstance(node, (ast.Constant, ast.JoinedStr)))
+    return any(node.lineno != node.end_lineno and "\\n" in ast.unparse(node) for node in strings)
 
 
 def target_of(node: ast.expr) -> ast.expr | None:

@@ -84,14 +84,17 @@ class _Autocast:
         site = None if self._is_up_to_a_framework else self._site_to_enclose(call)
         if site is None:
             return proceed()
-        device, dtype = call.weight.device.type, self._type_on(call.weight.device)
-        with (
-            Patches() as first_call,
-            torch.autocast(device, getattr(torch, dtype), enabled=self._attempt.acts),
-        ):
-            self._look_for_its_own(call, first_call)
+        with self._entered(call):
             output = proceed()
-        return self._finish(call, site, output, dtype)
+        return self._finish(call, site, output)
+
+    @private.never_compiled
+    def _entered(self, call: ModelCall) -> Patches:
+        device, during_call = call.weight.device, Patches()
+        if self._attempt.acts:
+            during_call.enter_context(torch.autocast(device.type, getattr(torch, self._type_on(device))))
+        self._look_for_its_own(call, during_call)
+        return during_call
 
     @private.never_compiled
     def _site_to_enclose(self, call: ModelCall) -> Site | None:
@@ -112,7 +115,6 @@ class _Autocast:
             return call.caller.site
         return None
 
-    @private.never_compiled
     def _look_for_its_own(self, call: ModelCall, first_call: Patches) -> None:
         key, device, known = id(call.called), call.weight.device.type, self._has_its_own
         if key in known:
@@ -135,11 +137,11 @@ class _Autocast:
         first_call.wrap(torch.autocast, "__enter__", noting)
 
     @private.never_compiled
-    def _finish(self, call: ModelCall, site: Site, output: Any, dtype: str) -> Any:
+    def _finish(self, call: ModelCall, site: Site, output: Any) -> Any:
         if self._has_its_own[id(call.called)]:
             self._attempt.already_on("the model runs under autocast")
             return output
-        device = call.weight.device.type
+        device, dtype = call.weight.device.type, self._type_on(call.weight.device)
         context = f'torch.autocast("{device}", dtype=torch.{dtype})'
         words = f"Call the model under {context}, and convert its outputs with .float()."
         output, method, afterwards = widened(output, site.source)

@@ -4,6 +4,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from pyprof.fixes.patches.child.hooks.attempt import Attempt
 from pyprof.fixes.patches.child.hooks.calls import Call, intercept
+from pyprof.fixes.patches.child.hooks.frameworks import on_lightning_ddp
+
+_REASON = "DDP copied the gradients out of its buckets"
 
 
 def install(attempt: Attempt) -> None:
@@ -13,7 +16,12 @@ def install(attempt: Attempt) -> None:
         elif call.is_by_a_framework:
             attempt.cannot("a framework makes the DDP wrapper, and has no plain argument for this")
         else:
-            call.set("DDP copied the gradients out of its buckets", gradient_as_bucket_view=True)
+            call.set(_REASON, gradient_as_bucket_view=True)
+
+    def strategy_made(call: Call) -> None:
+        if not call.get("gradient_as_bucket_view"):
+            call.set(_REASON, gradient_as_bucket_view=True)
 
     attempt.otherwise = lambda: ("can't apply", "the script does not use DDP")
     intercept(attempt, DistributedDataParallel, "__init__", wrapped)
+    on_lightning_ddp(attempt, strategy_made)

@@ -1,6 +1,7 @@
 """`channels-last`: convolutions' weights, and so their outputs, are stored as cuDNN and oneDNN want them."""
 
 import ast
+import weakref
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from executing import Source
 from torch import nn
 from torch.compiler import is_dynamo_compiling
+from torch.optim import Optimizer
 
 from pyprof.fixes.patches.changes import ReplaceCall, Site
 from pyprof.fixes.patches.child.hooks import frames
@@ -22,6 +24,8 @@ _FORMATS = {4: "channels_last", 5: "channels_last_3d"}  # by a weight's dimensio
 
 
 def install(attempt: Attempt) -> None:
+    optimizers: weakref.WeakSet[Optimizer] = weakref.WeakSet()
+
     def convert(part: nn.Module) -> None:
         model, _ = origins.whole_of(unwrapped(part))
         if any(map(nn.parameter.is_lazy, model.parameters())):
@@ -39,6 +43,8 @@ def install(attempt: Attempt) -> None:
             )
         elif all(map(_has_channels_last, weights)):
             attempt.already_on("the weights have their channels last")
+        elif any(map(_has_fused_state, optimizers)):
+            attempt.cannot("a fused optimizer has state with the channels first, which it would misread")
         elif change := origins.follow_with(model, f"{{0}}.to(memory_format=torch.{name})"):
             if attempt.acts:
                 if not attempt.changes():
@@ -46,10 +52,20 @@ def install(attempt: Attempt) -> None:
                 model.to(memory_format=getattr(torch, name))  # type: ignore[call-overload]
             attempt.applied("the weights had their channels first", change)
 
-    origins = attempt.models.on_first_call_to_change(lambda call: convert(call.model))
+    attempt.models.on_first_call(lambda call: convert(call.model))
+    origins = attempt.models.origins
+    intercept(attempt, Optimizer, "__init__", lambda call: optimizers.add(call.subject))
     # DDP lays its buckets out as the weights are when it is made.
     intercept(
         attempt, nn.parallel.DistributedDataParallel, "__init__", lambda call: convert(call.get("module"))
+    )
+
+
+def _has_fused_state(optimizer: Optimizer) -> bool:
+    """A fused kernel takes its state to be laid out as the weights are, and the CPU's does not check."""
+    groups = (group for group in optimizer.param_groups if group.get("fused"))
+    return any(
+        each.dim() in _FORMATS and optimizer.state.get(each) for group in groups for each in group["params"]
     )
 
 

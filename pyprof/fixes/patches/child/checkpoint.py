@@ -44,7 +44,8 @@ def install(attempt: Attempt) -> None:
         if call.caller:
             trainers.append(call)
 
-    origins = attempt.models.on_first_call_to_change(first_call)
+    attempt.models.on_first_call(first_call)
+    origins = attempt.models.origins
     on_training_arguments(attempt, arguments_made)
 
 

@@ -110,6 +110,18 @@ def _fastest_form(kind: type, call: Call, parameters: list[torch.Tensor]) -> dic
     return {} if call.get("foreach") or by_default else {"foreach": True}
 
 
+def _is_laid_out_otherwise(optimizer: Optimizer, saved: dict[str, Any]) -> bool:
+    weights = (weight for group in optimizer.param_groups for weight in group["params"])
+    states = (saved["state"].get(key, {}) for group in saved["param_groups"] for key in group["params"])
+    return any(
+        torch.is_tensor(value)
+        and value.shape == weight.shape
+        and value.is_contiguous() != weight.is_contiguous()
+        for weight, state in zip(weights, states, strict=False)
+        for value in state.values()
+    )
+
+
 def _keep_after_loading(attempt: Attempt, call: Call, values: dict[str, Any]) -> None:
     """A saved state brings its own settings along, which would turn the fused form off again."""
     assert call.caller
@@ -123,6 +135,11 @@ def _keep_after_loading(attempt: Attempt, call: Call, values: dict[str, Any]) ->
         if [group.get(form) for group in saved["param_groups"]] == [
             each.get(form) for each in optimizer.param_groups
         ]:
+            return None
+        if form == "fused" and _is_laid_out_otherwise(optimizer, saved):
+            attempt.overrule(
+                "the saved state is laid out unlike the weights, so a fused kernel would misread it"
+            )
             return None
         attempt.applied("its saved state has the same setting", change)
         return {**saved, "param_groups": [{**group, **values} for group in saved["param_groups"]]}

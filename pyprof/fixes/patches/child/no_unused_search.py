@@ -2,15 +2,21 @@
 
 from torch.nn.parallel import DistributedDataParallel
 
+from pyprof.fixes.patches.changes import Change
 from pyprof.fixes.patches.child.hooks.attempt import Attempt
 from pyprof.fixes.patches.child.hooks.calls import Call, intercept
-from pyprof.fixes.patches.child.hooks.frameworks import on_training_arguments
+from pyprof.fixes.patches.child.hooks.frameworks import (
+    on_lightning_ddp,
+    on_lightning_trainer,
+    on_training_arguments,
+)
 
 _REASON = "DDP searched for unused parameters"
+_LIGHTNINGS_SUFFIX = "_find_unused_parameters_true"
 
 
 def install(attempt: Attempt) -> None:
-    trainers_edit = []
+    trainers_edit: list[Change] = []
 
     def wrapped(call: Call) -> None:
         if not call.get("find_unused_parameters"):
@@ -25,6 +31,16 @@ def install(attempt: Attempt) -> None:
         if change := call.change(ddp_find_unused_parameters=False):
             trainers_edit.append(change)
 
+    def strategy_made(call: Call) -> None:
+        if call.get("find_unused_parameters"):
+            call.set(_REASON, find_unused_parameters=False)
+
+    def strategy_named(call: Call) -> None:
+        if isinstance(name := call.get("strategy"), str) and name.endswith(_LIGHTNINGS_SUFFIX):
+            call.set(_REASON, strategy=name.removesuffix(_LIGHTNINGS_SUFFIX))
+
     attempt.otherwise = lambda: ("can't apply", "the script does not use DDP")
     intercept(attempt, DistributedDataParallel, "__init__", wrapped)
     on_training_arguments(attempt, arguments_made)
+    on_lightning_ddp(attempt, strategy_made)
+    on_lightning_trainer(attempt, strategy_named)

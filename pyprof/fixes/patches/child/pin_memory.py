@@ -1,8 +1,7 @@
 """`pin-memory`: a DataLoader pins its batches, and the script copies them to the GPU without waiting."""
 
-import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from typing import Any
 
@@ -69,8 +68,8 @@ class _Copies:
     def _note(self, batch: Any) -> None:
         if isinstance(batch, torch.Tensor):
             self._batches[id(batch)] = batch
-        elif isinstance(batch, (dict, list, tuple)):
-            for part in batch.values() if isinstance(batch, dict) else batch:
+        elif isinstance(batch, (Mapping, list, tuple)):
+            for part in batch.values() if isinstance(batch, Mapping) else batch:
                 self._note(part)
 
     def _not_waiting(self, name: str, move: Callable[..., Any]) -> Callable[..., Any]:
@@ -84,7 +83,7 @@ class _Copies:
 
     @private.never_compiled
     def _may_overlap(self, name: str, tensor: torch.Tensor, args: Any, kwargs: Any) -> bool:
-        frame = next(frames.stack(), sys._getframe())
+        frame = next(frames.stack())
         if (
             "non_blocking" in kwargs
             or any(isinstance(each, bool) for each in args)

@@ -34,4 +34,5 @@ def install(attempt: Attempt) -> None:
             return SetArguments(site, f'Give {_ARGUMENT}="sdpa".', {_ARGUMENT: '"sdpa"'})
         return origins.follow_with(model, '{0}.set_attn_implementation("sdpa")')
 
-    origins = attempt.models.on_first_call_to_change(first_call)
+    attempt.models.on_first_call(first_call)
+    origins = attempt.models.origins

@@ -166,3 +166,27 @@ def test_lightning(both_ways, package):
     ran = both_ways(source, *names)
     assert ran["result"][0][:2] == ("torch.bfloat16", False) and ran["result"][2:] == [1, 1]
     assert "detect_anomaly=False" in new_code(ran) and '"precision": "bf16-mixed"' in new_code(ran)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "names"),
+    [
+        ('"ddp_find_unused_parameters_true"', ["no-unused-search"]),
+        ("DDPStrategy(find_unused_parameters=True)", ["no-unused-search", "bucket-view"]),
+    ],
+)
+def test_lightnings_ddp(both_ways, strategy, names):
+    source = f"""
+        import lightning as L
+        import torch
+        from lightning.pytorch.strategies import DDPStrategy
+
+        strategy = L.Trainer(accelerator="cpu", logger=False, strategy={strategy}).strategy
+        torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+        try:
+            model = strategy._setup_model(torch.nn.Linear(2, 2))
+        finally:
+            torch.distributed.destroy_process_group()
+        result = model.find_unused_parameters, model.gradient_as_bucket_view
+    """
+    assert both_ways(source, *names)["result"] == (False, "bucket-view" in names)

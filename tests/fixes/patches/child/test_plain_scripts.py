@@ -255,6 +255,7 @@ def test_float16_scales_the_loss_and_clips_the_true_gradients(both_ways, run):
     [
         "def build():\n    return Net().train()\nmodel = build()",
         "model, other = Net(), Net()",
+        "model = Net()\nif True:\n    model.blocks[1] = Block()",
         "models = {}\nmodels['a'] = Net(); model = models['a']",
         "import copy\nmodel = copy.deepcopy(Net())",
         "class Whole(nn.Module):\n"
@@ -315,6 +316,55 @@ def test_compile_captures_the_model_and_keeps_its_keys(both_ways, run, graphs, m
         sum("conv2d" in str(node.target) for node in each.graph.nodes) == 2 for each in graphs
     )
     assert ran["twin"].forward.__self__ is ran["twin"]
+
+
+@pytest.mark.parametrize("making", ["Net()", "nn.Sequential(Block(), Block())"])
+def test_a_script_that_calls_forward_itself(both_ways, run, graphs, making):
+    source = script(f"model = {making}\nresult = [model.forward(X).tolist() for _ in range(2)]")
+    source = source.replace("runs.append", "bool")
+    assert "torch.bfloat16)(model.forward)(X)" in both_ways(source, "autocast").edited
+    assert "model.forward = " in both_ways(source, "compile").edited and graphs
+    together = run(source, "compile", "autocast")
+    assert together["result"] == run(together.edited)["result"] != run(source)["result"]
+
+
+@pytest.mark.parametrize(
+    ("making", "names"),
+    [
+        ("Net()", ["channels-last", "fused-optimizer"]),
+        ("Net().to(memory_format=torch.channels_last)", ["fused-optimizer"]),
+    ],
+)
+def test_a_fused_optimizer_never_gets_state_in_another_layout(run, making, names):
+    body = """
+        model = MAKING
+        optimizer = AdamW(model.parameters(), 0.1)
+        if RESUMES:
+            optimizer.load_state_dict(torch.load("saved.pt"))
+        for _ in range(2):
+            model.blocks[0](X).square().sum().backward()
+            optimizer.step()
+        result = model.blocks[0].conv.weight.flatten().tolist()
+    """
+    first = run(script(body.replace("RESUMES", "False").replace("MAKING", "Net()")))
+    torch.save(first["optimizer"].state_dict(), "saved.pt")
+    resuming = script(body.replace("RESUMES", "True").replace("MAKING", making))
+    ran = run(resuming, *names)
+    assert "misread" in ran.outcomes[names[0]].reason
+    assert ran["result"] == pytest.approx(run(resuming)["result"], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "making",
+    [
+        "def build(kind):\n    return kind()\nmodel, other = build(Net), build(nn.ReLU)",
+        "model = [Net() for _ in range(2)][0]",
+        "import copy\nmodel = copy.deepcopy({'net': Net()})['net']",
+    ],
+)
+def test_a_model_that_cannot_be_named_gets_its_edit_in_words(run, making):
+    (edit,) = run(script(f"{making}\nmodel(X)"), "checkpoint").edits
+    assert not edit.can_paste and "for block in model.blocks" in edit.new
 
 
 def test_ddp(both_ways, graphs, tmp_path):

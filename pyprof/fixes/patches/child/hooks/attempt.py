@@ -7,9 +7,15 @@ from pyprof.fixes.patches.child.hooks.models import Models
 from pyprof.fixes.patches.editing import edits_of
 from pyprof.model.patch_outcomes import Choice, Outcome, Status
 from pyprof.nvtx.patching import Patches
+from pyprof.nvtx.private import has_compiled
 
 Verdict = tuple[Status, str]
 _MOST_REASONS = 3  # A script may have dozens of loaders or models.
+
+
+def _no_model_call() -> Verdict:
+    where = " outside compiled code" if has_compiled() else ""
+    return "can't apply", f"no call of a model was seen{where}"
 
 
 class Attempt:
@@ -20,7 +26,7 @@ class Attempt:
         self.acts = not look_only
         self.patches, self.models = patches, models
         # It is asked at the end, if the patch met nothing.
-        self.otherwise: Callable[[], Verdict] = lambda: ("can't apply", "no call of a model was seen")
+        self.otherwise: Callable[[], Verdict] = _no_model_call
         self._seen: dict[Status, dict[str, None]] = {"applied": {}, "already on": {}, "can't apply": {}}
         self._changes: list[tuple[str, Change]] = []
         self._objection: str | None = None

@@ -70,6 +70,15 @@ def on_lightning_trainer(attempt: Attempt, handler: Handler) -> None:
     _on_settings(attempt, handler, dict.fromkeys(homes, "Trainer"))
 
 
+def on_lightning_ddp(attempt: Attempt, handler: Handler) -> None:
+    homes = (
+        "lightning.pytorch.strategies.ddp",
+        "pytorch_lightning.strategies.ddp",
+        "lightning.fabric.strategies.ddp",
+    )
+    _on_settings(attempt, handler, dict.fromkeys(homes, "DDPStrategy"))
+
+
 def on_fabric(attempt: Attempt, handler: Handler) -> None:
     _on_settings(
         attempt, handler, dict.fromkeys(("lightning.fabric.fabric", "lightning_fabric.fabric"), "Fabric")

@@ -1,16 +1,18 @@
 """Meets a script's models: the outermost modules with parameters that it calls, or asks to `generate()`."""
 
+import re
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial, wraps
+from functools import cache, cached_property, partial, wraps
 from types import FrameType, ModuleType
 from typing import Any
 
 import torch
 from torch.compiler import is_dynamo_compiling
-from torch.nn import Module
+from torch.nn import Module, Sequential
 
+from pyprof.fixes.patches.changes import Site
 from pyprof.fixes.patches.child.hooks import frames
 from pyprof.fixes.patches.child.hooks.origins import Origins, unwrapped
 from pyprof.nvtx import private
@@ -18,6 +20,7 @@ from pyprof.nvtx.patching import CallDepth, Patches
 
 # The methods and decorators through which a wrapper hands a call on to its model.
 _PASSING_ON = frozenset({"__call__", "generate", "decorate_context", "decorate_autocast"})
+_FORWARD_CALL = re.compile(r"[\w\]]\.forward\(")  # but not that of `super()`
 
 
 @dataclass
@@ -25,7 +28,11 @@ class ModelCall:
     called: Module  # perhaps a wrapper, such as DDP
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    is_generating: bool
+    method: str  # `__call__`, `generate`, or `forward` where the script calls that itself
+
+    @property
+    def is_generating(self) -> bool:
+        return self.method == "generate"
 
     @cached_property
     def model(self) -> Module:
@@ -49,6 +56,11 @@ def _passes_on(frame: FrameType) -> bool:
     )
 
 
+@cache
+def _calls_forward(source: str) -> bool:
+    return bool(_FORWARD_CALL.search(source))
+
+
 Surrounding = Callable[[ModelCall, Callable[[], Any]], Any]
 
 
@@ -60,21 +72,13 @@ class Models:
         self._handlers: list[Callable[[ModelCall], None]] = []
         self._surroundings: list[Surrounding] = []
         self._seen: dict[tuple[int, bool], weakref.ref[Module]] = {}
+        self._own_forwards: dict[Any, Any] = {}  # by the function that watches each
         self._is_watching = False
-
-    @cached_property
-    def origins(self) -> Origins:
-        return Origins(self._patches)
 
     def on_first_call(self, handler: Callable[[ModelCall], None]) -> None:
         """It is called before a model's first call in training, and before its first one outside training."""
         self._handlers.append(handler)
         self._watch()
-
-    def on_first_call_to_change(self, handler: Callable[[ModelCall], None]) -> Origins:
-        """The same for a patch that changes the model, and whose edit must therefore name it."""
-        self.on_first_call(handler)
-        return self.origins
 
     def around_calls(self, surrounding: Surrounding) -> None:
         """It is given each call and a function that makes it, and returns the result."""
@@ -84,13 +88,26 @@ class Models:
     def _watch(self) -> None:
         if not self._is_watching:
             self._is_watching = True
-            self._patches.wrap(Module, "__call__", partial(self._watching, False))
+            self.origins = Origins(self._patches, self._watch_forward)
+            self._patches.wrap(Module, "__call__", partial(self.watching, "__call__"))
             self._patches.when_imported("transformers.generation.utils", self._watch_generation)
 
     def _watch_generation(self, module: ModuleType) -> None:
-        self._patches.wrap(module.GenerationMixin, "generate", partial(self._watching, True))
+        self._patches.wrap(module.GenerationMixin, "generate", partial(self.watching, "generate"))
 
-    def _watching(self, is_generating: bool, method: Callable[..., Any]) -> Callable[..., Any]:
+    def _watch_forward(self, module: Module, site: Site) -> None:
+        """Only for a script that seems to call it, since every call of such a module then costs more."""
+        kind: Any = next(kind for kind in type(module).__mro__ if "forward" in vars(kind))
+        is_composite = kind is Sequential or not kind.__module__.startswith("torch.")
+        if is_composite and vars(kind)["forward"] not in self._own_forwards and _calls_forward(site.source):
+            watched = self.watching("forward", kind.forward)
+            self._own_forwards[watched] = kind.forward
+            self._patches.replace(kind, "forward", watched)
+
+    def own_forward(self, kind: type[Module]) -> Any:
+        return self._own_forwards.get(kind.forward, kind.forward)
+
+    def watching(self, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         depth = self._depth
 
         @wraps(method)
@@ -98,7 +115,7 @@ class Models:
         def watched(*args: Any, **kwargs: Any) -> Any:
             if is_dynamo_compiling() or depth.calls:
                 return method(*args, **kwargs)
-            proceed = self._prepared(method, args, kwargs, is_generating)
+            proceed = self._prepared(method, args, kwargs, name)
             if proceed is None:
                 return method(*args, **kwargs)
             depth.calls += 1
@@ -110,12 +127,12 @@ class Models:
         return watched
 
     @private.never_compiled
-    def _prepared(self, method: Any, args: Any, kwargs: Any, is_generating: bool) -> Callable[[], Any] | None:
+    def _prepared(self, method: Any, args: Any, kwargs: Any, name: str) -> Callable[[], Any] | None:
         module = args[0]
         # A backward pass may run parts of a model again, and DataParallel runs copies of it in threads.
         if private.running_node() is not None or private.is_replica(module):
             return None
-        call = ModelCall(module, args[1:], kwargs, is_generating)
+        call = ModelCall(module, args[1:], kwargs, name)
         key = id(module), module.training and torch.is_grad_enabled()
         if key not in self._seen:
             if next(module.parameters(), None) is None:  # a loss or a transform
@@ -124,6 +141,8 @@ class Models:
             seen[key] = weakref.ref(module, lambda _: seen.pop(key, None))
             for handler in self._handlers:
                 handler(call)
+            if name == "forward":  # A handler may have replaced it.
+                method = getattr(vars(module).get("forward"), "__func__", method)
         proceed = partial(method, *args, **kwargs)
         for surrounding in self._surroundings:
             proceed = partial(surrounding, call, proceed)

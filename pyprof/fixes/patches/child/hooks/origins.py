@@ -17,12 +17,18 @@ from pyprof.nvtx import private
 from pyprof.nvtx.markers.places import locals_of
 from pyprof.nvtx.patching import Patches
 
+# A function of these packages that makes a model returns it, unless it makes a pipeline or a trainer to hold it.
+_FACTORIES = frozenset(
+    {"copy", "lightning", "peft", "pytorch_lightning", "timm", "torch", "torchvision", "transformers"}
+)
+_HOLDERS = frozenset({"pipeline", "__init__"})
+
 
 class _Origin(NamedTuple):
     module: "weakref.ref[Module]"
     site: Site
     is_part: bool  # Another module's constructor made it.
-    is_by_library: bool
+    maker: tuple[str, str] | None  # the package and the function that made it for the user's line, if any did
 
 
 def inner_of(module: Module) -> Module | None:
@@ -55,8 +61,10 @@ def path_between(top: Module, name: str) -> str:
 
 
 class Origins:
-    def __init__(self, patches: Patches) -> None:
+    def __init__(self, patches: Patches, on_model: Callable[[Module, Site], None]) -> None:
+        """`on_model` is told of each new module that is no other's part."""
         self._origins: dict[int, _Origin] = {}
+        self._on_model = on_model
         for name in ("__init__", "__setstate__"):  # The second makes copies, and what `torch.load` reads.
             patches.wrap(Module, name, self._noting)
 
@@ -72,7 +80,7 @@ class Origins:
 
     @private.never_compiled
     def _note(self, module: Module) -> None:
-        site, is_part, is_by_library = None, False, False
+        site, is_part, maker = None, False, None
         for frame in frames.stack():
             owner = frames.first_argument(frame) if frame.f_code.co_name == "__init__" else None
             if owner is module:
@@ -81,11 +89,13 @@ class Origins:
             if not site and frames.is_users(frame):
                 site = frames.site_of(frame)
             elif not site:
-                is_by_library = True
+                maker = frames.package_of(frame), frame.f_code.co_name
         if site:
             key, origins = id(module), self._origins
             reference = weakref.ref(module, lambda _: origins.pop(key, None))
-            origins[key] = _Origin(reference, site, is_part, is_by_library)
+            origins[key] = _Origin(reference, site, is_part, maker)
+            if not is_part:
+                self._on_model(module, site)
 
     def _parent_of(self, module: Module) -> tuple[Module, str] | None:
         for origin in list(self._origins.values()):
@@ -120,17 +130,34 @@ class Origins:
         if not origin:
             site = frames.setup_site()
             return Change(site, words) if site else None
-        if origin.is_part or (origin.is_by_library and not _gives_a_module(origin.site)):
+        if origin.is_part or not self._names_only(origin):
             return Change(origin.site, words)
-        return FollowWith(origin.site, words, template, "model")
+        parts = (self._origins.get(id(part)) for part in whole.modules())
+        replaced = tuple(
+            part.site for part in parts if part and not part.is_part and part.site != origin.site
+        )
+        return FollowWith(origin.site, words, template, "model", replaced)
+
+    def _names_only(self, origin: _Origin) -> bool:
+        """Whether the value of the call at its site is always such a module."""
+        if origin.maker:
+            return _gives_a_module(origin.site, *origin.maker)
+        modules = (each.module() for each in list(self._origins.values()) if each.site == origin.site)
+        return len({type(module) for module in modules if module is not None}) == 1
 
 
-def _gives_a_module(site: Site) -> bool:
-    """A library's function may give the model itself, or a pair or a pipeline that holds it."""
-    target = syntax.target_of(syntax.with_chained_methods(site.call)) if site.call else None
+def _gives_a_module(site: Site, package: str, function: str) -> bool:
+    """A library's function may give the model itself, or a pair, a dict or a pipeline that holds it."""
+    if not site.call:
+        return False
+    made = syntax.with_chained_methods(site.call)
+    target = syntax.target_of(made)
     if isinstance(target, ast.Name):
         for frame in filter(frames.is_users, frames.stack()):
             variables = {**frame.f_globals, **locals_of(frame)}
             if frame.f_code.co_filename == site.file and target.id in variables:
                 return isinstance(variables[target.id], Module)
-    return not isinstance(target, (ast.Tuple, ast.List))
+    is_taken_apart = isinstance(target, (ast.Tuple, ast.List)) or isinstance(
+        syntax.parent_of(made), (ast.Subscript, ast.Attribute)
+    )
+    return package in _FACTORIES and function not in _HOLDERS and not is_taken_apart
