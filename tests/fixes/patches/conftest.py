@@ -7,6 +7,7 @@ from itertools import count
 
 import pytest
 import torch
+import torch._dynamo  # It keeps the `Module.__call__` that it first sees, which must not be a patch.
 
 from pyprof.fixes.patches.applying import apply
 from pyprof.fixes.patches.editing import paste

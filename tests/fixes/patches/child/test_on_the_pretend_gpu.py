@@ -41,7 +41,7 @@ def last_step(run):
     ("gpu", "name", "code"),
     [
         ("H100 SXM", "tf32", 'precision("high")'),
-        ("V100 SXM2 16GB", "autocast", "loss_scaler.step(optimizer)"),
+        ("V100 SXM2", "autocast", "loss_scaler.step(optimizer)"),
     ],
 )
 def test_patches_launch_what_their_edits_do(tmp_path, gpu, name, code):

@@ -65,6 +65,8 @@ class Origins:
         """`on_model` is told of each new module that is no other's part."""
         self._origins: dict[int, _Origin] = {}
         self._on_model = on_model
+        self._is_on = True  # Dynamo patches the same methods over ours, which then can't be taken away.
+        patches.callback(setattr, self, "_is_on", False)
         for name in ("__init__", "__setstate__"):  # The second makes copies, and what `torch.load` reads.
             patches.wrap(Module, name, self._noting)
 
@@ -73,7 +75,7 @@ class Origins:
         @private.not_compiled_itself
         def made(module: Module, /, *args: Any, **kwargs: Any) -> None:
             make(module, *args, **kwargs)
-            if not is_dynamo_compiling():
+            if not is_dynamo_compiling() and self._is_on:
                 self._note(module)
 
         return made
