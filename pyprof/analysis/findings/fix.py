@@ -87,7 +87,7 @@ def _change(scope: Scope, effect: Effect, rows: int) -> Change:
     places, kept, launched = (column.to_numpy() for column in chosen.select("row", shares).collect())
     work, launching = np.ones(rows), np.ones(rows)
     work[places], launching[places] = kept, launched
-    activities = ((effect.ends, effect.remnant),) if effect.ends else ()
+    activities = ((effect.ends, 0.0),) if effect.ends else ()
     return Change(
         work,
         launching,

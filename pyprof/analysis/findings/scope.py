@@ -41,7 +41,6 @@ class Effect:
     keep: pl.Expr | float = 1.0  # the share of its time that each of those rows keeps
     launching: pl.Expr | float = 1.0  # the share that it keeps of the host's time since the launch before
     ends: str | None = None  # an activity of the host that the remedy removes: data, sync or alloc
-    remnant: float = 0.0  # the share of that activity that stays all the same
     sets_pace: bool = False  # until this fix is made, no other gains anything
     narrows: bool = False  # it changes the rows' type, so it does not add to another effect that does
 
