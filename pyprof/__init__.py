@@ -9,11 +9,24 @@ if TYPE_CHECKING:
     from pyprof.api.loading import load
     from pyprof.api.predicting import predict
     from pyprof.api.profiling import profile
+    from pyprof.api.trying import try_fixes
     from pyprof.nvtx import init, layer, shutdown, wrap
     from pyprof.prof.user_formulas import formula
 
 __version__ = "4.0.0"
-__all__ = ["benchmark", "diff", "formula", "init", "layer", "load", "predict", "profile", "shutdown", "wrap"]
+__all__ = [
+    "benchmark",
+    "diff",
+    "formula",
+    "init",
+    "layer",
+    "load",
+    "predict",
+    "profile",
+    "shutdown",
+    "try_fixes",
+    "wrap",
+]
 
 # Loaded on first use: reading a trace must not import torch, nor `--help` Polars.
 _HOMES = {
@@ -25,6 +38,7 @@ _HOMES = {
     "benchmark": "pyprof.api.benchmarking",
     "load": "pyprof.api.loading",
     "predict": "pyprof.api.predicting",
+    "try_fixes": "pyprof.api.trying",
     "diff": "pyprof.api.diffing",
     "formula": "pyprof.prof.user_formulas",
 }

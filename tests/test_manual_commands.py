@@ -17,7 +17,7 @@ from tests.manual import PAGES, Command, blocks, commands, inline_code
 # These blocks are only parsed. The rest of serving.md reads what the server wrote.
 NEEDS_A_SERVER_OR_CLUSTER = re.compile(r"\bMODEL\b|\bsrun\b")
 # These take long, and have tests of their own.
-TESTED_ELSEWHERE = ("pip install .", "pyprof doctor", "make ")
+TESTED_ELSEWHERE = ("pip install .", "pyprof doctor", "pyprof try", "make ")
 # Whether a true step is given, and what limits a step, depend on how busy the machine is.
 DEPENDS_ON_TIMING = re.compile(r"^(Step|True step|Recorded|Limit) .*", re.MULTILINE)
 

@@ -24,8 +24,10 @@ MAY_IMPORT = {
     "pipeline": {"model", "launch", "pretend", "parse", "prof", "analysis", "fixes"},
     "report": {"model", "prof", "analysis"},
     "recording": {"model", "launch", "nvtx", "parse"},
-    "machine": {"model", "nvtx", "parse", "prof", "api"},
+    "trials": {"model", "launch", "nvtx", "prof", "analysis", "fixes", "pipeline"},
+    "machine": {"model", "launch", "trials", "nvtx", "parse", "prof", "api"},
     "api": {
+        "trials",
         "model",
         "launch",
         "recording",
@@ -38,6 +40,7 @@ MAY_IMPORT = {
         "report",
     },
     "cli": {
+        "trials",
         "model",
         "recording",
         "machine",
@@ -147,6 +150,7 @@ def test_the_public_names():
         "predict",
         "profile",
         "shutdown",
+        "try_fixes",
         "wrap",
     ]
     assert pyprof.__all__ == names

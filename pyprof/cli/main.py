@@ -20,6 +20,7 @@ from pyprof.model.errors import PyprofError, UsageError
 
 COMMANDS = {
     "run": "record a script, then print its summary",
+    "try": "measure fixes on a script, and give the edits that gain",
     "parse": "link each kernel of a trace to its op, module and line",
     "prof": "print one priced row per kernel",
     "summary": "say where the time went and what to fix first",
@@ -32,7 +33,7 @@ COMMANDS = {
     "doctor": "check what can be recorded on this machine",
 }
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports and readers make many objects, and few cycles
-_MODULES = {"memory": "memory_command"}  # every other command's module has the command's name
+_MODULES = {"memory": "memory_command", "try": "try_command"}  # the others have the command's name
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
@@ -125,7 +126,7 @@ def entry_point(*command: str) -> int:
     """Runs `main` as the whole process, which allows process-wide settings."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     argv = [*command, *sys.argv[1:]]
-    if argv and argv[0] not in ("run", "doctor"):  # what they record keeps the user's environment
+    if argv and argv[0] not in ("run", "try", "doctor"):  # what they run keeps the user's environment
         _reuse_freed_memory()
     code = main(argv)
     gc.freeze()  # skips the last collection, at exit

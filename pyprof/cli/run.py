@@ -6,20 +6,18 @@ import signal
 
 from pyprof.cli import memory_command, summary
 from pyprof.cli.messages import tell
+from pyprof.cli.programs import add_program_arguments, program_of
 from pyprof.launch.launcher import Launcher
-from pyprof.launch.plan import Program, StepChoice
-from pyprof.model.errors import InputError, PyprofError, UsageError
+from pyprof.launch.plan import StepChoice
+from pyprof.model.errors import PyprofError, UsageError
 from pyprof.recording.neighbours import Neighbours, Outcome
 from pyprof.recording.rank_files import rank_and_size
 from pyprof.recording.running import record
 from pyprof.recording.task import RecordingTask
 from pyprof.recording.trace_names import DEFAULT_ENDINGS, trace_path
 
-_DISTRIBUTED_LAUNCHERS = ("torchrun", "torch.distributed.run", "torch.distributed.launch")
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE) [ARG ...]"
     parser.add_argument(
         "--collector",
         choices=DEFAULT_ENDINGS,
@@ -36,14 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--memory", action="store_true", help="record allocations too, and explain their peak"
     )
-    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
-    parser.add_argument(
-        "script", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the script and its arguments"
-    )
+    add_program_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    program, choice = _program(args), StepChoice(args.skip, args.steps)
+    program, choice = program_of(args, "run"), StepChoice(args.skip, args.steps)
     if args.memory and args.collector != "torch":
         raise UsageError(
             f"--memory needs the default collector: {args.collector} does not see torch's allocator"
@@ -98,18 +93,3 @@ def _summarise(outcomes: list[Outcome], with_memory: bool) -> int:
 def _as_from_here(trace: str) -> str:
     """Ranks name their traces in full, since they need not share a working folder."""
     return trace.removeprefix(os.getcwd() + os.sep)
-
-
-def _program(args: argparse.Namespace) -> Program:
-    words = [*(args.module or ()), *args.script]
-    if words[:1] == ["--"]:
-        del words[0]
-    if not words:
-        raise UsageError("name a script, or a module with -m")
-    target = words[0]
-    if os.path.basename(target) in _DISTRIBUTED_LAUNCHERS:
-        raise UsageError("put the launcher first: torchrun --nproc-per-node N -m pyprof run SCRIPT")
-    if args.module is None and not os.path.exists(target):
-        hint = "; name the script alone, without python" if target.startswith("python") else ""
-        raise InputError(target, f"no such script{hint}")
-    return Program(target, tuple(words[1:]), is_module=args.module is not None)

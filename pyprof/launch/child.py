@@ -13,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pyprof.launch import tool_helpers
-from pyprof.launch.plan import Plan
+from pyprof.launch.plan import PLAN_VARIABLE, Plan
+from pyprof.launch.ranks import become_a_rank
 from pyprof.launch.script import run_as_main
 from pyprof.model.importing import when_imported
 
@@ -26,16 +27,32 @@ def main() -> None:
             _take_output(*plan.output_descriptors)
     for number in plan.ignored_signals:
         signal.signal(number, signal.SIG_IGN)
+    if plan.program.ranks:
+        become_a_rank(plan.program.ranks)
     task, pid = plan.task, os.getpid()
+    if task.follows_children:
+        os.environ[PLAN_VARIABLE] = sys.argv[1]
     task.prepare(plan)
     # A forked child may be the first to import torch, but it is not the process that the user asked about.
-    when_imported("torch", lambda _: task.torch_imported() if os.getpid() == pid else None)
+    when_imported(
+        "torch", lambda _: task.torch_imported() if task.follows_children or os.getpid() == pid else None
+    )
     try:
         run_as_main(plan.program)
     except SystemExit as ending:
         task.script_ended(ending)
         raise
     task.script_ended(None)
+
+
+def follow(plan_file: str) -> None:
+    """Give the task to a Python process that the script has started, which has just imported torch."""
+    try:
+        plan: Plan = pickle.loads(Path(plan_file).read_bytes())
+    except ImportError:  # It is another environment's Python, which lacks what pyprof needs.
+        return
+    plan.task.prepare(plan)
+    plan.task.torch_imported()
 
 
 def _take_output(stdout: int, stderr: int) -> None:

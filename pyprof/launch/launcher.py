@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +14,7 @@ from pyprof.launch import tool_helpers
 from pyprof.launch.plan import Plan, Program, Task
 from pyprof.launch.protection.output import output_to_stderr
 from pyprof.launch.protection.running import Protection
+from pyprof.launch.protection.scratch import Scratch
 from pyprof.launch.relay import Job, Relay
 from pyprof.model.messages import tell
 
@@ -104,20 +105,34 @@ class ProtectedLauncher(Launcher):
         super().__init__()
         self._environment, self._unprotected = environment, unprotected
         self.unwritten: list[str] = []  # the files that the script meant to change, as it named them
+        self._oversight: tuple[Path, Callable[[], bool]] | None = None
 
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
         self.relay.obey_request_to_stop()
+
+    def forget_changes(self) -> None:
+        """The next run starts from the user's own files again. Only the compilers' caches are kept."""
+        Scratch(str(self.folder)).forget_changes()
+
+    @contextmanager
+    def unattended(self, log: Path, should_end: Callable[[], bool]) -> Iterator[None]:
+        """Runs in this block get no input, print to `log`, and are killed as soon as `should_end` says so."""
+        self._oversight = log, should_end
+        try:
+            yield
+        finally:
+            self._oversight = None
 
     def run_python(self, arguments: Sequence[str], tool: Sequence[str] = ()) -> int:
         protection = Protection(str(self.folder), self._unprotected)
         # Python gets none of our own options, since -E, -I and -S would switch the redirection off.
         command = [*protection.guard, *tool, sys.executable, *arguments]
         environment = protection.environment({**os.environ, **self._environment})
-        with output_to_stderr() as output:
-            code = self.relay.run(
-                command, Job.OURS, self.folder, env=environment, stdout=output, stderr=output
-            )
+        log, should_end = self._oversight or (None, None)
+        with log.open("wb") if log else output_to_stderr() as output:
+            streams = {"stdin": subprocess.DEVNULL if log else None, "stdout": output, "stderr": output}
+            code = self.relay.run(command, Job.OURS, self.folder, should_end, env=environment, **streams)
         protection.check_was_enforced()
         self.unwritten = protection.unwritten()
         return code

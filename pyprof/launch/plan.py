@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pyprof.model.errors import UsageError
 
+PLAN_VARIABLE = "PYPROF_PLAN"  # names the plan's file for those processes that a task follows
 _WARM_UP_STEPS = 1  # The first step fills caches and creates the optimizer's state, so it is not typical.
 
 
@@ -16,6 +17,7 @@ class Program:
     target: str
     arguments: tuple[str, ...] = ()
     is_module: bool = False
+    ranks: int | None = None  # how many of it to start, with the variables that torchrun would set
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Task:
     The command makes the task, and the launcher pickles it for the child, which calls these methods in order.
     A task's module must not import torch, because the script may set variables that torch reads on import.
     """
+
+    # Whether the other Python processes of a protected script, such as the ranks that it spawns, get the task too.
+    # Each calls `prepare` and `torch_imported` once it has imported torch, unless it was forked after that.
+    follows_children = False
 
     def prepare(self, plan: "Plan") -> None:
         """Called before the script's first line."""

@@ -8,13 +8,14 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
 from pyprof.launch.notes import NoteReader, Rescue
+from pyprof.launch.protection.scratch import VARIABLE
 from pyprof.model.messages import tell
 
 # These signals cannot be caught, or they report something that this process itself has done.
@@ -87,8 +88,18 @@ class Relay:
             with suppress(BlockingIOError):
                 os.write(self._arrivals_writer, bytes([number]))
 
-    def run(self, command: list[str], job: Job, folder: Path, **options: Any) -> int:
-        """Run the command with these options of `Popen`, and give its exit code as a shell would."""
+    def run(
+        self,
+        command: list[str],
+        job: Job,
+        folder: Path,
+        should_end: Callable[[], bool] | None = None,
+        **options: Any,
+    ) -> int:
+        """Run the command with these options of `Popen`, and give its exit code as a shell would.
+
+        It is killed once `should_end` says so. A caller that gives one also tells the user how the command ended.
+        """
         if not _IS_POSIX:  # Ctrl-C reaches every process of the console, and there is no other signal.
             return subprocess.call(command, **options)
         notes = NoteReader(folder)
@@ -97,8 +108,12 @@ class Relay:
             subprocess.Popen(command, start_new_session=job is not Job.FOREGROUND, **options) as process,
         ):
             try:
-                code = self._supervise(process, job, witness, notes)
+                code = self._supervise(process, job, witness, notes, should_end)
             finally:
+                if job is Job.OURS:
+                    from pyprof.launch.processes import end_processes  # Recording must work without psutil.
+
+                    end_processes(VARIABLE, os.path.realpath(folder), leader=process.pid)
                 process.kill()  # It has ended already, unless a handler of the calling program raised an error.
                 if job is Job.OURS:
                     with suppress(ProcessLookupError, PermissionError):  # macOS gives the latter for zombies.
@@ -107,7 +122,8 @@ class Relay:
         self.has_tool_failed_to_start = job is Job.UNDER_TOOL and not notes.pid
         if code < 0 and self.has_tool_failed_to_start:
             return 128 - code
-        if code < 0 and -code not in (signal.SIGINT, signal.SIGPIPE):  # A shell is silent about those two.
+        # A shell is silent about these two signals.
+        if code < 0 and -code not in (signal.SIGINT, signal.SIGPIPE) and not should_end:
             with suppress(OSError):
                 tell(f"the script ended by signal {-code} ({signal.strsignal(-code)})")
         return 128 - code if code < 0 else code
@@ -128,7 +144,12 @@ class Relay:
             signal.raise_signal(self._request_to_stop)
 
     def _supervise(
-        self, process: "subprocess.Popen[bytes]", job: Job, witness: "_Witness", notes: NoteReader
+        self,
+        process: "subprocess.Popen[bytes]",
+        job: Job,
+        witness: "_Witness",
+        notes: NoteReader,
+        should_end: Callable[[], bool] | None,
     ) -> int:
         waiting = set[int]()  # signals that came before a tool had started the script
         waited, stuck, saving = _Timer(), _Timer(), _Timer()
@@ -136,6 +157,8 @@ class Relay:
         witness.kill_if_we_die(-script if job is Job.OURS else script)
         while process.poll() is None:
             select.select([self._arrivals], [], [], _POLL_SECONDS)
+            if should_end and process.poll() is None and should_end():
+                return -signal.SIGKILL
             notes.update()
             if job is Job.UNDER_TOOL and notes.pid != script:
                 script = notes.pid

@@ -9,7 +9,7 @@ from msgspec import Struct
 from pyprof.model.errors import InputError
 from pyprof.model.patch_outcomes import Edit, Setting
 
-FORMAT = 1
+VERSION = 1
 
 Verdict = Literal["faster", "no gain", "slower", "rejected", "skipped"]
 Numbers = Literal["same", "rounding", "random draws", "data order", "within noise", "unchecked", "diverges"]
@@ -38,6 +38,7 @@ class Variant(Struct, kw_only=True):
 class Trial(Variant, kw_only=True):
     verdict: Verdict
     reason: str = ""
+    against_trial: int | None = None  # the place of that variant among the trials; None for the baseline
 
 
 class Advised(Struct):
@@ -52,7 +53,7 @@ class Best(Variant, kw_only=True):
 
 
 class TrialResults(Struct, kw_only=True):
-    format: int
+    version: int
     command: str  # the script and its arguments
     device: str
     ranks: int
@@ -60,13 +61,13 @@ class TrialResults(Struct, kw_only=True):
     seconds: float  # that the search took
     interrupted: bool
     baseline: Variant
-    trials: list[Trial]
+    trials: list[Trial]  # the skipped ones come last
     best: Best
     notes: list[str] = []
 
 
 class _Versioned(Struct):
-    format: int
+    version: int
 
 
 def encode_results(results: TrialResults) -> str:
@@ -76,8 +77,8 @@ def encode_results(results: TrialResults) -> str:
 def read_results(path: str | Path) -> TrialResults:
     text = Path(path).read_bytes()
     try:
-        if (version := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
-            raise InputError(path, f"holds trials in format {version}; a newer pyprof reads it")
+        if (version := msgspec.json.decode(text, type=_Versioned).version) > VERSION:
+            raise InputError(path, f"holds trials of version {version}; a newer pyprof reads it")
         return msgspec.json.decode(text, type=TrialResults)
     except (msgspec.MsgspecError, UnicodeError) as error:
         raise InputError(path, f"is not the JSON of `pyprof try`: {error}") from error

@@ -4,7 +4,6 @@ import math
 from statistics import NormalDist
 from typing import NamedTuple
 
-_Z = NormalDist().inv_cdf(0.975)
 _EXACT_T = {1: 12.706, 2: 4.303, 3: 3.182}
 
 
@@ -13,17 +12,21 @@ class Sample(NamedTuple):
     variance: float | None  # None for a single measurement
 
 
-def t_quantile(freedom: float) -> float:
-    """Student's t for a two-sided 95% interval, accurate to 1%. The Cornish-Fisher series needs a freedom of 3."""
+def t_quantile(freedom: float, probability: float = 0.975) -> float:
+    """Student's t, by default for a two-sided 95% interval, for which it is accurate to 1%.
+
+    The Cornish-Fisher series needs a freedom of 3. Below that, only the default probability is known.
+    """
     if freedom < 3:
         low = max(1, int(freedom))
         return _EXACT_T[low] * (_EXACT_T[low + 1] / _EXACT_T[low]) ** max(freedom - low, 0)
+    z = NormalDist().inv_cdf(probability)
     terms = (
-        (_Z**3 + _Z) / 4,
-        (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
-        (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
     )
-    return _Z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
 
 
 def noise(old: Sample, new: Sample) -> float | None:

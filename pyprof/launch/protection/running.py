@@ -8,7 +8,7 @@ from pathlib import Path
 from pyprof.launch.protection import macos
 from pyprof.launch.protection.redirection.overlay import Overlay
 from pyprof.launch.protection.redirection.settings import settings
-from pyprof.launch.protection.scratch import Scratch
+from pyprof.launch.protection.scratch import VARIABLE, Scratch
 from pyprof.model.errors import PyprofError
 
 _HERE = Path(__file__).absolute().parent
@@ -30,7 +30,7 @@ class Protection:
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
         """The variables that make each of the script's Python processes import pyprof and redirect its writes."""
         ours = {
-            "PYPROF_SCRATCH": self._scratch.folder,
+            VARIABLE: self._scratch.folder,
             "PYTHONPATH": os.pathsep.join(filter(None, [str(_HERE / "startup"), given.get("PYTHONPATH")])),
             "PYTHONDONTWRITEBYTECODE": "1",
         }

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "self-test.json"
 SKIPPED, STEPS = 2, 3  # how many of each program's steps are skipped, and then recorded
 SIDE = 256  # the side of the square matrices that the scripts multiply
@@ -29,7 +29,7 @@ class Claim:
 @dataclass
 class Outcome:
     name: str
-    status: Literal["recorded", "skipped", "failed"]
+    status: Literal["recorded", "passed", "skipped", "failed"]  # One that leaves no trace is checked at once.
     reason: str = ""
     trace: str = ""
     claims: list[Claim] = field(default_factory=list)

@@ -16,6 +16,7 @@ from typing import Any
 import pyprof
 from pyprof.machine.self_test import trials
 from pyprof.machine.self_test.claims import FORMAT, INDEX, SKIPPED, STEPS, Index, Outcome
+from pyprof.machine.self_test.protected_trial import protected_trial
 from pyprof.machine.self_test.script_checks import SCRIPTS, Script, why_not_collected
 from pyprof.model.errors import PyprofError
 from pyprof.model.messages import tell
@@ -43,6 +44,7 @@ def record(archive: str) -> Index:
             _record_with_run(folder, collector, trace, machine)
         for script in SCRIPTS:
             trials.store_outcome(folder, _record_script(folder, script, machine))
+        trials.store_outcome(folder, protected_trial(folder, bool(machine["gpus"]), _HANG_SECONDS))
         index = Index(
             FORMAT, _facts(machine), bool(machine["gpus"]), list(trials.read_outcomes(folder).values())
         )

@@ -21,9 +21,9 @@ class _Moment(NamedTuple):
 
 
 class StepClock:
-    def __init__(self) -> None:
+    def __init__(self, most_steps: int = _MOST_STEPS) -> None:
         self._start: _Moment | None = None
-        self._steps: deque[tuple[_Moment, _Moment]] = deque(maxlen=_MOST_STEPS)
+        self._steps: deque[tuple[_Moment, _Moment]] = deque(maxlen=most_steps)
         self._streams: dict[int, Any] = {}
 
     def tick(self) -> None:
@@ -50,14 +50,17 @@ class StepClock:
     def times_ns(self) -> tuple[int, ...]:
         """The times of the steps after the warm-up. This waits for the GPUs."""
         try:
-            times = self._times_of_slowest_gpu()
+            times = self.every_time_ns()
         except RuntimeError:
             return ()
         usual = statistics.median(times[1:] or times or [0])
         return tuple(dropwhile(lambda time: time > _WARM_UP_FACTOR * usual, times))
 
-    def _times_of_slowest_gpu(self) -> list[int]:
-        """One GPU is chosen for all steps, since taking each step's longest would add up the jitter of them all."""
+    def every_time_ns(self) -> list[int]:
+        """The times of all the steps that are kept. This waits for the GPUs.
+
+        One GPU is chosen for all steps, since taking each step's longest would add up the jitter of them all.
+        """
         by_gpu = [[_between(*step, gpu) for step in self._steps] for gpu in self._streams or [0]]
         return max(by_gpu, key=sum)
 

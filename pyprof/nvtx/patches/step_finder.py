@@ -30,6 +30,8 @@ class StepFinder:
 
     A script may evaluate its model before it trains it. `on_training` is then called once the training starts, to say
     that the steps counted so far were not training steps.
+
+    While steps are told by the model's calls, `on_output` gets the arguments and the result of each.
     """
 
     def __init__(
@@ -37,7 +39,9 @@ class StepFinder:
         on_step: Callable[[int], None],
         writes_notes: bool = False,
         on_training: Callable[[], None] = lambda: None,
+        on_output: Callable[[Any, Any], None] | None = None,
     ) -> None:
+        self._on_output = on_output
         self._on_step, self._writes_notes, self._on_training = on_step, writes_notes, on_training
         self._optimizer_steps = 0
         self._has_counted_model_calls = self._has_trained_model = False
@@ -106,7 +110,9 @@ class StepFinder:
         self._watched = kind
         if kind is None:
             return
-        watching = partial(_outermost, depth=self._model_depth, before=self._model_called)
+        watching = partial(
+            _outermost, depth=self._model_depth, before=self._model_called, returned=self._on_output
+        )
         self._model_patches.wrap(kind, private.MODULE_CALL_SLOT[1], watching)
 
     def _model_died(self, reference: object) -> None:
@@ -185,8 +191,9 @@ def _outermost(
     before: Callable[[Any], None] | None = None,
     after: Callable[[Any], None] | None = None,
     inside: Callable[[Any], None] | None = None,
+    returned: Callable[[Any, Any], None] | None = None,
 ) -> Callable[..., Any]:
-    """Wrap a method so that `before` and `after` see its outermost calls, and `inside` the nested ones."""
+    """Wrap a method so that `before`, `after` and `returned` see its outermost calls, and `inside` the nested ones."""
 
     @wraps(method)
     @not_compiled_itself
@@ -206,6 +213,8 @@ def _outermost(
             depth.calls -= 1
         if after:
             after(args[0])
+        if returned:
+            returned((args[1:], kwargs), result)
         return result
 
     return watched

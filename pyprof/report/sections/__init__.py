@@ -23,6 +23,7 @@ from pyprof.report.sections import (
     wall_time,
 )
 from pyprof.report.sections.section import Section
+from pyprof.report.sections.trials.panel import TrialSection
 
 SECTIONS: list[type[Section]] = [
     headline.Overview,
@@ -33,6 +34,7 @@ SECTIONS: list[type[Section]] = [
     headline.RateSection,
     coverage.PricedShareSection,
     peak_memory.MemorySection,
+    TrialSection,
     findings.FindingSection,
     predicted_times.PredictedTimesSection,
     charts.TimelineSection,

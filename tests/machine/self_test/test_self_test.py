@@ -79,6 +79,7 @@ def test_it_records_with_only_torch_and_nvtx_and_passes_elsewhere(python, cli, n
     assert verdicts(checked) == {
         **dict.fromkeys(on_any_device, "passed"),
         **dict.fromkeys(only_on_a_gpu, on_a_gpu),
+        "pyprof try": "skipped needs msgspec",
     }
     assert checked.returncode == 0
 
@@ -95,6 +96,7 @@ def test_a_wrong_count_an_error_and_a_crash_each_fail_and_the_rest_still_run(cli
         "raises": "FAILED ZeroDivisionError: division by zero",
         "dies": "FAILED the process died of signal 9",
         "right": "passed",
+        "pyprof try": "passed",
     }
     assert "ZeroDivisionError" in zipfile.Path(tmp_path / "out.zip", "log.txt").read_text()
 
@@ -136,7 +138,7 @@ CLAIMING = {"name": "net", "status": "recorded", "trace": "trace", "claims": [{"
         (index_of(), {}, "Nothing ran"),
         (index_of(CLAIMING), {}, "it left no trace"),
         (index_of(CLAIMING), {"trace": "not a trace"}, "FAILED   trace: "),
-        ({"format": 2}, {}, "a.zip: is in self-test format 2"),
+        ({"format": 3}, {}, "a.zip: is in self-test format 3"),
         ({"format": 1}, {}, "a.zip: self-test.json is damaged"),
     ],
 )

@@ -24,7 +24,7 @@ def mlflow_store(scratch: Scratch) -> str:
 def settings(scratch: Scratch) -> dict[str, str | None]:
     return {
         "TMPDIR": scratch.temporary,
-        **{name: f"{scratch.caches}/{name.lower()}" for name in _CACHES},
+        **{name: f"{scratch.compilers_caches}/{name.lower()}" for name in _CACHES},
         **dict.fromkeys(_UNSET),
         "WANDB_MODE": "disabled",
         "WANDB_ERROR_REPORTING": "false",

@@ -1,0 +1,1 @@
+"""What watches a trial inside the script's own processes."""
