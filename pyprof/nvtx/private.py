@@ -7,6 +7,7 @@ import ctypes
 import math
 import multiprocessing
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, wraps
@@ -454,6 +455,7 @@ NEW_GROUP = "_new_process_group_helper"  # in distributed_c10d; every process gr
 FAKE_BACKEND_MODULE = "torch.testing._internal.distributed.fake_pg"  # Importing it registers the back end.
 DTENSOR_RANDOM_MODULE = "torch.distributed.tensor._random"
 spec_of, shard_of = attrgetter("_spec"), attrgetter("_local_tensor")  # of a DTensor
+FAKE_GPU_CONTEXT = "torch._subclasses.fake_tensor", "init_gpu_context"
 FUNCTIONAL_NAMESPACES = ("_c10d_functional", "_dtensor")
 
 
@@ -474,6 +476,19 @@ def boxed_work_of(future: torch.futures.Future) -> Any:
 def chunks_collectives() -> bool:
     """Whether the script has asked Inductor for asynchronous tensor parallelism."""
     return bool(getattr(sys.modules.get("torch._inductor.config"), "_micro_pipeline_tp", False))
+
+
+def is_sum(reduce_op: Any) -> bool:
+    """Whether a collective op's reduction is a sum. Older releases hide that, so it is read from the caller."""
+    reductions = torch.distributed.ReduceOp
+    if hasattr(reduce_op, "op"):
+        return bool(reduce_op.op() == int(reductions.SUM))
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").startswith("torch.distributed."):
+            given = frame.f_locals.get("reduceOp", frame.f_locals.get("op"))
+            if isinstance(given, (str, reductions)):
+                return bool(given.lower() == "sum" if isinstance(given, str) else given == reductions.SUM)
+    return True
 
 
 def name_backend(group: Any, backend: str) -> None:

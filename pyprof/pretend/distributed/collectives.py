@@ -240,7 +240,7 @@ def _give_values(
         for place, result in enumerate(results):
             source = inputs[0 if kind == "all_to_all" else place * each].flatten()
             _fill(result, _first_share(source, named, ranks) if len(inputs) == 1 else source)
-    if "reduce_op" in named and named["reduce_op"].op() == int(distributed.ReduceOp.SUM):
+    if "reduce_op" in named and private.is_sum(named["reduce_op"]):
         for result in results:
             if result.dtype is not torch.bool:
                 result.mul_(ranks)

@@ -23,6 +23,7 @@ from pyprof.pretend.gpu.mode import MODE
 from pyprof.pretend.protocol import World
 
 _STORE_TIMEOUT = timedelta(seconds=1)  # A key that isn't there at once is another rank's, and never comes.
+_NCCL_VERSION = 2, 27, 5  # Libraries check that it is new enough for bfloat16.
 _BY_HAND = (
     "this starts a rank as a process of its own, which can't be followed; "
     "use torch.multiprocessing.spawn, or read the rank from a launcher's variables"
@@ -97,12 +98,23 @@ def _spawning(world: World) -> Callable[..., Any]:
     return spawn
 
 
+def _may_join(function: Any, seen: set[Any]) -> bool:
+    """Whether it, or a function that it names, calls `init_process_group`."""
+    function = function.func if isinstance(function, partial) else function
+    if not (inspect.isfunction(function) or inspect.ismethod(function)) or function in seen:
+        return False
+    seen.add(function)
+    names = function.__code__.co_names
+    return "init_process_group" in names or any(
+        _may_join(function.__globals__.get(name), seen) for name in names
+    )
+
+
 def _unless_a_rank(start: Callable[[Any], None]) -> Callable[[Any], None]:
     """Such a process would run outside the pretend GPU, and wait for its peers on a real socket."""
 
     def started(process: Any) -> None:
-        code = getattr(private.code_run_by(process), "__code__", None)
-        if code and "init_process_group" in code.co_names:
+        if not distributed.is_initialized() and _may_join(private.code_run_by(process), set()):
             log.refuse(_BY_HAND)
         start(process)
 
@@ -143,6 +155,7 @@ def pretend_ranks(world: World) -> None:
     patches.replace(distributed.device_mesh, "init_process_group", join)
     patches.wrap(c10d, private.NEW_GROUP, _with_the_fake_backend)
     patches.replace(c10d, "default_pg_nccl_timeout", _STORE_TIMEOUT)  # A build without NCCL has none.
+    patches.replace(importlib.import_module("torch.cuda.nccl"), "version", lambda: _NCCL_VERSION)
     patches.replace(distributed, "is_nccl_available", lambda: True)
     for module in (distributed, sys.modules["torch.distributed.rendezvous"]):
         patches.replace(module, "TCPStore", type("TCPStore", (), {"__new__": _store}))
@@ -158,6 +171,10 @@ def pretend_ranks(world: World) -> None:
         never = property(lambda tracker: False, lambda tracker, value: None)
         patches.replace(module.OffsetBasedRNGTracker, "distribute_region_enabled", never)
 
+    def start_no_driver(module: ModuleType) -> None:
+        """DTensor finds its shapes with fake tensors, the first of which would put a real one on the GPU."""
+        patches.replace(module, private.FAKE_GPU_CONTEXT[1], lambda device: None)
+
     def refuse_stages(package: ModuleType) -> None:
         patches.replace(package.PipelineStage, "__init__", partial(_refuse, POINT_TO_POINT))
 
@@ -165,6 +182,7 @@ def pretend_ranks(world: World) -> None:
         patches.replace(module, name, partial(_refuse, cause))
 
     patches.when_imported(private.DTENSOR_RANDOM_MODULE, draw_like_any_tensor)
+    patches.when_imported(private.FAKE_GPU_CONTEXT[0], start_no_driver)
     patches.when_imported("torch.distributed.pipelining", refuse_stages)
     patches.when_imported("torch.distributed.launcher.api", partial(refuse_call, "launch_agent", _A_LAUNCHER))
     patches.when_imported("torch.distributed.rpc", partial(refuse_call, "init_rpc", POINT_TO_POINT))

@@ -120,6 +120,10 @@ JOIN = "torch.distributed.init_process_group('nccl'{})\n"
         ("torch.ones(8, 8).cuda() @ torch.ones(8, 8).cuda()", "never joins a process group"),
         (JOIN.format("") + "torch.distributed.send(torch.ones(8).cuda(), 1)", r"train.py:3: .* pipeline"),
         (JOIN.format(", world_size=4, rank=0"), "use --gpus 4"),
+        (
+            f"def join():\n    {JOIN.format('')}torch.multiprocessing.Process(target=lambda: join()).start()",
+            "use torch.multiprocessing.spawn",
+        ),
     ],
 )
 def test_what_one_rank_cannot_stand_for_is_refused(tmp_path, text, message):
