@@ -9,12 +9,31 @@ from typing import Any
 
 def when_imported(name: str, action: Callable[[ModuleType], object]) -> Callable[[], None]:
     """Call `action` with the module: now if it is loaded, or else once it is. Returns what cancels that."""
+    if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+        return _when_finished(sys.modules[name], action)
     watcher = _Watcher(name, action)
     if name in sys.modules:
         action(sys.modules[name])
     else:
         sys.meta_path.insert(0, watcher)
     return watcher.leave
+
+
+def _when_finished(module: ModuleType, action: Callable[[ModuleType], object]) -> Callable[[], None]:
+    """For a module that is still running its first lines, as is any whose `import torch` has brought us here.
+
+    It is too late for an import hook. But Python clears a flag of the module's spec when the import is over.
+    """
+    spec: Any = module.__spec__
+    kind, pending = type(spec), [action]
+
+    def set_and_act(spec: ModuleSpec, attribute: str, value: object) -> None:
+        kind.__setattr__(spec, attribute, value)
+        if attribute == "_initializing" and not value and pending and spec.name in sys.modules:
+            pending.pop()(module)
+
+    spec.__class__ = type(kind.__name__, (kind,), {"__setattr__": set_and_act})
+    return pending.clear
 
 
 class _Watcher:

@@ -111,6 +111,12 @@ def _compared(report: Report, usual: Sequence[Report]) -> Check:
     is_data_repeatable = all(_has_same_data(each, reference) for each in others)
     if is_data_repeatable and not _has_same_data(report, reference):
         return Check("data order", "the batches differ, by their order or their random augmentation")
+    if values == expected and any(
+        a.inputs != b.inputs for a, b in zip(ours.outputs, theirs.outputs, strict=False)
+    ):
+        return Check(
+            "unchecked", "the first outputs are equal, but later calls of the model get other inputs"
+        )
     if values == expected:
         return Check("same", f"every {what} that was compared is equal")
     early = _EARLY_LOSSES if theirs.losses else len(values)

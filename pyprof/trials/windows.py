@@ -65,8 +65,8 @@ def unit_of(report: Report, window: Window) -> int:
     return window.cycle or (loading and loading.workers) or 1
 
 
-def steady_steps(report: Report, window: Window, with_rest: bool = False) -> list[int]:
-    """The steps after the warm-up, less those with one-off costs. `with_rest` keeps an incomplete last unit."""
+def steady_steps(report: Report, window: Window) -> list[int]:
+    """The steps after the warm-up, less those with one-off costs."""
     count, unit = len(report.ends_ns), unit_of(report, window)
     irregular = set(report.compiling_steps)
     if not (window.cycle or window.is_exact) and (loading := main_loading(report)) and loading.length:
@@ -78,7 +78,7 @@ def steady_steps(report: Report, window: Window, with_rest: bool = False) -> lis
         else:
             steps.append(step)
             step += 1
-    return steps if with_rest or window.is_exact else in_whole_units(steps, unit)
+    return steps if window.is_exact else in_whole_units(steps, unit)
 
 
 def in_whole_units(steps: Sequence[int], unit: int) -> list[int]:

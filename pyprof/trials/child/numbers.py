@@ -85,10 +85,10 @@ class NumberLog:
         with suppress(RuntimeError):  # Under a transform such as vmap, a tensor has no values to read.
             tensors = list(filter(is_plain, leaves(output)))
             if chosen := [each for each in tensors if each.is_floating_point()] or tensors:
-                whole = [
-                    sample(each) for each in leaves(inputs) if is_plain(each) and not each.is_floating_point()
-                ]
-                self._outputs.append((whole, sample(chosen[0])))
+                # With a cache of keys and values, a model is given only the last token of each text.
+                whole = [each for each in leaves(inputs) if is_plain(each) and not each.is_floating_point()]
+                last = [sample(each[..., -1]) for each in whole if each.dim() > 1]
+                self._outputs.append((last, sample(chosen[0])))
 
     def note_step(self, step: int) -> None:
         if step in (0, _LOOK_AFTER_STEP):

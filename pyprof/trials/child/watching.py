@@ -146,10 +146,10 @@ class Watch:
         if window.is_exact or step + 1 >= MOST_STEPS:
             return True
         report.loadings = self._loaders.loadings
-        steps = steady_steps(report, window, with_rest=True)
+        steps = steady_steps(report, window)
         timed_ns = sum(ends[each] - ends[each - 1] for each in steps)
-        least = max(window.least_steps, unit := unit_of(report, window))
-        if len(steps) - len(steps) % unit >= least and timed_ns >= window.least_seconds * 1e9:
+        least = max(window.least_steps, unit_of(report, window))
+        if len(steps) >= least and timed_ns >= window.least_seconds * 1e9:
             return True
         return len(steps) < least and step > window.skip + _PATIENCE * least
 
