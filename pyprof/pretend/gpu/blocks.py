@@ -28,13 +28,14 @@ _numbers = count(1)
 class Block:
     """Hangs on a storage, so it ends when the last tensor that uses the storage does."""
 
-    __slots__ = ("bytes", "is_made_up", "number", "on_gpu", "other_streams", "pending", "stand_in")
+    __slots__ = ("bytes", "is_made_up", "number", "on_gpu", "other_streams", "pending", "recipe", "stand_in")
 
     def __init__(self, size: int, on_gpu: bool, is_made_up: bool, op: int, site: int) -> None:
         self.bytes, self.on_gpu, self.is_made_up = size, on_gpu, is_made_up
         self.stand_in = 1  # what every element is said to be, if made up; 1 can be divided by
         self.pending: Any = None  # what a stream must wait for before it uses the block, such as a collective
         self.other_streams: frozenset[int] = _NO_STREAMS  # those that `record_stream` was told of
+        self.recipe: Any = None  # how `deferred` can compute a made-up block after all
         self._allocate(op, site)
 
     def _allocate(self, op: int, site: int) -> None:
@@ -48,6 +49,9 @@ class Block:
             for stream in self.other_streams:
                 log.run.deferred.append((self.number, log.sync(Sync.RECORD, stream)))
             self.other_streams = _NO_STREAMS
+
+    def make_up(self) -> None:
+        self.is_made_up, self.recipe = True, None
 
     def become(self, size: int, on_gpu: bool, op: int, site: int) -> None:
         if (size, on_gpu) != (self.bytes, self.on_gpu):
@@ -88,6 +92,10 @@ def resizing(resize: Callable[..., Any]) -> Callable[..., Any]:
         return storage
 
     return resized
+def leave_out_of_the_log(storage: torch.UntypedStorage) -> None:
+    """It holds real values for our own use, and is no memory of the script's."""
+    if "pyprof_block" not in vars(storage):
+        vars(storage)["pyprof_block"] = Block(0, False, False, UNKNOWN, UNKNOWN)
 
 
 def known_block(storage: torch.UntypedStorage) -> Block | None:
@@ -118,8 +126,10 @@ def is_made_up(tensor: torch.Tensor) -> bool:
 def block_as_read(tensor: torch.Tensor) -> Block:
     """Its block, marked as made up if it holds a weight: however small those are, they are never trained."""
     block = block_of(tensor)
-    if not block.is_made_up and (tensor.requires_grad or isinstance(tensor, torch.nn.Parameter)):
-        block.is_made_up = True
+    if not block.is_made_up or block.recipe:
+        is_learnt = tensor.requires_grad and (tensor.is_leaf or not block.is_made_up)
+        if is_learnt or isinstance(tensor, torch.nn.Parameter):
+            block.make_up()
     return block
 
 

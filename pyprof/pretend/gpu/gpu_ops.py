@@ -11,7 +11,7 @@ from torch.backends import cuda as backends
 
 from pyprof.nvtx import private
 from pyprof.nvtx.private import aten
-from pyprof.pretend.gpu.blocks import is_made_up
+from pyprof.pretend.gpu.deferred import value_of
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.protocol import Card
 
@@ -104,7 +104,7 @@ def _rms_norm(
 
 def _pack(padded: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor, Tensor]:
     """The sizes come from the lengths alone, which are real."""
-    if is_made_up(lengths):
+    if value_of(lengths) is None:
         log.refuse("the shape of a packed sequence depends on lengths that were never computed")
     padded, each = padded.transpose(0, 1) if batch_first else padded, lengths.tolist()
     sizes = [sum(length > position for length in each) for position in range(max(each))]

@@ -17,6 +17,7 @@ import torch
 from pyprof.nvtx import private
 from pyprof.nvtx.markers import redispatch
 from pyprof.nvtx.markers.arguments import tensors_in
+from pyprof.pretend.gpu import deferred, routing
 from pyprof.pretend.gpu.blocks import (
     HOST,
     block_as_read,
@@ -39,6 +40,7 @@ _MOST_REAL_INTEGER_BYTES = 1 << 23
 _UNDECLARED_VIEWS = ("aten::_unsafe_view", "aten::unsafe_split", "aten::unsafe_split_with_sizes")
 _empty = torch.empty  # as it is before `placement` wraps it
 _MASKS = (torch.bool, torch.uint8)
+_INDEXING = ("aten::index", "aten::index_put", "aten::index_put_", "aten::_index_put_impl_")
 _DEPENDS_ON_VALUES = (
     "the shape that {} gives depends on values, and a run with shapes only has none; "
     "use a fixed shape here (such as with torch.where), or record a real run and predict from its trace"
@@ -124,6 +126,9 @@ class ShapesMode(private.ObservingMode):
         if func in GPU_CHOICES:  # Autograd takes these apart before they come here, except in inference mode.
             with self:
                 return GPU_CHOICES[func](*args, **kwargs)
+        if op.name in _INDEXING and _needs_positions(op, args):
+            with self:
+                return func(args[0], _as_positions(args[1]), *args[2:], **kwargs)
         if op.is_composite:
             return redispatch.run_parts(self, func, args, kwargs)
         with private.DisableTorchFunction():
@@ -152,13 +157,14 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site:
     if op.name in ("aten::_local_scalar_dense", "aten::equal", "aten::allclose"):
         return _read(func, op, args, kwargs, tensors)
 
-    reads_gpu, is_known = False, True
+    reads_gpu, is_known, is_knowable = False, True, True
     for tensor in tensors:
         block = block_as_read(tensor)
         if block.pending and not op.lends_shape:
             block.pending.wait()
         reads_gpu |= block.on_gpu
         is_known &= op.lends_shape or not block.is_made_up
+        is_knowable &= op.lends_shape or not block.is_made_up or block.recipe is not None
     # A backward formula makes its zeros on "the same device", which is the CPU for all that torch knows.
     on_gpu = asks_for_gpu or reads_gpu or (not tensors and private.running_node() is not None)
     on_gpu = on_gpu if transfer.to_gpu is None else transfer.to_gpu
@@ -166,7 +172,10 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site:
         [args[place] if place < len(args) else kwargs.get(name) for place, name in op.written]
     )
     number = log.op(op.name, args, kwargs, op.ignores_floats)
-    expected = _expected(func, op, number, args, kwargs, written, is_known)
+    depends_on_values = op.shape_needs_values and op.name != "aten::index" and not kwargs.get("output_size")
+    if depends_on_values and not is_known:
+        args, is_known = _with_values(args)
+    expected = _expected(func, op, number, args, kwargs, written, is_known, depends_on_values)
     is_real, call = False, None
     if recorder.is_on:
         recorder.begin_op()
@@ -178,6 +187,7 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site:
     if not is_real:
         result = _hollow(expected.results, tensors, on_gpu, number, site)
         _choose_stand_in(result, func, op, args, kwargs)
+        _defer(func, op, args, kwargs, written or tensors_in((result,)), written, is_knowable, site)
     for tensor in written:
         block = block_of(tensor)
         block.is_made_up |= not is_real
@@ -189,8 +199,7 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site:
     elif not op.does_no_work and any(map(torch.Tensor.numel, outputs)):
         is_host_work = is_real and not on_gpu
         if not is_host_work or any(tensor.dim() for tensor in (*tensors, *outputs)):
-            waits = op.shape_needs_values and (op.name != "aten::index" or bool(_masks_in(args[1])))
-            call = Call(number, on_gpu, may_use_tf32(op.name), waits=waits)
+            call = Call(number, on_gpu, may_use_tf32(op.name), waits=depends_on_values)
             log.launch(call, site, is_host_work)
     if recorder.is_on:
         reads = [] if op.lends_shape else tensors
@@ -206,8 +215,9 @@ def _read(func: Any, op: _Op, args: Any, kwargs: Any, tensors: list[torch.Tensor
         pending.wait()
     if block_of(tensors[0]).on_gpu:
         log.copy(tensors[0].as_strided((), ()), "DtoH", True, "aten::_local_scalar_dense")
-    if not any(map(is_made_up, tensors)):
-        return func(*args, **kwargs)
+    known_args, is_known = _with_values(args)
+    if is_known:
+        return func(*known_args, **kwargs)
     if len(tensors) > 1:
         log.made_up("branch")
         return tensors[0].shape == tensors[1].shape
@@ -218,6 +228,53 @@ def _read(func: Any, op: _Op, args: Any, kwargs: Any, tensors: list[torch.Tensor
 
 def _masks_in(indices: Sequence[torch.Tensor | None]) -> list[torch.Tensor]:
     return [index for index in indices if index is not None and index.dtype in _MASKS]
+
+
+def _needs_positions(op: _Op, args: Sequence[Any]) -> bool:
+    """A GPU first turns a mask into the positions that it picks, unless it only fills them with one number."""
+    masks = _masks_in(args[1])
+    if not (masks and all(map(has_block, masks))) or (op.name != "aten::index" and args[2].numel() == 1):
+        return False
+    with private.DisableTorchFunction():
+        is_known = _with_values(masks)[1]
+    if not is_known and op.name == "aten::index":
+        log.refuse(_DEPENDS_ON_VALUES.format("indexing with a mask"))
+    return is_known and all(mask.dim() for mask in masks)
+
+
+def _as_positions(indices: Sequence[Any]) -> list[torch.Tensor | None]:
+    parts = (index.nonzero().unbind(1) if _masks_in([index]) else [index] for index in indices)
+    return [index for part in parts for index in part]
+
+
+def _with_values(args: Sequence[Any]) -> tuple[Sequence[Any], bool]:
+    """The arguments with real values in each tensor that can have them, and whether all can."""
+    values = {id(tensor): deferred.value_of(tensor) for tensor in tensors_in(args)}
+    known = {key: value for key, value in values.items() if value is not None}
+    return mapped(tuple(args), torch.Tensor, lambda each: known.get(id(each), each)), len(known) == len(
+        values
+    )
+
+
+def _defer(
+    func: Any,
+    op: _Op,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    outputs: list[torch.Tensor],
+    written: list[torch.Tensor],
+    is_knowable: bool,
+    site: int,
+) -> None:
+    """Note how the outputs of an op that was not run could still be computed."""
+    if is_knowable and not (op.is_random or op.does_no_work):
+        deferred.set_recipe(deferred.recipe_for(func, args, kwargs, outputs, written), outputs)
+    elif written:
+        deferred.set_recipe(None, written)
+    elif op.name in routing.CHOOSERS and log.run.sites[site].path is not None:
+        routing.route_evenly(op.name, args, kwargs.get("dim"), outputs)
+    elif "grouped_mm" in op.name:
+        log.note(routing.ASSUMPTION)
 
 
 class _Expected(NamedTuple):
@@ -237,12 +294,12 @@ def _expected(
     kwargs: Mapping[str, Any],
     written: list[torch.Tensor],
     is_known: bool,
+    depends_on_values: bool,
 ) -> _Expected:
     """`number` is the log's for this op with these arguments."""
     key = op, number, torch.get_default_dtype()
     if expected := _expectations.get(key):
         return expected
-    depends_on_values = op.shape_needs_values and (op.name != "aten::index" or _masks_in(args[1]))
     if op.only_writes:
         expected = _Expected(None, all(_is_small(each.dtype, each.nbytes) for each in written))
     elif is_known and depends_on_values:
@@ -286,16 +343,9 @@ def _is_small(dtype: torch.dtype, size: int) -> bool:
 
 
 def _shapes(func: Any, op: _Op, args: Sequence[Any], kwargs: Mapping[str, Any], is_known: bool) -> Any:
-    if op.name == "aten::masked_select":
+    if op.name == "aten::masked_select" and not is_made_up(args[1]):
         source, mask = torch.broadcast_tensors(*args)
-        return _shapes(
-            private.aten("index.Tensor"), _describe(private.aten("index.Tensor")), (source, [mask]), {}, False
-        )
-    if op.name == "aten::index":
-        if any(map(is_made_up, _masks_in(args[1]))):
-            log.refuse(_DEPENDS_ON_VALUES.format("indexing with a mask"))
-        parts = (index.nonzero().unbind(1) if _masks_in([index]) else [index] for index in args[1])
-        return results_of(func, (args[0], [index for part in parts for index in part]), kwargs)
+        return results_of(private.aten("index.Tensor"), (source, _as_positions([mask])), {})
     try:
         return results_of(func, args, kwargs)
     except Exception as error:

@@ -11,6 +11,7 @@ from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.blocks import is_made_up, is_on_gpu, stand_in_for
 from pyprof.pretend.gpu.compiled.recording import recorder
+from pyprof.pretend.gpu.deferred import value_of
 from pyprof.pretend.gpu.log import log
 
 _TESTS = ("lt", "le", "gt", "ge", "eq", "ne", "bool")
@@ -57,12 +58,15 @@ def _reading_all(read: Callable[..., Any]) -> Callable[..., Any]:
         recorder.read_by_the_host([tensor])
         if is_on_gpu(tensor):
             log.copy(tensor, "DtoH", True)
-        if is_made_up(tensor):
+        is_its_own = not is_made_up(tensor)
+        if not is_its_own and (value := value_of(tensor)) is not None:
+            tensor = value
+        elif not is_its_own:
             log.made_up("value" if tensor.is_floating_point() else "count")
             tensor = stand_in_for(tensor)
         with private.DisableTorchDispatch():
-            if read.__name__ == "numpy":  # The script may write into the array.
-                tensor = tensor.contiguous() if 0 in tensor.stride() else tensor
+            if read.__name__ == "numpy" and not is_its_own:  # The script may write into the array.
+                tensor = tensor.clone(memory_format=torch.contiguous_format)
             return read(tensor, *args, **kwargs)
 
     return reading
@@ -72,7 +76,7 @@ def make_up_values(patches: Patches) -> None:
     item = Tensor.item
 
     def read_item(tensor: Tensor) -> Any:
-        return _followed(item(tensor)) if is_made_up(tensor) else item(tensor)
+        return _followed(item(tensor)) if is_made_up(tensor) and value_of(tensor) is None else item(tensor)
 
     def fill(tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return torch.nn.init.normal_(tensor)
