@@ -404,6 +404,7 @@ LOADER_ITERATOR_SLOT: Slot = torch.utils.data.DataLoader, "_get_iterator"
 FOREACH_DEVICES = "torch.optim.optimizer", "_get_foreach_kernels_supported_devices"
 # What the first FSDP runs round a module's forward pass, by the names that they have in that class's module.
 FIRST_FSDP_HOOKS = ("_root_pre_forward", "_pre_forward", "_post_forward")
+FILL_STORAGE_SLOT: Slot = torch.UntypedStorage, "_set_from_file"  # `torch.load` calls it for the older format
 GPU_SWITCHES = ("_exchange_device", "_maybe_exchange_device")  # in torch.cuda
 
 

@@ -12,6 +12,7 @@ import msgspec
 from pyprof.launch.plan import Plan, Task
 from pyprof.launch.protection.failures import explain
 from pyprof.model.patch_outcomes import Choice
+from pyprof.pretend.gpu_packages import remedy_for
 from pyprof.pretend.protocol import RESULT_FILE, Card, Extent, Run, World
 
 
@@ -48,7 +49,7 @@ class PretendTask(Task):
         self._stop()
 
     def _explain(self, error: BaseException) -> str | None:
-        return explain(error, str(self._plan.folder))
+        return explain(error, str(self._plan.folder)) or remedy_for(error)
 
     def _plain_failure(self, ending: SystemExit) -> str:
         error = getattr(sys, "last_value", None)

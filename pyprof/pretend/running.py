@@ -19,6 +19,7 @@ from pyprof.prof.hardware.cluster import Cluster, cluster_of
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",  # The script must not find a real GPU.
     "USE_HUB_KERNELS": "NO",  # On seeing a GPU, transformers would fetch CUDA kernels, which need real data.
+    "HF_DEACTIVATE_ASYNC_LOAD": "1",  # Threads would load weights in another order each time.
     "TORCH_DIST_INIT_BARRIER": "0",  # The other ranks would never come.
 }
 

@@ -20,11 +20,11 @@ _RULE = "pyprof keeps the script's changes in a scratch folder"
 def explain(error: BaseException, folder: str) -> str | None:
     """What to say in place of a traceback, if the script failed at something that we did not let it do."""
     overlay = Overlay(Scratch(folder))
-    explanation = next(filter(None, (_explained(cause, overlay) for cause in _causes(error))), None)
-    return explanation and _users_line(error) + explanation
+    explanation = next(filter(None, (_explained(cause, overlay) for cause in causes(error))), None)
+    return explanation and users_line(error) + explanation
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
@@ -73,7 +73,7 @@ def _is_out_of_reach(path: str, overlay: Overlay) -> bool:
     return os.path.exists(known) and overlay.find(known).is_diverted
 
 
-def _users_line(error: BaseException) -> str:
+def users_line(error: BaseException) -> str:
     """The script's line that failed, with its text, since some libraries do not name the file."""
     libraries = (sysconfig.get_path("stdlib"), os.path.dirname(__file__))
     for frame in reversed(traceback.extract_tb(error.__traceback__)):

@@ -17,8 +17,9 @@ from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
 from pyprof.pretend.gpu.blocks import Block, block_of, is_made_up, is_on_gpu
 from pyprof.pretend.gpu.compiled.recording import recorder
+from pyprof.pretend.gpu.deferred import value_of
 from pyprof.pretend.gpu.log import log
-from pyprof.pretend.gpu.mode import MODE, NAMESPACE_HANDLERS
+from pyprof.pretend.gpu.mode import NAMESPACE_HANDLERS, run_its_parts
 from pyprof.pretend.gpu.streams import Stream, current_stream
 from pyprof.pretend.protocol import UNKNOWN, Call, Collective, World
 
@@ -29,7 +30,6 @@ POINT_TO_POINT = (
 # NCCL has no kernel of these kinds. Each moves what the other kind does, over the root's link.
 _TIMED_AS = {"gather": "all_gather", "scatter": "reduce_scatter", "barrier": "all_reduce"}
 _BARRIER_ELEMENTS = 1
-_CPU = torch.DispatchKeySet(torch.DispatchKey.CPU)
 
 
 class InFlight:
@@ -195,11 +195,7 @@ def _run_parts(func: Any, args: Any, kwargs: Any) -> Any:
     """A functional collective, or one of FSDP's copies, is made of other ops. Those are the ones to log."""
     if private.schema_of(func).name.endswith("::wait_tensor"):
         _wait_for(block_of(args[0]))
-    private.push_mode(MODE)
-    try:
-        return func.redispatch(_CPU, *args, **kwargs)
-    finally:
-        private.pop_mode()
+    return run_its_parts(func, args, kwargs)
 
 
 def _message(kind: str, ranks: int, inputs: list[Tensor], results: list[Tensor]) -> tuple[int, torch.dtype]:
@@ -228,9 +224,11 @@ def _give_values(
 ) -> None:
     """The ops in here run below the mode, so they are not logged."""
     is_from_another = kind in ("broadcast", "scatter") and named["root_rank"] != 0
+    if not (is_from_another or any(map(is_made_up, results))):  # such as the counts of a routing
+        inputs = [each if (value := value_of(each)) is None else value for each in inputs]
     if is_from_another or any(map(is_made_up, (*inputs, *results))):
         for tensor in results:
-            block_of(tensor).is_made_up = True
+            block_of(tensor).make_up()
         return
     if kind in ("all_gather", "gather"):
         for place, result in enumerate(results):

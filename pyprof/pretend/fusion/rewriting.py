@@ -16,7 +16,7 @@ from pyprof.pretend.fusion.kernels import Kernel, kernels_of
 from pyprof.pretend.fusion.storing import choose_stored
 from pyprof.pretend.protocol import ALLOCATION, LAUNCH, Call, Launcher, Run
 
-_LAUNCH, _ALLOCATION = (np.dtype(list(fields.items())) for fields in (LAUNCH, ALLOCATION))
+LAUNCH_RECORD, ALLOCATION_RECORD = (np.dtype(list(fields.items())) for fields in (LAUNCH, ALLOCATION))
 _MOST_OPS_IN_A_NAME = 12
 # The order of the events that fall between the same two launches.
 _FREED, _UNMOVED, _ALLOCATED = range(3)
@@ -30,7 +30,9 @@ class Mark(NamedTuple):
 
 
 def mark_of(run: Run) -> Mark:
-    return Mark(len(run.launches) // _LAUNCH.itemsize, len(run.allocations) // _ALLOCATION.itemsize)
+    return Mark(
+        len(run.launches) // LAUNCH_RECORD.itemsize, len(run.allocations) // ALLOCATION_RECORD.itemsize
+    )
 
 
 @dataclass(slots=True)
@@ -48,8 +50,8 @@ class Rewriter:
 
     def rewrite(self, graph: Graph, since: Mark) -> int:
         """Gives by how many bytes the memory in use then rose at most, from `since` on."""
-        start = since.allocations * _ALLOCATION.itemsize
-        events = np.frombuffer(self._run.allocations[start:], _ALLOCATION)
+        start = since.allocations * ALLOCATION_RECORD.itemsize
+        events = np.frombuffer(self._run.allocations[start:], ALLOCATION_RECORD)
         ends = np.flatnonzero(events["bytes"] < 0)
         freed_at = dict(zip(events["block"][ends].tolist(), (ends + since.allocations).tolist(), strict=True))
         kernels = kernels_of(graph, choose_stored(graph, freed_at))
@@ -60,11 +62,11 @@ class Rewriter:
         return int(np.cumsum(moved["bytes"] * moved["on_gpu"]).max(initial=0))
 
     def forget_allocations(self, since: Mark) -> None:
-        del self._run.allocations[since.allocations * _ALLOCATION.itemsize :]
+        del self._run.allocations[since.allocations * ALLOCATION_RECORD.itemsize :]
 
     def _rewrite_launches(self, graph: Graph, kernels: list[Kernel], first: int) -> None:
-        start = first * _LAUNCH.itemsize
-        launches = np.frombuffer(self._run.launches[start:], _LAUNCH)
+        start = first * LAUNCH_RECORD.itemsize
+        launches = np.frombuffer(self._run.launches[start:], LAUNCH_RECORD)
         calls = launches["call"].tolist()
         by_place = {kernel.place: kernel for kernel in kernels}
         for place in (*(node.place for node in graph.nodes), *graph.needless):

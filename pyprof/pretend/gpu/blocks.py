@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import resource
 import sys
+import weakref
 from collections.abc import Callable
 from functools import cache
 from itertools import count
@@ -19,22 +20,37 @@ HOST = torch.device("cpu")
 _MOST_ADDRESSES, _LEAST_ADDRESSES = 1 << 40, 1 << 26
 _SHARE_OF_LIMIT = 1 / 8  # of `ulimit -v`; torch and the script's own data need the rest
 _ALIGNMENT = 64
-_NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
+NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 _ORDINARY = (torch.Tensor, torch.nn.Parameter)
 _NO_STREAMS: frozenset[int] = frozenset()
 _numbers = count(1)
+MOST_BYTES_READ = 1 << 18  # of a checkpoint, at once
+mapped_files: weakref.WeakValueDictionary[range, mmap.mmap] = (
+    weakref.WeakValueDictionary()
+)  # by their addresses
 
 
 class Block:
     """Hangs on a storage, so it ends when the last tensor that uses the storage does."""
 
-    __slots__ = ("bytes", "is_made_up", "number", "on_gpu", "other_streams", "pending", "recipe", "stand_in")
+    __slots__ = (
+        "bytes",
+        "is_in_file",
+        "is_made_up",
+        "number",
+        "on_gpu",
+        "other_streams",
+        "pending",
+        "recipe",
+        "stand_in",
+    )
 
     def __init__(self, size: int, on_gpu: bool, is_made_up: bool, op: int, site: int) -> None:
         self.bytes, self.on_gpu, self.is_made_up = size, on_gpu, is_made_up
         self.stand_in = 1  # what every element is said to be, if made up; 1 can be divided by
         self.pending: Any = None  # what a stream must wait for before it uses the block, such as a collective
         self.other_streams: frozenset[int] = _NO_STREAMS  # those that `record_stream` was told of
+        self.is_in_file = False
         self.recipe: Any = None  # how `deferred` can compute a made-up block after all
         self._allocate(op, site)
 
@@ -67,10 +83,22 @@ def block_of(tensor: torch.Tensor, on_gpu: bool = False, op: int = UNKNOWN, site
     if type(tensor) not in _ORDINARY:
         tensor = private.innermost(tensor)
     storage = tensor.untyped_storage()
+    return vars(storage).get("pyprof_block") or block_of_storage(storage, on_gpu, op, site)
+
+
+def block_of_storage(
+    storage: torch.UntypedStorage, on_gpu: bool = False, op: int = UNKNOWN, site: int = UNKNOWN
+) -> Block:
     block = vars(storage).get("pyprof_block")
     if block is None:
         block = vars(storage)["pyprof_block"] = Block(storage.nbytes(), on_gpu, False, op, site)
+        block.is_in_file = any(storage.data_ptr() in addresses for addresses in mapped_files)
     return block
+
+
+def is_too_large_to_read(dtype: torch.dtype, size: int) -> bool:
+    """Weights, quantised ones too, are never of the types that tokens, labels and masks have."""
+    return size > MOST_BYTES_READ and dtype not in (torch.int64, torch.bool)
 
 
 def record_stream(tensor: torch.Tensor, stream: Any) -> None:
@@ -92,6 +120,8 @@ def resizing(resize: Callable[..., Any]) -> Callable[..., Any]:
         return storage
 
     return resized
+
+
 def leave_out_of_the_log(storage: torch.UntypedStorage) -> None:
     """It holds real values for our own use, and is no memory of the script's."""
     if "pyprof_block" not in vars(storage):
@@ -128,7 +158,8 @@ def block_as_read(tensor: torch.Tensor) -> Block:
     block = block_of(tensor)
     if not block.is_made_up or block.recipe:
         is_learnt = tensor.requires_grad and (tensor.is_leaf or not block.is_made_up)
-        if is_learnt or isinstance(tensor, torch.nn.Parameter):
+        is_in_checkpoint = block.is_in_file and is_too_large_to_read(tensor.dtype, tensor.nbytes)
+        if is_learnt or is_in_checkpoint or isinstance(tensor, torch.nn.Parameter):
             block.make_up()
     return block
 
@@ -140,7 +171,7 @@ def _untouched_pages() -> tuple[mmap.mmap, int]:
     size = _MOST_ADDRESSES if limit == resource.RLIM_INFINITY else int(limit * _SHARE_OF_LIMIT)
     while True:
         try:
-            pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+            pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | NO_RESERVE)
         except OSError:  # `ulimit -d` and strict overcommit count even pages that are never touched.
             size //= 8
             if size < _LEAST_ADDRESSES:

@@ -40,6 +40,9 @@ class Budget:
         self._finder.watch()
         log.after_launch = self._launched
 
+    def end_step(self) -> None:
+        self._step_ended(0)
+
     def _step_ended(self, missed: int) -> None:
         log.run.step_ends.append(log.launches)
         if self._finder.has_optimizer_stepped and self._trained_since is None:

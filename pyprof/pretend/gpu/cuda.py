@@ -15,6 +15,7 @@ from pyprof.pretend.gpu.streams import STREAM_FUNCTIONS
 from pyprof.pretend.protocol import Card
 
 _BUS_BITS = 4096
+_CUDA_VERSION = "12.8"
 _DO_NOTHING = (
     *(
         "init",
@@ -109,7 +110,6 @@ def pretend_cuda(patches: Patches, card: Card, gpus: int) -> None:
         **dict.fromkeys(("is_bf16_supported", "is_tf32_supported"), major >= 8),
         **dict.fromkeys(("current_device", *private.GPU_SWITCHES), 0),
         "device_count": gpus,
-        "is_current_stream_capturing": False,
         "get_device_name": card.name,
         "get_device_capability": card.capability,
         "get_device_properties": properties,
@@ -143,12 +143,14 @@ def pretend_cuda(patches: Patches, card: Card, gpus: int) -> None:
         patches.replace(torch.cuda.profiler, name, _answer(None))
     for name in ("range_push", "range_pop", "mark"):
         patches.replace(torch.cuda.nvtx, name, _answer(0))
-    patches.replace(torch.cuda.CUDAGraph, "__new__", _refusing("CUDA graphs can't be run with shapes only"))
     patches.wrap(torch.autograd.profiler.profile, "__init__", _on_the_host)
     patches.replace(
         torch.backends.cudnn, "is_acceptable", _answer(False)
     )  # Then RNNs don't repack their weights.
     patches.replace(torch, "Generator", Generator)
+    patches.replace(torch, "Event", functions["Event"])
+    if torch.version.cuda is None:  # Libraries read it to tell whether TF32 and bfloat16 can be used.
+        patches.replace(torch.version, "cuda", _CUDA_VERSION)
     patches.wrap(*private.LOADER_ITERATOR_SLOT, _in_this_process)
     module_name, name = private.FOREACH_DEVICES
     patches.replace(sys.modules[module_name], name, _answer(["cuda", "cpu"]))

@@ -33,6 +33,7 @@ from pyprof.pretend.gpu.compiled.recording import recorder
 from pyprof.pretend.gpu.gpu_ops import GPU_CHOICES, may_use_tf32
 from pyprof.pretend.gpu.log import log
 from pyprof.pretend.gpu.results import Result, mapped, results_of
+from pyprof.pretend.gpu.workspaces import workspaces
 from pyprof.pretend.protocol import Call
 
 _MOST_REAL_FLOAT_BYTES = 1 << 18
@@ -200,7 +201,9 @@ def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site:
         is_host_work = is_real and not on_gpu
         if not is_host_work or any(tensor.dim() for tensor in (*tensors, *outputs)):
             call = Call(number, on_gpu, may_use_tf32(op.name), waits=depends_on_values)
+            workspace = workspaces.for_op(op.name, args, site) if on_gpu else None
             log.launch(call, site, is_host_work)
+            del workspace
     if recorder.is_on:
         reads = [] if op.lends_shape else tensors
         distinct = list({id(tensor): tensor for tensor in outputs}.values())
@@ -372,4 +375,14 @@ def _truth(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         return False
 
 
+def run_its_parts(func: Any, args: Any, kwargs: Any) -> Any:
+    """Run an op that is written in other ops, so that those are the ones in the log."""
+    private.push_mode(MODE)
+    try:
+        return func.redispatch(torch.DispatchKeySet(torch.DispatchKey.CPU), *args, **kwargs)
+    finally:
+        private.pop_mode()
+
+
 MODE = ShapesMode()
+NAMESPACE_HANDLERS["transformers"] = run_its_parts  # Its ops only hide loops over experts from the compiler.

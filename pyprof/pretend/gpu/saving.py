@@ -7,7 +7,7 @@ import os
 import pickle
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import wraps
 from types import ModuleType
 from typing import IO, Any
@@ -16,7 +16,8 @@ import torch
 
 from pyprof.nvtx import private
 from pyprof.nvtx.patching import Patches
-from pyprof.pretend.gpu.blocks import HOST, block_of, is_gpu, is_made_up
+from pyprof.pretend.gpu.blocks import HOST, MOST_BYTES_READ, block_of, block_of_storage, is_made_up
+from pyprof.pretend.gpu.loading import goes_to_gpu, is_path, is_zip, load_lazily
 
 # What follows it is unpickled without checks, so it differs from run to run: no other file can start with it.
 _SIGNATURE = b"pyprof" + hashlib.sha256(os.fsencode(os.environ.get("PYPROF_SCRATCH", ""))).digest()
@@ -27,15 +28,6 @@ _IRREGULAR_TYPE_NAMES = {
     torch.float8_e4m3fn: "F8_E4M3",
     torch.float8_e5m2: "F8_E5M2",
 }
-
-
-def _is_path(file: Any) -> bool:
-    return isinstance(file, (str, os.PathLike))
-
-
-def _as_tensor(storage: torch.UntypedStorage) -> torch.Tensor:
-    with private.DisableTorchDispatch():
-        return torch.empty(0, dtype=torch.uint8, device=HOST).set_(storage)
 
 
 class _Saver(pickle.Pickler):
@@ -52,11 +44,10 @@ class _Saver(pickle.Pickler):
             storage = obj.untyped()
         if storage.device.type == "meta":
             return None
-        block, size = block_of(_as_tensor(storage)), storage.nbytes()
+        block, size = block_of_storage(storage), storage.nbytes()
         if block.number not in self._contents:
-            self._contents[block.number] = (
-                None if block.is_made_up else ctypes.string_at(storage.data_ptr(), size)
-            )
+            is_left_out = block.is_made_up or (block.is_in_file and size > MOST_BYTES_READ)
+            self._contents[block.number] = None if is_left_out else ctypes.string_at(storage.data_ptr(), size)
         return block.number, dtype, size, block.on_gpu, self._contents[block.number]
 
 
@@ -69,30 +60,25 @@ class _Loader(pickle.Unpickler):
     def persistent_load(self, saved: Any) -> Any:
         number, dtype, size, was_on_gpu, content = saved
         if number not in self._storages:
-            self._storages[number] = _storage(size, self._goes_to_gpu(was_on_gpu), content)
+            on_gpu = goes_to_gpu(self._map_location, "cuda:0" if was_on_gpu else "cpu")
+            self._storages[number] = _storage(size, on_gpu, content)
         storage = self._storages[number]
         return torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True) if dtype else storage
-
-    def _goes_to_gpu(self, was_on_gpu: bool) -> bool:
-        where, saved_on = self._map_location, "cuda:0" if was_on_gpu else "cpu"
-        if callable(where):  # nearly always `lambda storage, location: storage`
-            return False
-        return is_gpu(where.get(saved_on, saved_on) if isinstance(where, dict) else where or saved_on)
 
 
 def _storage(size: int, on_gpu: bool, content: bytes | None) -> torch.UntypedStorage:
     if content is None:
         tensor = torch.empty(size, dtype=torch.uint8, device="cuda" if on_gpu else HOST)
-        block_of(tensor).is_made_up = True
+        block_of(tensor).make_up()
         return tensor.untyped_storage()
     storage = torch.UntypedStorage(size)
     ctypes.memmove(storage.data_ptr(), content, size)
-    block_of(_as_tensor(storage), on_gpu)
+    block_of_storage(storage, on_gpu)
     return storage
 
 
 def _save(obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
-    with open(f, "wb") if _is_path(f) else nullcontext(f) as stream:
+    with open(f, "wb") if is_path(f) else nullcontext(f) as stream:
         stream.write(_SIGNATURE)
         _Saver(stream).dump(obj)
 
@@ -104,15 +90,12 @@ def _save_no_program(program: Any, f: Any, *args: Any, **kwargs: Any) -> None:
 def _loading(load: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(load)
     def loaded(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
-        with open(f, "rb") if _is_path(f) else nullcontext(f) as stream:
+        with open(f, "rb") if is_path(f) else nullcontext(f) as stream:
             start = stream.tell()
-            if stream.read(len(_SIGNATURE)) == _SIGNATURE:
+            if (first_bytes := stream.read(len(_SIGNATURE))) == _SIGNATURE:
                 return _Loader(stream, map_location).load()
             stream.seek(start)
-        if _is_path(f):
-            with suppress(RuntimeError):  # The older format can't be mapped.
-                return load(f, "cpu", *args, **kwargs | {"mmap": True})
-        return load(f, "cpu", *args, **kwargs)
+        return load_lazily(load, f, is_zip(first_bytes), map_location, *args, **kwargs)
 
     return loaded
 
@@ -161,7 +144,7 @@ def save_nothing(patches: Patches) -> None:
             tensors = load(filename, **options)
             for name in made_up:
                 tensors[name] = torch.empty(tensors[name].shape, dtype=tensors[name].dtype, device=HOST)
-                block_of(tensors[name]).is_made_up = True
+                block_of(tensors[name]).make_up()
             return {name: tensor.to(device) for name, tensor in tensors.items()}
 
         patches.replace(module, "save_file", _save_safetensors)

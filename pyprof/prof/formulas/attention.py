@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyprof.model.signature import Tensor
 from pyprof.prof.cost import Cost, Part, SizeIsData, Unpriceable
@@ -135,6 +135,22 @@ def attention_backward(call: Call) -> Cost:
     value, the query and the key. With equal head sizes that is 2.5 times the forward."""
     query, key, value, gradient = map(call.tensor, ("query", "key", "value", "grad_output"))
     return with_gradients(attention(call), query, key, value, gradient, call.optional("logsumexp"))
+
+
+@prices("attention", "pretend::flex_attention")
+def flex_attention(call: Call) -> Cost:
+    """2·B·H·(D + Dv) for each pair in the blocks that the mask leaves, which the pretend GPU has counted."""
+    dense, query, value = attention(call), call.tensor("query"), call.tensor("value")
+    return replace(
+        dense, flops=2 * query.shape[1] * call.integer("pairs") * (query.shape[-1] + value.shape[-1])
+    )
+
+
+@prices("attention", "pretend::flex_attention_backward")
+def flex_attention_backward(call: Call) -> Cost:
+    """2·B·H·(3·D + 2·Dv) for each pair in the blocks that the mask leaves."""
+    query, key, value, gradient = map(call.tensor, ("query", "key", "value", "grad_output"))
+    return with_gradients(flex_attention(call), query, key, value, gradient, call.optional("logsumexp"))
 
 
 def with_gradients(forward: Cost, query: Tensor, key: Tensor, value: Tensor, *read: Tensor | None) -> Cost:

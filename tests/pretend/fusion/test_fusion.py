@@ -1,35 +1,20 @@
 """The kernels and the memory that are predicted for compiled code. Expected bytes are counted by hand."""
 
-from pathlib import Path
-
 import polars as pl
 import pytest
 
 from pyprof.pretend.protocol import ALLOCATION
-from pyprof.pretend.running import Script, run_with_shapes
-from pyprof.pretend.tables.launches import counted_launches, unpacked
-from pyprof.pretend.tables.rows import priced_launches
-from pyprof.prof.hardware.devices import target_devices
-from pyprof.prof.options import PricingOptions
+from pyprof.pretend.tables.launches import unpacked
+from tests.pretend.gpu.layers import MIB, Layers
 
-(H100,) = target_devices(["H100 SXM"])
-MIB = 2**20
 X, HIDDEN, LOGITS = 8, 32, 256  # MiB of the script's tensors, in 16 bits
 
 
 @pytest.fixture(scope="module")
-def run():
-    run = run_with_shapes(Script(str(Path(__file__).with_name("compiled.py"))), H100)
-    assert run.error is None
-    return run
-
-
-@pytest.fixture(scope="module")
-def rows(run):
-    launches = counted_launches(run, "compiled.py")
-    work = priced_launches(run, launches, "compiled.py", H100, PricingOptions()).work
-    work = work.with_columns(launcher=pl.Series([run.calls[call].launcher for call in launches["call"]]))
-    return lambda layer, **cells: work.filter(layer=f'["{layer}"]', **cells)
+def rows():
+    rows = Layers(__file__, "compiled.py")
+    assert rows.run.error is None
+    return rows
 
 
 @pytest.mark.parametrize(
@@ -64,22 +49,22 @@ def test_what_launches_each_kernel(rows):
     assert rows("graphed")["launcher"].to_list() == ["graph"]
 
 
-def held_by_forward(run, rows, layer):
+def held_by_forward(rows, layer):
     """The MiB that were allocated in the layer's forward pass, and are alive when its backward pass starts."""
     first, backward = rows(layer)["correlation"][0], rows(layer, phase="backward")["correlation"][0]
-    events = unpacked(run.allocations, ALLOCATION).filter(
+    events = unpacked(rows.run.allocations, ALLOCATION).filter(
         pl.col("launches_before").is_between(first, backward, "left")
     )
     return events.filter(pl.col("bytes").first().over("block") > 0)["bytes"].sum() / MIB
 
 
-def test_a_cheap_activation_is_not_saved(run, rows):
-    assert held_by_forward(run, rows, "eager memory") == 4 * HIDDEN + X
-    assert held_by_forward(run, rows, "compiled memory") == 3 * HIDDEN + X
+def test_a_cheap_activation_is_not_saved(rows):
+    assert held_by_forward(rows, "eager memory") == 4 * HIDDEN + X
+    assert held_by_forward(rows, "compiled memory") == 3 * HIDDEN + X
 
 
-def test_every_block_is_allocated_once_and_before_it_is_freed(run):
-    events = unpacked(run.allocations, ALLOCATION)
+def test_every_block_is_allocated_once_and_before_it_is_freed(rows):
+    events = unpacked(rows.run.allocations, ALLOCATION)
     assert events["launches_before"].is_sorted()
     signs = events.group_by("block", maintain_order=True).agg(pl.col("bytes").sign())["bytes"]
     assert {tuple(each) for each in signs.to_list()} == {(1,), (1, -1)}

@@ -239,9 +239,9 @@ class Recorder:
         is_complete = not self._awaits_backward or len(self._graph.nodes) > _MOST_NODES
         is_between_graphs = private.running_node() is None and not self._state.is_paused
         if is_complete and is_between_graphs and threading.get_ident() == self._thread:
-            self._fuse()
+            self.fuse()
 
-    def _fuse(self) -> None:
+    def fuse(self) -> None:
         graph, since = self._graph, self._since
         if since is None or self._rewriter is None:
             return
@@ -252,7 +252,7 @@ class Recorder:
     def _finish(self) -> None:
         """A forward pass that was cut off seems to keep all that an eager one does, so its memory is left out."""
         since, was_cut_off = self._since, self._awaits_backward and log.run.out_of_time_after is not None
-        self._fuse()
+        self.fuse()
         if since and was_cut_off and self._has_seen_backward and self._rewriter:
             self._rewriter.forget_allocations(since)
 
