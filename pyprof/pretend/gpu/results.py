@@ -85,6 +85,12 @@ def _statistics(count: int, op: Any, first: Any, *_: Any) -> Any:
     return tuple(first.new_empty(first.size(1), dtype=torch.float32) for _ in range(count))
 
 
+def _ctc_loss(op: Any, log_probs: Any, targets: Any, *_: Any) -> Any:
+    """Targets that are joined into one row are taken to be equally long."""
+    length, batch = log_probs.shape[:2]
+    return log_probs.new_empty(batch), log_probs.new_empty(batch, length, 2 * (targets.numel() // batch) + 1)
+
+
 # Where a meta kernel is missing, or describes another device's result.
 _RULES: dict[str, Callable[..., Any]] = {
     "aten::convolution": _convolution,
@@ -100,6 +106,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "aten::_fused_rms_norm_backward": _rms_norm_backward,
     "aten::_cudnn_rnn": _recurrent,
     "aten::_cudnn_rnn_backward": _recurrent_backward,
+    "aten::_ctc_loss": _ctc_loss,
+    "aten::_ctc_loss_backward": lambda op, grad, log_probs, *_: torch.empty_like(log_probs),
     "aten::_amp_update_scale_": lambda op, scale, *_: scale,
 }
 
@@ -115,7 +123,7 @@ def results_of(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     schema = private.schema_of(op)
     if any(argument.name == "device" and argument.kwarg_only for argument in schema.arguments):
         kwargs["device"] = _META
-    rule = _RULES.get(op.name())
+    rule = _RULES.get(schema.name)
     returned = rule(op, *args, **kwargs) if rule else op(*args, **kwargs)
     given = tensors_in((*args, *kwargs.values())) if schema.is_mutable else []
 

@@ -91,4 +91,4 @@ def _kernel_name(cell: str, allows_tf32: bool, device: Device) -> str:
         unit = "tf32"
     else:
         unit = "tensorop" if dtype in device.matrix or (dtype or "").startswith("float8") else "simt"
-    return f"{call.op.removeprefix('aten::')} ({unit} gemm)"
+    return f"{call.op.removeprefix('aten::')}_{unit}_gemm"
