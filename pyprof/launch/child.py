@@ -13,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pyprof.launch import tool_helpers
-from pyprof.launch.plan import PLAN_VARIABLE, Plan
+from pyprof.launch.plan import Plan
+from pyprof.launch.protection.scratch import PLAN_VARIABLE
 from pyprof.launch.ranks import become_a_rank
 from pyprof.launch.script import run_as_main
 from pyprof.model.importing import when_imported

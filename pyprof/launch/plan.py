@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pyprof.model.errors import UsageError
 
-PLAN_VARIABLE = "PYPROF_PLAN"  # names the plan's file for those processes that a task follows
 _WARM_UP_STEPS = 1  # The first step fills caches and creates the optimizer's state, so it is not typical.
 
 

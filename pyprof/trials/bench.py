@@ -1,7 +1,6 @@
 """Makes the runs that the search asks for, judges whether each went well, and tells the user how far it is."""
 
 import math
-import shlex
 import sys
 from collections.abc import Sequence
 
@@ -13,7 +12,7 @@ from pyprof.model.errors import InputError
 from pyprof.model.messages import tell
 from pyprof.model.output import printable
 from pyprof.model.patch_outcomes import Choice
-from pyprof.trials.candidates import best_outcomes, why_skipped
+from pyprof.trials.candidates import best_outcomes, try_command, why_skipped
 from pyprof.trials.ledger import Entry
 from pyprof.trials.protocol import LEAST_TIMED_STEPS, Orders, Window
 from pyprof.trials.running import Run, run_once
@@ -25,10 +24,6 @@ HANG_SECONDS = 20
 _COMPILING_HANG_SECONDS = 1800  # A large model can compile for many minutes.
 _HOPELESS_FACTOR = 4  # A trial whose steps have taken this many times the baseline's whole run is stopped.
 _SHOWN_LINES = 25  # of what a failing baseline printed
-
-
-def command_of(program: Program) -> str:
-    return shlex.join([*(["-m"] if program.is_module else []), program.target, *program.arguments])
 
 
 def label_of(choices: Sequence[Choice]) -> str:
@@ -102,10 +97,9 @@ class ScriptBench:
         outcomes = best_outcomes(each for report in run.reports for each in report.outcomes)
         unapplied = [each for each in outcomes.values() if each.status != "applied"]
         if run.is_out_of_time:
-            options = " ".join(f"--fix {name}" for name in entry.names)
             entry.skip = (
                 f"it was still starting after {run.seconds:.0f} s, which was all the time left; "
-                f"`pyprof try {options} {command_of(self._program)}` waits for it"
+                f"`{try_command(self._program, entry.names)}` waits for it"
             )
         elif run.failure:
             entry.rejection = run.failure

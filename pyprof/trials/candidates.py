@@ -1,11 +1,13 @@
 """Which fixes are worth a trial, and in what order."""
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
 from pyprof.fixes.catalogue import patches_for
 from pyprof.fixes.patches.listing import PATCHES
+from pyprof.launch.plan import Program
 from pyprof.model.errors import UsageError
 from pyprof.model.patch_outcomes import Choice, Outcome, Setting
 
@@ -19,11 +21,21 @@ class Candidate(NamedTuple):
     name: str
     settings: tuple[Setting, ...] = (None,)  # the likeliest first
     is_slow_to_start: bool = False
+    command: str = ""  # that tries it alone, with no limit on the time
 
 
 class Selection(NamedTuple):
     candidates: list[Candidate]
     skipped: dict[str, str]  # each with the reason
+
+
+def command_of(program: Program) -> str:
+    return shlex.join([*(["-m"] if program.is_module else []), program.target, *program.arguments])
+
+
+def try_command(program: Program, names: Iterable[str]) -> str:
+    launcher = [f"torchrun --nproc-per-node {program.ranks} -m"] if program.ranks else []
+    return " ".join([*launcher, "pyprof try", *(f"--fix {name}" for name in names), command_of(program)])
 
 
 def named_patches(names: Iterable[str]) -> list[str]:
@@ -56,6 +68,7 @@ def why_skipped(outcome: Outcome) -> str:
 
 def select(
     names: Sequence[str],
+    program: Program,
     looks: Mapping[str, Outcome],
     stakes: Mapping[str, int],
     ranks: int,
@@ -65,6 +78,7 @@ def select(
     candidates, skipped = [], {}
     for name in names or PATCHES:
         patch, settings = PATCHES[name], PATCHES[name].settings(ranks)
+        command = try_command(program, [name])
         if name == WORKERS:
             # One worker would hide that several repeat each other's data, and is seldom the best number.
             # With no more workers to add, the patch can still keep them alive between epochs.
@@ -73,11 +87,11 @@ def select(
         if looks[name].status != "applied":
             skipped[name] = why_skipped(looks[name])
         elif not names and patch.aim == "memory":
-            skipped[name] = f"it trades time for memory; --fix {name} measures both"
+            skipped[name] = f"it trades time for memory; `{command}` measures both"
         elif not names and patch.is_slow_to_start and name not in stakes:
-            skipped[name] = f"no finding suggests it, and it is slow to start; --fix {name} tries it"
+            skipped[name] = f"no finding suggests it, and it is slow to start; `{command}` tries it"
         else:
-            candidates.append(Candidate(name, settings, patch.is_slow_to_start))
+            candidates.append(Candidate(name, settings, patch.is_slow_to_start, command))
 
     def promise(candidate: Candidate) -> tuple[bool, bool, int]:
         """A fault such as anomaly detection has no finding, and hides the other gains while it lasts."""

@@ -20,6 +20,8 @@ from pyprof.trials.timing import Timing, timing_of
 
 _LOG = "log"
 _LOG_BYTES = 16_000  # of its end are kept, which hold a traceback
+# Once a process has reported, one that pauses this much longer than ever before is making no more steps.
+_IDLE_SECONDS = 10
 _LONGEST_ERROR = 300
 _ERROR_LINE = re.compile(r"(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)")
 _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|MemoryError|bad_alloc", re.IGNORECASE)
@@ -49,21 +51,22 @@ class _Supervisor:
         self._folder, self._most_pause, self._most_seconds = folder, most_pause, most_seconds
         self._began = self._moved = time.monotonic()
         self._pulses: dict[int, bytes] = {}
-        self.longest_pause = 0.0
+        self.longest_pause = self._usual_pause = 0.0
         self.has_reported = self.hangs = self.is_out_of_time = False
 
     def should_end(self) -> bool:
         now, pulses = time.monotonic(), self._read_pulses()
         self.longest_pause = max(self.longest_pause, now - self._moved)
         if pulses != self._pulses:
-            self._pulses, self._moved = pulses, now
+            self._pulses, self._moved, self._usual_pause = pulses, now, self.longest_pause
         # A process that only evaluates may be waiting for those that train.
         awaited = [pid for pid, pulse in pulses.items() if pulse.startswith(b"1")] or list(pulses)
-        self.has_reported = bool(awaited) and all(
-            (self._folder / f"{REPORT}{pid}").exists() for pid in awaited
+        reported = [(self._folder / f"{REPORT}{pid}").exists() for pid in awaited]
+        self.has_reported = any(reported) and (
+            all(reported) or now - self._moved > self._usual_pause + _IDLE_SECONDS
         )
         if not self.has_reported:
-            self.hangs = now - self._moved > self._most_pause
+            self.hangs = not any(reported) and now - self._moved > self._most_pause
             self.is_out_of_time = now - self._began > self._most_seconds
         return self.has_reported or self.hangs or self.is_out_of_time
 

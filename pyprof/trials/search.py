@@ -7,6 +7,7 @@ because nothing is advised until `proof` has borne it out.
 import math
 from collections.abc import Sequence
 
+from pyprof.fixes.patches.listing import PATCHES
 from pyprof.model.patch_outcomes import Choice
 from pyprof.trials.candidates import NOTABLE_WAIT, WORKERS, Candidate
 from pyprof.trials.comparing import LEAST_GAIN
@@ -21,7 +22,8 @@ _LARGE_GAIN = math.log(1.1)
 _UNMASKING_GAIN = math.log(1.25)  # After such a gain, what gained nothing before it is tried again.
 _HUGE_GAIN = math.log(1.5)  # It is worth a proof, however noisy the machine.
 _MOST_SCREENING_RUNS = 3
-_LEAST_SECONDS_TO_COMPILE = 25  # Even a small model takes about this long with empty caches.
+_SHARE_FOR_COMPILING = 0.7  # of the spare time; the rest goes to loading the compiled code in later runs
+_LEAST_SECONDS_TO_COMPILE = 20  # Even a small model takes about this long with empty caches.
 
 
 class Search:
@@ -61,14 +63,18 @@ class Search:
         """What is left after the proof, if one more fix joins."""
         return self.ledger.seconds_left - proof_seconds(self.ledger, self.best, len(self.best.choices) + 1)
 
+    def _seconds_to_compile(self) -> float:
+        """The proof leaves out each fix in turn, and must compile anew without one that changes the ops."""
+        compilations = 1 + sum(PATCHES[name].numbers == "round" for name in self.best.names)
+        return _SHARE_FOR_COMPILING * self._spare_seconds() / compilations
+
     def _has_time(self, runs: int = 1) -> bool:
         return self._spare_seconds() >= runs * self.ledger.run_seconds(self.best)
 
     def _run(self, entry: Entry, most_seconds: float = math.inf) -> None:
+        fixes = len(self.best.choices) + bool(self._waiting)  # It expects one more winner.
         left = (self._waiting + 1) * self.ledger.run_seconds(self.best)
-        self.ledger.bench.run(
-            entry, most_seconds, left + proof_seconds(self.ledger, self.best, len(self.best.choices))
-        )
+        self.ledger.bench.run(entry, most_seconds, left + proof_seconds(self.ledger, self.best, fixes))
 
     def _trial(self, choices: Choices, most_seconds: float = math.inf) -> Entry:
         """Try these on top of the best so far, unless that has been done."""
@@ -103,14 +109,11 @@ class Search:
         if name == WORKERS and not (self._each_alone or self._waits_for_data(self.best)):
             self.left_out[name] = f"less than {NOTABLE_WAIT:.0%} of a step goes to waiting for the loader"
             return
-        least_seconds = (
-            self.ledger.run_seconds(self.best) + _LEAST_SECONDS_TO_COMPILE * candidate.is_slow_to_start
-        )
-        is_first = len(self.ledger.entries) == 1 and not candidate.is_slow_to_start
-        if self._spare_seconds() < least_seconds and not is_first:
-            self.left_out[name] = f"the search had no time left for it; --fix {name} tries it"
+        most_seconds = self._seconds_to_compile() if candidate.is_slow_to_start else math.inf
+        has_time = self._has_time() or len(self.ledger.entries) == 1  # Every search makes one trial.
+        if not has_time or most_seconds < self.ledger.run_seconds(self.best) + _LEAST_SECONDS_TO_COMPILE:
+            self.left_out[name] = f"the search had too little time left; `{candidate.command}` tries it"
             return
-        most_seconds = self._spare_seconds() if candidate.is_slow_to_start else math.inf
         entry = self._latest[name] = self._trial((Choice(name, candidate.settings[0]),), most_seconds)
         if self._looks_better(entry):
             self.best = entry

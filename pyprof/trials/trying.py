@@ -24,12 +24,13 @@ from pyprof.model.trial_results import VERSION, TrialResults
 from pyprof.pipeline.inputs import Inputs
 from pyprof.pipeline.summarising import summarise_files
 from pyprof.prof.options import PricingOptions
-from pyprof.trials.bench import ScriptBench, command_of, require_success
+from pyprof.trials.bench import ScriptBench, require_success
 from pyprof.trials.candidates import (
     WORKERS,
     Selection,
     best_outcomes,
     choices_to_look_at,
+    command_of,
     named_patches,
     select,
 )
@@ -45,7 +46,7 @@ _LEAST_RUNS = 16  # A script that is slow to start gets the time for this many r
 _SURVEYED_STEPS = 4
 _PREFETCHED = 2  # batches for each worker, by torch's default
 _SIGNS_OF_TRAINING = re.compile(r"\.backward\(|\.fit\(|[tT]rainer\b.*\.train\(|\boptim\.")
-_AWAITING_TRAINING_SECONDS = 60  # for a script that has those signs, and begins with an evaluation
+_AWAITING_TRAINING_SECONDS = 30  # for a script that has those signs, and begins with an evaluation
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,9 @@ def _search(launcher: ProtectedLauncher, job: Job, names: Sequence[str]) -> Trie
     summary = _summary_of(survey.reports, job.request or Request(per_step=True))
     loading = main_loading(survey.reports[0])
     looks = best_outcomes(each for report in survey.reports for each in report.outcomes)
-    selection = select(names, looks, _stakes(summary), len(survey.reports), loading.workers if loading else 0)
+    selection = select(
+        names, program, looks, _stakes(summary), len(survey.reports), loading.workers if loading else 0
+    )
     window = _window(survey.reports[0], job.choice, selection)
     if selection.candidates:
         tell(f"worth a look: {', '.join(each.name for each in selection.candidates)}")
@@ -101,7 +104,7 @@ def _search(launcher: ProtectedLauncher, job: Job, names: Sequence[str]) -> Trie
     is_interrupted = False
     try:
         search.run()
-    except Interrupted:
+    except (Interrupted, KeyboardInterrupt):  # The latter comes from a notebook's own handler.
         is_interrupted = True
         for candidate in selection.candidates:
             search.left_out.setdefault(candidate.name, "the search was interrupted")

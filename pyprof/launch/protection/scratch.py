@@ -3,6 +3,7 @@
 import os
 
 VARIABLE = "PYPROF_SCRATCH"  # names the folder in the environment of each of the script's processes
+PLAN_VARIABLE = "PYPROF_PLAN"  # names the launcher's plan in it, if the task follows those processes
 
 
 class Scratch:

@@ -3,14 +3,13 @@
 import os
 from importlib import import_module
 
-from pyprof.launch.plan import PLAN_VARIABLE
 from pyprof.launch.protection.redirection.file_calls import redirect_file_calls
 from pyprof.launch.protection.redirection.hub import stop_uploads
 from pyprof.launch.protection.redirection.native_calls import redirect_native_calls
 from pyprof.launch.protection.redirection.overlay import Overlay
 from pyprof.launch.protection.redirection.settings import pin_settings
 from pyprof.launch.protection.redirection.trackers import switch_off_trackers
-from pyprof.launch.protection.scratch import Scratch
+from pyprof.launch.protection.scratch import PLAN_VARIABLE, Scratch
 from pyprof.model.importing import when_imported
 
 
