@@ -26,9 +26,10 @@ def _when_finished(module: ModuleType, action: Callable[[ModuleType], object]) -
     """
     spec: Any = module.__spec__
     kind, pending = type(spec), [action]
+    set_plainly: Any = kind.__setattr__  # or as an earlier call of this function has arranged
 
     def set_and_act(spec: ModuleSpec, attribute: str, value: object) -> None:
-        kind.__setattr__(spec, attribute, value)
+        set_plainly(spec, attribute, value)
         if attribute == "_initializing" and not value and pending and spec.name in sys.modules:
             pending.pop()(module)
 

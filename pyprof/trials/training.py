@@ -15,6 +15,7 @@ _MOST_ROUNDING = 0.1  # of the values' size; a deep model in bfloat16 is off by 
 # With other data or other dropout, the mean loss may move by this share of its size, beyond its own scatter.
 _MOST_DRIFT = 0.5
 _SCATTERS = 3
+_REPEATS_BY_CHANCE = 0.25  # of the batches; two workers that copy each other repeat half of them
 _MOST_UPDATE_FACTOR = 4  # Weights that move this many times more, or less, are not learning as they did.
 
 
@@ -59,7 +60,7 @@ def _repeat(
         if loading.workers <= before.workers or _is_same_data(loading, before):
             continue
         what = "IterableDataset" if loading.is_iterable else "data set"
-        if _repeated_share(loading) > 2 * _repeated_share(before):
+        if _repeated_share(loading) > _repeated_share(before) + _REPEATS_BY_CHANCE:
             return f"it repeats data: the workers deliver the same batches of the {what}"
         own = [each for each in fetches if each.seed in loading.seeds]
         if loading.is_iterable and loading.workers > 1 and not all(each.knows_workers for each in own):

@@ -145,6 +145,8 @@ class Watch:
             return False
         if window.is_exact or step + 1 >= MOST_STEPS:
             return True
+        if ends[-1] - ends[0] < window.least_seconds * 1e9:
+            return False
         report.loadings = self._loaders.loadings
         steps = steady_steps(report, window)
         timed_ns = sum(ends[each] - ends[each - 1] for each in steps)
