@@ -4,19 +4,20 @@ Every launch keeps its place, so whatever else refers to launches stays true.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from pyprof.model.signature import Signature, Tensor, encode_ops
+from pyprof.model.signature import Signature, Tensor, decode_ops, encode_ops
 from pyprof.pretend.fusion.graph import Buffer, Graph, Value
 from pyprof.pretend.fusion.kernels import Kernel, kernels_of
 from pyprof.pretend.fusion.storing import choose_stored
 from pyprof.pretend.protocol import ALLOCATION, LAUNCH, Call, Launcher, Run
 
 LAUNCH_RECORD, ALLOCATION_RECORD = (np.dtype(list(fields.items())) for fields in (LAUNCH, ALLOCATION))
+_CONVOLUTIONS = ("convolution", "convolution_backward")
 _MOST_OPS_IN_A_NAME = 12
 # The order of the events that fall between the same two launches.
 _FREED, _UNMOVED, _ALLOCATED = range(3)
@@ -68,12 +69,18 @@ class Rewriter:
         start = first * LAUNCH_RECORD.itemsize
         launches = np.frombuffer(self._run.launches[start:], LAUNCH_RECORD)
         calls = launches["call"].tolist()
+        # Inductor gives all of a graph's convolutions the layout that tensor cores need, unless some have groups.
+        convolutions = {calls[node.place - first] for node in graph.nodes if node.name == _CONVOLUTIONS[0]}
+        puts_channels_last = all((self._signature(call).args or ())[-1] == 1 for call in convolutions)
         by_place = {kernel.place: kernel for kernel in kernels}
         for place in (*(node.place for node in graph.nodes), *graph.needless):
             kernel, launcher, op = by_place.get(place), "fused", None
             if kernel is not None:
                 launcher = "graph" if kernel.nodes[0].stage.region.is_graphed else "compiled"
-                op = None if kernel.is_opaque else self._op_of(kernel)
+                if not kernel.is_opaque:
+                    op = self._op_of(kernel)
+                elif puts_channels_last and kernel.nodes[0].name in _CONVOLUTIONS:
+                    op = self._with_channels_last(calls[place - first])
             calls[place - first] = self._changed(calls[place - first], launcher, op)
         launches["call"] = calls
         self._run.launches[start : start + launches.nbytes] = launches.tobytes()
@@ -85,6 +92,17 @@ class Rewriter:
             call = msgspec.structs.replace(call, launcher=launcher, op=call.op if op is None else op)
             self._calls[key] = self._number_of(call)
         return self._calls[key]
+
+    def _signature(self, call: int) -> Signature:
+        return decode_ops(self._run.ops[self._run.calls[call].op])[0]
+
+    def _with_channels_last(self, call: int) -> int:
+        if call not in self._ops:
+            signature = self._signature(call)
+            self._ops[call] = len(self._run.ops)
+            args = tuple(map(_channels_last, signature.args or ()))
+            self._run.ops.append(encode_ops([replace(signature, args=args)]))
+        return self._ops[call]
 
     def _op_of(self, kernel: Kernel) -> int:
         """It is described as a trace describes one of Inductor's kernels, so the same formula prices it."""
@@ -104,6 +122,13 @@ class Rewriter:
             self._ops[key] = len(self._run.ops)
             self._run.ops.append(encode_ops([signature]))
         return self._ops[key]
+
+
+def _channels_last(argument: Any) -> Any:
+    if not (isinstance(argument, Tensor) and len(argument.shape) == 4):
+        return argument
+    _, channels, height, width = argument.shape
+    return replace(argument, strides=(channels * height * width, 1, channels * width, channels))
 
 
 def _is_temporary(buffer: Buffer) -> bool:

@@ -1,6 +1,7 @@
 """What `torch.cuda` and its kin answer when there is no GPU."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -64,6 +65,15 @@ def _about_the_card(answer: Callable[..., Any]) -> Callable[..., Any]:
     return asked
 
 
+def _memory_stats(device: Any = None) -> dict[str, int]:
+    """Any other count, such as that of the allocator's retries, is 0."""
+    figures = {"current": log.gpu_bytes, "peak": log.most_gpu_bytes}
+    kinds = ("allocated", "active", "reserved", "requested")
+    return defaultdict(
+        int, {f"{kind}_bytes.all.{when}": size for kind in kinds for when, size in figures.items()}
+    )
+
+
 def _in_this_process(make_iterator: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Workers would need real tensors to send."""
 
@@ -115,6 +125,8 @@ def pretend_cuda(patches: Patches, card: Card, gpus: int) -> None:
         "get_device_properties": properties,
         "get_rng_state_all": [_rng_state()] * gpus,
         "memory_summary": "",
+        "memory_snapshot": [],
+        "get_arch_list": [f"sm_{major}{minor}"],
     }
     functions: dict[str, Any] = {
         **{name: _answer(value) for name, value in answers.items()},
@@ -122,6 +134,7 @@ def pretend_cuda(patches: Patches, card: Card, gpus: int) -> None:
         **dict.fromkeys(
             ("max_memory_allocated", "max_memory_reserved"), lambda device=None: log.most_gpu_bytes
         ),
+        "memory_stats": _memory_stats,
         "mem_get_info": lambda device=None: (card.memory_bytes - log.gpu_bytes, card.memory_bytes),
         "synchronize": lambda device=None: log.wait(),
         "set_device": is_gpu,

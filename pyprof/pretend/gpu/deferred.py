@@ -1,7 +1,7 @@
 """Values that could be known, but are computed only if the script reads them, or a shape depends on them.
 
-They are masks and indices too large to compute in passing, and all that follows from the routing of experts. Each
-keeps its recipe. Equal recipes are one, so what every layer repeats is computed once.
+They are masks and indices too large to compute in passing, random masks, and all that follows from the routing of
+experts. Each keeps its recipe. Equal recipes are one, so what every layer repeats is computed once.
 """
 
 import ctypes
@@ -11,6 +11,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import torch
@@ -25,10 +26,13 @@ from pyprof.pretend.gpu.results import mapped
 # These bound the time and the memory that a recipe takes. The one-hot form of a large routing has a few 100 MB.
 _MOST_INTEGER_BYTES, _MOST_FLOAT_BYTES, _MOST_COPIED_BYTES = 1 << 29, 1 << 25, 1 << 23
 _MOST_KEPT_BYTES = 1 << 27
-_MOST_STEPS = 100
+_MOST_STEPS = 50
 _COSTLY = re.compile(
     r"mm|mv$|conv(olution)?$|convolution|attention|rnn|linalg|fft|dist|_foreach|_fused|_backward"
 )
+# Scripts make masks of these. Other random numbers stand for data or weights, of which nothing is known.
+DRAWS_FOR_MASKS = ("aten::rand", "aten::rand_like", "aten::bernoulli", "aten::bernoulli_")
+_seeds = count()
 _empty = torch.empty  # as it is before `placement` wraps it
 
 
@@ -139,13 +143,15 @@ def recipe_for(
     if None in operands.values():
         return None
     layouts, sizes = _layouts_and_sizes(outputs)
-    key = (
+    key: tuple[Any, ...] = (
         func,
         key_of(args),
         tuple(kwargs),
         key_of(kwargs.values()),
         tuple(operands[id(each)] for each in tensors),
     )
+    seed = next(_seeds) if name in DRAWS_FOR_MASKS else None
+    key += (seed,)
     if recipe := _recipes.get(key):
         return recipe
     sources = [each.source[0] for each in operands.values() if each and isinstance(each.source, tuple)]
@@ -162,7 +168,7 @@ def recipe_for(
             _Operand,
             lambda each: each.layout.over(copies[each] if each in copies else each.storage()),
         )
-        results = _run(func, positional, dict(zip(names, named, strict=True)))
+        results = _run(func, positional, dict(zip(names, named, strict=True)), seed)
         return list(copies.values()) if changed else _laid_out(tensors_in((results,)), layouts, sizes)
 
     assumption = next(filter(None, (source.assumption for source in sources)), None)
@@ -188,7 +194,15 @@ def _operand(tensor: Tensor, lends_shape: bool) -> _Operand | None:
     return _Operand(ctypes.string_at(storage.data_ptr(), storage.nbytes()), layout)
 
 
-def _run(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _run(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any], seed: int | None) -> Any:
+    if seed is not None:  # It may be computed twice, and must leave the script's own draws alone.
+        generator = kwargs.get("generator") or torch.default_generator
+        state = generator.get_state()
+        try:
+            generator.manual_seed(seed)
+            return func(*args, **kwargs)
+        finally:
+            generator.set_state(state)
     if func is private.aten("histc"):  # Only a GPU counts integers.
         args = (args[0].double(), *args[1:])
     return func(*args, **kwargs)

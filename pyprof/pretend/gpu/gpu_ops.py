@@ -153,6 +153,16 @@ def _attention(
         needs_gradient = torch.is_grad_enabled() and any(each.requires_grad for each in operands)
         fused = aten("_scaled_dot_product_efficient_attention")
         return fused(*operands, bias, needs_gradient, dropout_p, is_causal, scale=scale)[0]
+    # Torch tries plain products before cuDNN, unless the script has ruled them out.
+    if (
+        can_fuse
+        and backends.cudnn_sdp_enabled()
+        and not backends.math_sdp_enabled()
+        and query.dtype in _HALVES
+    ):
+        bias = None if attn_mask is None else attn_mask.expand(*query.shape[:3], key.size(2))
+        fused = aten("_scaled_dot_product_cudnn_attention")
+        return fused(*operands, bias, torch.is_grad_enabled(), dropout_p, is_causal, scale=scale)[0]
     plain = aten("_scaled_dot_product_attention_math")
     return plain(*operands, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)[0]
 

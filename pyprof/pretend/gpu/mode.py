@@ -270,7 +270,8 @@ def _defer(
     site: int,
 ) -> None:
     """Note how the outputs of an op that was not run could still be computed."""
-    if is_knowable and not (op.is_random or op.does_no_work):
+    is_data = op.is_random and op.name not in deferred.DRAWS_FOR_MASKS
+    if is_knowable and not (is_data or op.does_no_work):
         deferred.set_recipe(deferred.recipe_for(func, args, kwargs, outputs, written), outputs)
     elif written:
         deferred.set_recipe(None, written)

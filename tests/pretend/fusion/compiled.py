@@ -101,6 +101,25 @@ with pyprof.layer("batch norm"), torch.no_grad():
     torch.compile(lambda image: norm(image).relu())(image)
 
 
+convolution = nn.Conv2d(64, 64, 3, padding=1).cuda()
+with pyprof.layer("convolution"), torch.no_grad():
+    torch.compile(convolution)(image)
+
+
+def block(x, scale, square, wide):
+    """That of the corpus's `triton-mi300` trace."""
+    normed = rms_norm(x, scale)
+    heads = [(normed @ square).unflatten(-1, (16, 128)).transpose(1, 2) for _ in range(3)]
+    x = x + F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2) @ square
+    normed = rms_norm(x, scale)
+    return x + (F.silu(normed @ wide) * (normed @ wide)) @ wide.T
+
+
+operands = data(8, 4096, 2048), data(2048), data(2048, 2048), data(2048, 8192)
+with pyprof.layer("block"):
+    torch.compile(block)(*operands)
+
+
 def activations(x):
     return F.silu(gated.gate(x)) * gated.up(x) @ gated.down.weight.T
 

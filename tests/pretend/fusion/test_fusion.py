@@ -3,6 +3,7 @@
 import polars as pl
 import pytest
 
+from pyprof.model.signature import decode_ops
 from pyprof.pretend.protocol import ALLOCATION
 from pyprof.pretend.tables.launches import unpacked
 from tests.pretend.gpu.layers import MIB, Layers
@@ -33,15 +34,25 @@ def rows():
         ("loss", [LOGITS, 2 * LOGITS]),
         ("casts", [3 * X, 6, 6]),
         ("batch norm", [24.5, 49]),
+        # The arguments of the four kernels that Inductor made for a GPU. The last two write over an input.
+        ("block", [2 * 128, 3 * 128, 3 * 512, 4 * 128]),
     ],
 )
 def test_a_fused_kernel_moves_only_its_inputs_and_what_escapes(rows, layer, mebibytes):
-    moved = rows(layer).filter(pl.col("category") != "gemm", pl.col("bytes") > MIB)["bytes"] / MIB
+    moved = (
+        rows(layer).filter(~pl.col("category").is_in(["gemm", "attention"]), pl.col("bytes") > MIB)["bytes"]
+        / MIB
+    )
     assert moved.to_list() == pytest.approx(mebibytes, rel=0.01)
 
 
 def test_products_keep_their_kernels(rows):
     assert rows("gated", category="gemm")["flops"].to_list() == [2 * 4096 * 1024 * 4096] * 7
+
+
+def test_a_compiled_convolution_has_its_channels_last(rows):
+    (call,) = decode_ops(rows("convolution", category="conv")["ops"].item())
+    assert call.args[0].strides == (56 * 56 * 64, 1, 56 * 64, 64)
 
 
 def test_what_launches_each_kernel(rows):

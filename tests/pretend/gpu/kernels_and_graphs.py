@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 import pyprof
@@ -71,6 +72,21 @@ with pyprof.layer("channels last"):
 
 large = torch.ones(4096, 4096, dtype=torch.bool, device="cuda").tril()
 assert large.sum().item() == 4096 * 4097 // 2 and not large.all()
+
+hidden = torch.rand(100, 1000, device="cuda") < 0.15
+picked = data(100, 1000, 8)[hidden]
+assert len(picked) == hidden.sum() and 14_000 < len(picked) < 16_000
+assert torch.cuda.memory_stats()["allocated_bytes.all.current"] == torch.cuda.memory_allocated()
+
+with pyprof.layer("cudnn"), sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+    F.scaled_dot_product_attention(query, query, query).sum().backward()
+with pyprof.layer("tf32"):
+    torch.set_float32_matmul_precision("high")
+    F.linear(*(data(*shape, dtype=torch.float32) for shape in ([64, 64], [64, 64], [64])))
+scores = data(50, 2, 30, dtype=torch.float32).log_softmax(-1)
+F.ctc_loss(
+    scores, torch.ones(2, 9, dtype=torch.long), torch.tensor([50, 40]), torch.tensor([9, 5])
+).backward()
 
 model = nn.Sequential(nn.Linear(1024, 1024, bias=False), nn.ReLU()).to("cuda", torch.bfloat16)
 optimizer, graph = torch.optim.SGD(model.parameters(), foreach=True), torch.cuda.CUDAGraph()

@@ -39,6 +39,12 @@ def test_float8_training_multiplies_in_8_bits_and_fuses_its_casts(rows):
     assert casts["bytes"].sum() == pytest.approx((2 + 2 + 1) * (4096 + 2048) * 1024, rel=0.01)
 
 
+def test_the_scripts_choice_of_kernels_is_heeded(rows):
+    forward = 4 * 2 * 8 * 1024 * 1024 * 64
+    assert rows("cudnn", category="attention")["flops"].to_list() == [forward, 2.5 * forward]
+    assert rows("tf32", op="addmm")["dtype"].to_list() == ["tf32"]
+
+
 def workspaces(rows, layer=None):
     run = rows.run
     events = unpacked(run.allocations, ALLOCATION).filter(pl.col("bytes") > 0, pl.col("op") >= 0)
