@@ -195,7 +195,7 @@ class SettingsSection:
                 if self.varies_arguments
                 else "largest job"
             )
-            yield f"{SIGNS[LARGEST]} is the {what} that fits."
+            yield f"{SIGNS[LARGEST]} is the {what} that was seen to fit."
         if self.marked[CHEAPEST]:
             yield f"{SIGNS[CHEAPEST]} is the cheapest that fits."
         if any(figures.costs for _, figures in self._made):
