@@ -35,8 +35,9 @@ def tag_call(model: Module, inputs: list[Tensor]) -> None:
 
 
 def _stepped(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
-    if _is_due(optimizer):
-        _tag(of_optimizer(optimizer))
+    """Gradients are new in each step."""
+    held = of_optimizer(optimizer)
+    _tag(held if _is_due(optimizer) else {"gradient": held["gradient"]})
 
 
 def tag_what_optimizers_hold() -> None:

@@ -69,9 +69,9 @@ def _kind_and_library() -> tuple[pl.Expr, pl.Expr]:
         ((told == "communication") & ((passes > _MOST_PASSES) | pl.col("lasts")), "communication"),
         (phase == "data", "input"),
         (is_activation | (phase == "recompute"), "activation"),
+        (told == "communication", "communication"),
         ((phase == "backward") & pl.col("outlives_backward"), "gradient"),
         ((phase == "optimizer") & pl.col("outlives_optimizer"), "optimizer"),
-        (told == "communication", "communication"),
         (
             (phase == "forward")
             & (passes == 0)

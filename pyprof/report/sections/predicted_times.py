@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pyprof.report.sections.blocks import Fact, Table
+from pyprof.report.sections.blocks import Block, Fact
 from pyprof.report.sections.section import Section
 
 if TYPE_CHECKING:
@@ -33,5 +33,5 @@ class PredictedTimesSection(Section):
     def facts(self) -> list[Fact]:
         return self._panel.facts if self._panel else []
 
-    def blocks(self) -> list[Table]:
-        return self._panel.tables if self._panel else []
+    def blocks(self) -> list[Block]:
+        return self._panel.blocks if self._panel else []

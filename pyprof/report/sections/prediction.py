@@ -24,7 +24,7 @@ _BEYOND_THE_STEPS = "Go by the step: first work to last does not cover just the 
 _OVERHEAD = "the recording's overhead on the host, which was not timed"
 # The labels of a script's facts. The answers go at the dots.
 _ORDER = [
-    *("Predicted", "Links", "Of", "Patch", "Edit", "..."),
+    *("Predicted", "Links", "Of", "Patch", "..."),
     *("Covered", "Memory", "By kind", "Unpatched", "Made up", "Unwritten", "Note"),
 ]
 _LABELS = {"step_ns": "step", "span_ns": "first work to last", "time_ns": "summed work"}

@@ -9,12 +9,14 @@ from pyprof.report.sections.critical import CriticalSection
 from pyprof.report.sections.findings import FindingSection
 from pyprof.report.sections.groups import GroupSection
 from pyprof.report.sections.planning.memory import memory_advice
+from pyprof.report.sections.planning.patches import edits_of
 from pyprof.report.sections.planning.settings import SettingsSection
 from pyprof.report.sections.prediction import as_lines, prediction_blocks, script_facts
 from pyprof.report.sections.pretended_script import PretendedScriptSection
 from pyprof.report.text.page import Page
 from pyprof.report.text.settings import write_settings
 from pyprof.report.text.summary import title, write_entries, write_sections
+from pyprof.report.text.trials import write_code
 
 LIMITS_SHOWN = 6
 
@@ -51,6 +53,11 @@ def _write_script(page: Page, prediction: Prediction, top: int | None, ops: Iter
         page,
         [*as_lines(script_facts(prediction)), *kinds_of_step, *prediction_blocks([prediction], top), *ops],
     )
+    if edits := edits_of(prediction):
+        page.blank()
+        page.heading("To make the same changes by hand")
+        for code in edits:
+            write_code(page, code)
     if advice := memory_advice(prediction):
         page.blank()
         write_entries(page, advice)

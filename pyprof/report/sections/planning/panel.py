@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyprof.analysis.prediction.predicting import Answer, Prediction, made_among
-from pyprof.report.sections.blocks import Fact, Lines, Row, Table
+from pyprof.report.sections.blocks import Block, Fact, Lines, Row, Table
 from pyprof.report.sections.critical import CriticalSection
+from pyprof.report.sections.planning.patches import edits_of
 from pyprof.report.sections.planning.settings import SettingsSection
 from pyprof.report.sections.prediction import prediction_blocks, script_facts
 from pyprof.report.sections.pretended_script import PretendedScriptSection
@@ -16,7 +17,7 @@ MOST_OPS = 100  # as many as the critical path lists
 class Panel(NamedTuple):
     subtitle: str
     facts: list[Fact]
-    tables: list[Table]
+    blocks: list[Block]
 
 
 def panel_of(answers: Sequence[Answer]) -> Panel:
@@ -30,10 +31,10 @@ def panel_of(answers: Sequence[Answer]) -> Panel:
     elsewhere = [fact for fact in PretendedScriptSection(featured.measured).facts() if fact.label != "Memory"]
     facts[:0] = (fact for fact in script_facts(featured) if fact not in elsewhere)
     if len(answers) == 1:
-        return Panel(str(featured.setting), facts, tables)
+        return Panel(str(featured.setting), facts, [*tables, *edits_of(featured)])
     tables = [settings.table(), *map(_linked, settings.compared_ops(MOST_OPS))]
     subtitle = f"the cards, and the other panels, are of {featured.setting}"
-    return Panel(subtitle, [*settings.facts(), *facts], tables)
+    return Panel(subtitle, [*settings.facts(), *facts], [*tables, *edits_of(featured)])
 
 
 def _compared(predictions: list[Prediction]) -> tuple[list[Fact], list[Table]]:
