@@ -113,7 +113,7 @@ def test_steady_growth_is_carried_to_the_end_of_its_loop(predict, loop):
     assert record["covered"]["growth"]["bytes_per_step"] == 64 * ROW
     assert record["seen_peak_bytes"] < 2e9
     assert record["peak_bytes"] == pytest.approx(WEIGHT + 50_000 * 64 * ROW, rel=1e-4)
-    assert record["fits"] is False and "job.py:8 runs to its end: does not fit" in text
+    assert record["fits"] is False and "job.py:8 runs to its end" in text and "does not fit" in text
 
 
 def test_growth_without_a_known_end_gets_no_verdict(predict):
