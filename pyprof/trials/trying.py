@@ -87,7 +87,7 @@ def try_out(job: Job) -> Tried:
 def _search(launcher: ProtectedLauncher, job: Job, names: Sequence[str]) -> Tried:
     began, program = time.monotonic(), job.program
     survey = _survey(launcher, job, names)
-    summary = _summary_of(survey.reports, job.request or Request(per_step=True))
+    summary = _summary_of(program, survey.reports, job.request or Request(per_step=True))
     loading = main_loading(survey.reports[0])
     looks = best_outcomes(each for report in survey.reports for each in report.outcomes)
     selection = select(
@@ -149,9 +149,14 @@ def _seems_to_train(program: Program) -> bool:
     return file.is_file() and bool(_SIGNS_OF_TRAINING.search(file.read_text(errors="replace")))
 
 
-def _summary_of(reports: Sequence[Report], request: Request) -> Summary | None:
-    if not (traces := [report.trace for report in reports if report.trace]):
+def _summary_of(program: Program, reports: Sequence[Report], request: Request) -> Summary | None:
+    if not (traces := [Path(report.trace) for report in reports if report.trace]):
         return None
+    # The report takes its title from the trace's name, or from the folder of several.
+    folder = traces[0].parent / "recorded" / Path(program.target).resolve().name
+    folder.mkdir(parents=True)
+    names = [f"rank{rank}.json" for rank in range(len(traces))] if traces[1:] else [f"{folder.name}.json"]
+    traces = [trace.rename(folder / name) for trace, name in zip(traces, names, strict=True)]
     try:
         return summarise_files(Inputs(traces), request, PricingOptions(), jobs=1)
     except PyprofError as error:

@@ -21,14 +21,17 @@ class Stream(IterableDataset):
     def __iter__(self):
         return (torch.full((2, 4, 4), index / 100) for index in range(1000))
 
+def check(layer, inputs, output):
+    if output.dtype != torch.float32:
+        raise ValueError("the layer needs float32")
+
 collections = []
 gc.callbacks.append(lambda phase, facts: collections.append(facts["generation"]))
 torch.autograd.set_detect_anomaly(True, check_nan=False)
 model = torch.nn.Sequential(torch.nn.Conv2d(2, 3, 2), torch.nn.Flatten(), torch.nn.Linear(27, 1))
+model[0].register_forward_hook(check)
 for step, batch in enumerate(DataLoader(Stream(), batch_size=2)):
     output = model(batch)
-    if output.dtype != torch.float32:
-        raise ValueError("the loss needs float32")
     if not model[0].weight.is_contiguous():
         os.kill(os.getpid(), signal.SIGKILL)  # as Linux does when memory runs out
     loss = output.square().mean()
@@ -71,7 +74,7 @@ def test_a_fix_that_breaks_the_script_in_any_way_is_rejected(cli, tmp_path):
     (tmp_path / "train.py").write_text(BROKEN_BY_EVERY_FIX)
     causes = {
         "workers": "repeats data",
-        "autocast": "ValueError: the loss needs float32",
+        "autocast": "ValueError: the layer needs float32",
         "channels-last": "runs out of memory",
         "no-anomaly-detection": "NaN",
         "no-gc-collect": "hangs",
