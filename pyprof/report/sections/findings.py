@@ -1,5 +1,6 @@
 """What to fix first."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import pairwise
@@ -7,6 +8,7 @@ from itertools import pairwise
 from pyprof.analysis.findings.blind_spots import blind_spots
 from pyprof.analysis.findings.measure import Advice, Findings, plan_times
 from pyprof.analysis.findings.scope import Finding
+from pyprof.analysis.measures.pretended_script import PretendedScript
 from pyprof.analysis.measures.steps import Steps
 from pyprof.analysis.totals import Hotspot, Place
 from pyprof.analysis.units import duration, percent, share_of
@@ -36,11 +38,6 @@ _RELATED_PANELS = {
 def related_panels(finding: str) -> tuple[str, ...]:
     """The panels of the report to which a finding leads, besides those that show its work."""
     return _RELATED_PANELS.get(finding, ())
-
-
-def try_command(patches: Sequence[str] | None) -> str:
-    """The command that measures a fix, if it has patches."""
-    return " ".join(["pyprof try", *(f"--fix {patch}" for patch in patches), "SCRIPT"]) if patches else ""
 
 
 class FindingSection(Section):
@@ -95,7 +92,11 @@ class FindingSection(Section):
         gain = self._gain(finding)
         if not finding.partner and (later := self._later_ns(finding)):
             gain = f"{gain.removesuffix(LIMITED)}, but {self._bare_time(later)} later in the plan"
-        notes = {"Where": _where(finding.where), "Fix": finding.remedy, "Try": try_command(finding.patches)}
+        notes = {
+            "Where": _where(finding.where),
+            "Fix": finding.remedy,
+            "Try": self._command(finding.patches or ()),
+        }
         if finding.partner:
             notes |= {"Basis": finding.basis, "Why": _WHY_TOGETHER}
         elif finding.is_only_at_stake:
@@ -107,6 +108,17 @@ class FindingSection(Section):
         return Entry(
             finding.id, finding.title, gain, finding.evidence, [note for note in notes.items() if note[1]]
         )
+
+    def _command(self, patches: Sequence[str]) -> str:
+        """The command that applies a fix to the script. Someone who predicts a script may have no GPU to try it on."""
+        if not patches:
+            return ""
+        if script := self.summary[PretendedScript]:
+            gpus = [f"--gpus {script.facts.gpus}"] if script.facts.gpus > 1 else []
+            words = ["predict", "--on", shlex.quote(script.facts.device), *gpus, "--fix", patches[0]]
+        else:
+            words = ["try", *(f"--fix {patch}" for patch in patches)]
+        return " ".join(["pyprof", *words, "SCRIPT"])
 
     @property
     def _whole_ns(self) -> int:
