@@ -10,6 +10,7 @@ VERSION = 1
 FAMILY = "pyprof/"
 PREFIX = f"{FAMILY}{VERSION} "
 LAYER_PREFIX = "layer:"
+DEF_MARK = " (def)"  # follows a frame of a stack whose line is only where its function starts
 
 # torch.profiler writes range names into JSON unescaped, so a marker holds no `"` and no backslash.
 _ESCAPES = (("%", "%25"), ("'", "%27"), ("\\", "%5C"), ('"', "'"))

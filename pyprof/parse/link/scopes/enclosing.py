@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from pyprof.model.marker import DEF_MARK
 from pyprof.model.tables import TEXT, Schema
 from pyprof.parse.arrays import list_cell, rows_at
 from pyprof.parse.dialects.labels import Label
@@ -90,6 +91,6 @@ def _phase(stack: Stack) -> tuple[str | None]:
 def _call_stack(stack: Stack) -> tuple[str | None, str | None, bool | None]:
     """The stack, the line, and whether that is a `def`. A recorded stack has calling lines, so it is preferred."""
     if recorded := next((label.stack for label in reversed(stack) if label.stack), None):
-        return list_cell(recorded), recorded[-1], False
+        return list_cell(recorded), recorded[-1].removesuffix(DEF_MARK), recorded[-1].endswith(DEF_MARK)
     frames = [label.frame for label in stack if label.frame]
     return (list_cell(frames), frames[-1], True) if frames else (None, None, None)
