@@ -163,8 +163,8 @@ def _sums(
     ranks, matched = len(sequence.members), sequence.is_matched
     transfer = sequence.shortest * len(own.members) if matched else own.total
     caused = own.total - transfer
-    for index in np.unique(sequence.kind_of).tolist():
-        kind, chosen = sequence.kinds[index], sequence.kind_of == index
+    for index in np.unique(own.kind_of).tolist():
+        kind, chosen = own.kinds[index], own.kind_of == index
         if kind.group_size is None and ranks == world_size:
             kind = kind._replace(group_size=world_size)
         # Sizes that vary from call to call are listed together, within a factor of two.
