@@ -146,8 +146,6 @@ class Process:
     @cached_property
     def gaps(self) -> Gaps | None:
         """The scope's wall time. None without timestamps, and under a filter that hides work between the rows."""
-        if self.request.whole and self.activities and not self.by_step:
-            return self.gaps_in(self.bounds)
         return self.gaps_in(self.counted if self.by_step else None)
 
     @cached_property

@@ -11,10 +11,9 @@ from pyprof.analysis.summary import Summary
 from pyprof.model.trial_results import TrialResults
 from pyprof.report.sections import SECTIONS
 from pyprof.report.sections.blocks import Block, Fact
+from pyprof.report.sections.predicted_times import PredictedTimesSection
 from pyprof.report.sections.scopes import ALL, ANY, PageContext, Scope, rank_names, scopes
 from pyprof.report.sections.section import Section
-
-_ANSWER_FOR_A_SCRIPT = ("prediction",)  # the panels that come first where nothing was measured
 
 
 class Content(NamedTuple):
@@ -30,6 +29,10 @@ class Panel(NamedTuple):
     id: str
     title: str
     contents: dict[str, Content]  # by `period/rank`, of which either can be ANY; the page opens on the first
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(each.facts or each.blocks for each in self.contents.values())
 
 
 class Layout:
@@ -50,13 +53,16 @@ class Layout:
         return [fact for section in sections for fact in section.facts() if fact.text]
 
     def panels(self) -> list[Panel]:
-        """A section that has nothing to show, and no reason to give, is left out."""
-        panels = [
-            panel
-            for panel in self._every_panel()
-            if any(each.facts or each.blocks or each.why_empty for each in panel.contents.values())
+        """The empty ones come last, if they say what to record. That advice is of no use for a prediction."""
+        panels = list(self._every_panel())
+        filled = [panel for panel in panels if not panel.is_empty]
+        if self.is_predicted:
+            return sorted(filled, key=lambda panel: panel.id != PredictedTimesSection.id)
+        empty = (panel for panel in panels if panel.is_empty)
+        return [
+            *filled,
+            *(panel for panel in empty if any(each.why_empty for each in panel.contents.values())),
         ]
-        return sorted(panels, key=lambda panel: not (self.is_predicted and panel.id in _ANSWER_FOR_A_SCRIPT))
 
     def _every_panel(self) -> Iterator[Panel]:
         contents = {scope.key: self._headline(scope) for scope in self.scopes or [self._any]}

@@ -21,7 +21,8 @@ class PretendedScriptSection(Section):
     subtitle = "what the prediction covers, and how far to trust it"
 
     def facts(self) -> Iterator[Fact]:
-        if not (script := self.summary[PretendedScript]):
+        is_told_elsewhere = self.page and self.page.predictions  # by the panel of the prediction
+        if is_told_elsewhere or not (script := self.summary[PretendedScript]):
             return
         facts = script.facts
         made_up = _listed(each.line for each in facts.made_up)

@@ -78,7 +78,7 @@ class WallTimeSection(Section):
             return
         if wall and self.page and self.page.scope.period == CAPTURE:  # in place of the step time
             time = duration(wall.split.total_ns / summary.run.scope_devices)
-            of_what = "of those steps" if summary.request.selection.steps else "of the whole capture"
+            of_what = "of those steps" if summary.request.selection.steps else "from first work to last"
             yield Fact("", "", [Card("Wall time", time, of_what)])
         extent = "per step" if summary.per_step else "over the whole capture"
         summed = duration(self.each(self.total.time_ns))

@@ -14,6 +14,8 @@ function barLines(bar) {
   return [`${grouped(countOf(bar))} merged bars; the costliest kind is ${barName(bar)}`, `${busy} within ${asDuration(lengthOf(bar))} ${when}`];
 }
 
+const timedLine = (time, what) => html("div", {}, html("span", { class: "soft" }, `${time} `), what);
+
 // What some lanes held during this bar, by name, the most time first.
 function meanwhile(bar, lanes) {
   const overlap = (other) => Math.min(endOf(bar), endOf(other)) - Math.max(startOf(bar), startOf(other));
@@ -24,16 +26,24 @@ function meanwhile(bar, lanes) {
     const known = byName.get(name) ?? { time: 0, longest: other };
     byName.set(name, { time: known.time + overlap(other), longest: largest([known.longest, other], lengthOf) });
   }
-  const line = (time, what) => html("div", {}, html("span", { class: "soft" }, `${time} `), what);
   const listed = [...byName].sort(([, a], [, b]) => b.time - a.time).slice(0, MEANWHILE_LISTED);
   const merged = sum(others.filter((each) => countOf(each) > 1), (each) => overlap(each) * (1 - each.lane.vacant[each.index] / lengthOf(each)));
   return [
-    ...listed.map(([name, { time, longest }]) => line(asDuration(time), link(name, toBar(longest), { class: "clamped" }))),
-    ...(merged ? [line(`about ${asDuration(merged)}`, "merged bars, which may hold more of these")] : []),
+    ...listed.map(([name, { time, longest }]) => timedLine(asDuration(time), link(name, toBar(longest), { class: "clamped" }))),
+    ...(merged ? [timedLine(`about ${asDuration(merged)}`, "merged bars, which may hold more of these")] : []),
   ];
 }
 
-const onTheHost = (bar) => meanwhile(bar, lanesOf("host", "launch"));
+// Brief work between two launches has no name, and can still be most of a short gap.
+function onTheHost(bar) {
+  const lanes = lanesOf("host", "launch");
+  const others = lanes.flatMap((lane) => barsBetween(lane, startOf(bar), endOf(bar))).sort((a, b) => startOf(a) - startOf(b));
+  let [unnamed, reached] = [0, startOf(bar)];
+  for (const other of others) [unnamed, reached] = [unnamed + Math.max(startOf(other) - reached, 0), Math.max(reached, endOf(other))];
+  unnamed += Math.max(endOf(bar) - reached, 0);
+  const named = meanwhile(bar, lanes);
+  return named.length && unnamed ? [...named, timedLine(asDuration(unnamed), "between those, with no name")] : named;
+}
 
 function barStartingAt(lanes, time) {
   return lanes.flatMap((lane) => barsBetween(lane, time, time)).find((bar) => startOf(bar) === time && countOf(bar) === 1);

@@ -22,7 +22,8 @@ const opsRows = remembered(() => [workReads(), opsKey()], () => groupsOf(shownSi
   const key = opsKey();
   const totals = totalsOf(group.sites, countsRows(key));
   const cells = [...nameCells(group, key), ...totalsCells(totals, OPS_COLUMNS)];
-  const why = !totals.priced_count && unpricedOf(group.sites)[0]?.why;
+  // The few bytes of a helper, such as a memset, say nothing of an op that is otherwise unpriced.
+  const why = totals.flopRate === null && !totals.flops && unpricedOf(group.sites)[0]?.why;
   const helps = totals.helpers === totals.count && totals.bytes === 0;
   const text = why ? `unpriced: ${why}` : helps && "a helper: its op's cost is on another kernel";
   return { ...group, cells, instead: text ? { from: cells.length - RATE_COLUMNS.length, text } : undefined };

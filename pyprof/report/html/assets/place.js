@@ -8,10 +8,11 @@ const barHeight = () => document.getElementById("bar").offsetHeight;
 const shownHeight = (element) => Math.min(boxOf(element).bottom, innerHeight) - Math.max(boxOf(element).top, barHeight());
 const sectionCalled = (id) => [...document.querySelectorAll("section")].find((section) => section.id === id);
 
-// The section that is being worked in, or else the first on the screen. The top of the page needs no place.
+// The section that is being worked in, or else the one a third of the way down. The top of the page needs no place.
 function currentPlace() {
   const focused = shownHeight(document.activeElement) > 0 && document.activeElement.closest("section");
-  const section = scrollY > 0 && [focused, ...document.querySelectorAll("section")].find((each) => each && shownHeight(each) >= GLIMPSE);
+  const below = [...document.querySelectorAll("section")].filter((each) => boxOf(each).bottom > innerHeight / 3);
+  const section = scrollY > 0 && [focused, ...below].find((each) => each && shownHeight(each) >= GLIMPSE);
   return section ? { at: section.id, y: -boxOf(section).top, shown: shownHeight(section) } : { at: "" };
 }
 

@@ -24,7 +24,7 @@ function cellElement(cell, { kind, label }, wrap = (content) => content) {
   const style = kind === "share" ? `--share:${100 * cell[0]}%` : undefined;
   const isCut = ["name", "place", "code"].includes(kind);
   const key = label === "category" && html("i", { class: "key", style: `background:${colourOf(text)}` });
-  return html("td", { class: kind, "data-label": label, style, title: isCut ? text : undefined }, wrap(isCut ? html("span", { class: "cut", "data-label": label }, key, html("bdi", {}, text)) : kind === "prose" ? withCode(text) : text));
+  return html("td", { class: text === "-" ? `${kind} unknown` : kind, "data-label": label, style, title: isCut ? text : undefined }, wrap(isCut ? html("span", { class: "cut", "data-label": label }, key, html("bdi", {}, text)) : kind === "prose" ? withCode(text) : text));
 }
 
 function rowElements(row, columns) {
@@ -93,7 +93,8 @@ function drawTable(container, spec) {
   const id = section.id + ([...section.querySelectorAll("[data-draw=table]")].indexOf(container) || "");
   const [rows, footer] = [spec.rows, spec.footer].map((some) => some.map((row) => ({ ...row, to: () => row.link && toLinked(row.link) })));
   const unnarrowable = () => isNarrowed() && note("The search and the filters don't apply to this table.");
-  const hasSplit = spec.columns.some((column) => column.kind === "split");
-  const legend = () => hasSplit && html("p", { class: "legend" }, Object.entries(data.split).map((part) => swatch(...part)));
+  const split = spec.columns.findIndex((column) => column.kind === "split");
+  const drawnParts = () => Object.entries(data.split).filter((_, place) => rows.some((row) => row.cells[split][0][place]));
+  const legend = () => split >= 0 && html("p", { class: "legend" }, drawnParts().map((part) => swatch(...part)));
   watch(container, () => [scope().key, tableReads(id), narrowing()], () => refill(container, table(id, { ...spec, rows, footer, page: 10 }), legend(), unnarrowable()));
 }
