@@ -13,22 +13,42 @@ KERNEL = "ampere_sgemm_128x64_nn"
 RELU = "void at::native::vectorized_elementwise_kernel<4, relu<float> >(int)"
 
 
-def training_trace(path, steps=3, rank=None, late_us=0, world_size=3):
-    """Each step has two products, a ReLU, an op without a formula and a copy; with a rank, an all-reduce."""
-    events = []
+class Trace:
+    """A torch.profiler trace of one A100, made event by event. Times are microseconds."""
 
-    def span(category, name, start, length, pid=10, tid=10, **args):
-        events.append(
+    def __init__(self):
+        self.events = []
+
+    def span(self, category, name, start, length, pid=10, tid=10, **args):
+        self.events.append(
             {"ph": "X", "cat": category, "name": name, "pid": pid, "tid": tid, "ts": start, "dur": length}
             | {"args": args}
         )
 
-    def launch(op, shapes, at, kernel, start, length, category="kernel", stream=7, **args):
-        types, correlation = ["float"] * len(shapes), len(events)
-        span("cpu_op", op, at, 8, **{"Input Dims": shapes, "Input type": types})
-        span("cuda_runtime", "cudaLaunchKernel", at + 2, 4, correlation=correlation)
+    def op(self, name, shapes, at, length=8, dtype="float"):
+        self.span("cpu_op", name, at, length, **{"Input Dims": shapes, "Input type": [dtype] * len(shapes)})
+
+    def work(self, at, kernel, start, length, category="kernel", stream=7, launching=4, **args):
+        """A piece of work, and the call at `at` that launches it."""
+        correlation = len(self.events)
+        self.span("cuda_runtime", "cudaLaunchKernel", at, launching, correlation=correlation)
         args |= {"device": 0, "stream": stream, "correlation": correlation}
-        span(category, kernel, start, length, 0, stream, grid=[4, 2, 1], block=[128, 1, 1], **args)
+        self.span(category, kernel, start, length, 0, stream, grid=[4, 2, 1], block=[128, 1, 1], **args)
+
+    def launch(self, op, shapes, at, *work, **args):
+        self.op(op, shapes, at)
+        self.work(at + 2, *work, **args)
+
+    def write(self, path, **header):
+        devices = [{"id": 0, "name": "NVIDIA A100-SXM4-40GB", "numSms": 108}]
+        path.write_text(json.dumps(header | {"deviceProperties": devices, "traceEvents": self.events}))
+        return path
+
+
+def training_trace(path, steps=3, rank=None, late_us=0, world_size=3):
+    """Each step has two products, a ReLU, an op without a formula and a copy; with a rank, an all-reduce."""
+    trace = Trace()
+    span, launch = trace.span, trace.launch
 
     for step in range(steps):
         at = 5_000_000 + step * STEP_US
@@ -60,11 +80,5 @@ def training_trace(path, steps=3, rank=None, late_us=0, world_size=3):
                 **collective,
             )
 
-    trace = {
-        "deviceProperties": [{"id": 0, "name": "NVIDIA A100-SXM4-40GB", "numSms": 108}],
-        "traceEvents": events,
-    }
-    if rank is not None:
-        trace = {"distributedInfo": {"rank": rank, "world_size": world_size}, **trace}
-    path.write_text(json.dumps(trace))
-    return path
+    header = {} if rank is None else {"distributedInfo": {"rank": rank, "world_size": world_size}}
+    return trace.write(path, **header)

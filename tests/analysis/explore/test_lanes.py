@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from pyprof.analysis.explore.measure import Exploration
-from pyprof.analysis.explore.thinning import thinned
+from pyprof.analysis.explore.thinning import thinned, with_merged_bars_named
 from pyprof.analysis.measures.wall_time import WallTime
 from pyprof.analysis.request import Request
 from pyprof.parse.reading import read
@@ -51,3 +51,22 @@ def test_thinning_keeps_all_the_time_the_slowest_step_and_every_long_bar(seed):
     assert (bars["count"].sum(), bars["busy"].sum()) == (len(rows), sum(row["duration"] for row in rows))
     wanted = {row["start"] for row in rows if row["step"] == 6 or row["duration"] == 900 * US}
     assert wanted <= set(bars.filter(count=1)["start"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bar_that_was_merged_twice_has_the_name_with_most_of_its_time(seed, monkeypatch):
+    monkeypatch.setattr("pyprof.analysis.explore.thinning._FEWEST_STRETCHES", 4)
+    dice = random.Random(seed)
+    rows = [
+        kernel(10 * n + 10, dice.randint(1, 9), dice.choice(["mm", "relu"]), shape=f"[[{dice.randrange(4)}]]")
+        for n in range(3000)
+    ]
+    page = explored(capture(rows))
+    lanes = with_merged_bars_named(thinned(thinned(page.job.lanes, 1500), 200), page.sites["op"])
+    bars = lanes.bars.filter(pl.col("count") > 1, lane=[lane.kind for lane in lanes.lanes].index("work"))
+    assert bars.height > 5
+    for start, end, site in bars.select("start", "end", "of").iter_rows():
+        times = Counter()
+        for row in (row for row in rows if start <= row["start"] < end):
+            times[row["op"]] += row["duration"]
+        assert times[page.sites["op"][site]] == max(times.values())

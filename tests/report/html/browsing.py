@@ -103,6 +103,21 @@ class User:
         """The focus is there, and on the screen."""
         expect(self[f"#{section} :focus"]).to_be_in_viewport()
 
+    def top_of(self, selector):
+        return self[selector].evaluate("element => element.getBoundingClientRect().top")
+
+    def scroll_to(self, selector, top):
+        """Puts the element that far below the top of the screen."""
+        self[selector].evaluate(
+            "(element, top) => scrollBy(0, element.getBoundingClientRect().top - top)", top
+        )
+
+    def narrow_to_a_phone(self):
+        self.page.set_viewport_size({"width": 390, "height": 700})
+        self.page.wait_for_function(
+            "() => innerWidth === 390 && document.querySelector('.lanes canvas').width < 390"
+        )
+
     @property
     def address(self):
         return dict(parse_qsl(urlsplit(self.page.evaluate("location.href")).fragment))

@@ -75,6 +75,26 @@ def report(cli, show, tmp_path):
     return open_report
 
 
+@pytest.fixture(scope="module")
+def written():
+    return {}
+
+
+@pytest.fixture
+def real_report(cli, show, corpus, written, tmp_path):
+    """Opens the report of a capture in the corpus, which is written only once for a module's tests."""
+
+    def open_report(name, *options, address=""):
+        if (name, options) not in written:
+            path = tmp_path / f"{len(written)}.html"
+            done = cli("report", corpus / name, *options, "--jobs", "1", "-o", path)
+            assert done.returncode == 0, done.stderr
+            written[name, options] = path
+        return show(written[name, options], address)
+
+    return open_report
+
+
 @pytest.fixture
 def trace(tmp_path):
     return training_trace(tmp_path / "net.json")

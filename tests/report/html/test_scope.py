@@ -1,9 +1,6 @@
-import json
-
 import pytest
 from playwright.sync_api import expect
 
-from pyprof.analysis.units import amount, duration, number
 from tests.analysis.made import capture, kernel, step
 from tests.report.html.browsing import any_hand
 from tests.report.html.pages import write_page
@@ -27,7 +24,7 @@ def test_one_switch_moves_every_figure(report, ranks):
     user.sees_card("Step", "1.00 ms")
     sees("790 us", "300 us", "280 us", "200 us")
     user.button("#controls", "Whole capture")
-    user.sees_card("Wall time", "3.00 ms")
+    user.sees_card("Wall time", "2.93 ms")  # from 50 us into the first step to 980 into the third
     expect(user[".card"].filter(has_text="Step")).to_have_count(0)
     sees("2.37 ms", "900 us", "840 us", "600 us")
     user.sees_column("#ranks", "waiting", ["900 us", "0", "900 us"])
@@ -35,15 +32,6 @@ def test_one_switch_moves_every_figure(report, ranks):
     sees("2.67 ms", "900 us", "1.14 ms", "900 us")
     user.button("#controls", "Step")
     sees("890 us", "300 us", "380 us", "300 us")
-
-
-def test_processes_of_one_file_are_ranks(report, cli, corpus):
-    path = corpus / "nsys/fsdp-two-processes.sqlite"
-    user = report(path)
-    for group in json.loads(cli("summary", path, "--by", "rank", "--json").stdout)["groups"]:
-        user.choose_rank(group["name"])
-        expect(user["#ops tfoot [data-label=time]"]).to_have_text(duration(group["time_ns"]))
-        user.sees_card("GPU time", duration(group["time_ns"]))
 
 
 def test_a_step_that_is_left_out_still_shows_its_work(show, tmp_path):
@@ -79,21 +67,3 @@ def test_each_kind_of_step_is_a_scope(show, tmp_path, kinds, labels):
         user.button("#controls", label)
         user.sees_card("GPU time", time)
         user.sees_column("#ops", "op", [op])
-
-
-@pytest.mark.parametrize("name", ["kineto/resnet18-train-mi300.json.gz", "ranks/dlrm-v100"])
-def test_the_page_adds_up_as_the_terminal_does(report, cli, corpus, name):
-    user = report(corpus / name)
-    for key in ("op", "kernel", "path"):
-        groups = json.loads(cli("summary", corpus / name, "--by", key, "--per-step", "--json").stdout)[
-            "groups"
-        ]
-        user.page.evaluate(f"location.hash = 'by={key}&rows.ops=999'")
-        user.sees_column("#ops", "time", [duration(group["time_ns"]) for group in groups])
-        user.sees_column("#ops", "calls", [number(group["calls"]) for group in groups])
-        priced = [group for group in groups if group["bytes"]]
-        shown = [text.lstrip(">") for text in user.cells("#ops", "FLOPs").all_inner_texts()]
-        assert priced and {amount(group["flops"]) for group in priced} <= set(shown)
-        shown = [text.strip("!<>%") for text in user.cells("#ops", "eff").all_inner_texts() if text != "-"]
-        rated = [100 * group["eff"] for group in groups if group["eff"] is not None]
-        assert list(map(float, shown)) == pytest.approx(rated, abs=0.11)
