@@ -406,3 +406,36 @@ def shares(commands):
             if ns:
                 found[name] = (worded(percent, ns / wall), only(worded(duration, commands.of_a_device(ns))))
     return found
+
+
+def predicted_times_table(predicted):
+    def row(label, key, news, shows_old=True):
+        old = predicted["measured"][key]
+        changes = (("+" if new > old else "-") + percent(abs(new / old - 1)) for new in news)
+        return {
+            "time": lambda text: text.strip().startswith(label),
+            "measured": duration(old) if shows_old else "",
+            "predicted": " to ".join(map(duration, news)),
+            "change": " to ".join(changes),
+        }
+
+    return [
+        row("step", "step_ns", [predicted["step_ns"]]),
+        row("range", "step_ns", predicted["step_range_ns"], shows_old=False),
+        row("first work to last", "span_ns", [predicted["span_ns"]]),
+        row("summed work", "time_ns", [predicted["time_ns"]]),
+    ]
+
+
+def predicted_ops_table(predicted, measured):
+    before = {
+        group["name"]: group["time_ns"] for group in [*measured["groups"], measured | {"name": "total"}]
+    }
+    return [
+        {
+            **dict.fromkeys(("op", "op, per step"), group["name"]),
+            "measured": duration(before[group["name"]]),
+            f"~{predicted['device']}": duration(group["time_ns"]),
+        }
+        for group in [*predicted["groups"], predicted | {"name": "total"}]
+    ]

@@ -340,3 +340,15 @@ def test_the_page_agrees_with_the_commands(read_once, report, corpus, name, opti
     ]
     if faults:
         pytest.fail("\n".join(faults[:20]), pytrace=False)
+
+
+def test_a_prediction_agrees_with_its_command(read_once, report, cli, corpus):
+    path, options = corpus / "pairs/vit-h100.json.gz", ("--on", "L4")
+    predicted = json.loads(cli("predict", path, *options, "--per-step", "--json").stdout)
+    measured = json.loads(cli("summary", path, "--per-step", "--json").stdout)
+    (view,) = json.loads(report(path, *options).page.evaluate(READ_PAGE, [["", "#prediction"]]))
+    tables = {
+        "prediction": expected.predicted_times_table(predicted),
+        "prediction1": expected.predicted_ops_table(predicted, measured),
+    }
+    assert [*tables_are(tables)(view), *view["cards"]] == []

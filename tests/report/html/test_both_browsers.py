@@ -8,6 +8,7 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect
 
+from pyprof.analysis.units import duration
 from tests.report.html.browsing import any_browser
 from tests.report.traces import KERNEL, RELU, Trace
 
@@ -306,17 +307,20 @@ def predicted(python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("predicted")
     (folder / "train.py").write_text(SCRIPT)
     gpus = ("--on", "H100 SXM", "--on", "L4")
-    done = python("-m", "pyprof", "report", *gpus, "-o", "page.html", "train.py", "64", cwd=folder)
+    done = python("-m", "pyprof", "predict", "--json", *gpus, "-o", "page.html", "train.py", "64", cwd=folder)
     assert done.returncode == 0, done.stderr
-    return folder / "page.html"
+    return folder / "page.html", json.loads(done.stdout)
 
 
 def test_a_scripts_page_is_marked_as_predicted_wherever_the_reader_is(show, predicted):
-    user = show(predicted)
+    page, record = predicted
+    user = show(page)
     assert "(predicted)" in user.page.title()
     user.sees("#predicted", "nothing was measured")
     assert user["main section"].first.get_attribute("id") == "prediction"
-    user.sees("#prediction", "H100 SXM", "L4")
+    settings = "#prediction [data-table=prediction]"
+    user.sees_column(settings, "GPU", ["H100 SXM", "L4"])
+    user.sees_column(settings, "step", [duration(each["step_ns"]) for each in record["devices"]])
     user.link("nav", "Ops")
     user.sees("#ops", "addmm")
     expect(user["#bar .badge"]).to_be_in_viewport()
