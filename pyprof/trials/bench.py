@@ -84,9 +84,7 @@ class ScriptBench:
         if not entry.choices:
             return math.inf
         usual = max(run.longest_pause for run in (self._survey, *self._baseline_runs))
-        # A script that compiles itself does so again after almost any patch.
-        compiles = any(report.compiling_steps for report in self._survey.reports)
-        compiles |= any(PATCHES[name].is_slow_to_start for name in entry.names)
+        compiles = any(PATCHES[name].is_slow_to_start for name in entry.names)
         return max(_PAUSES_OF_A_HANG * usual, _COMPILING_HANG_SECONDS if compiles else 0, HANG_SECONDS)
 
     def _hopeless_seconds(self) -> float:

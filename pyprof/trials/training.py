@@ -106,9 +106,9 @@ def _compared(report: Report, usual: Sequence[Report]) -> Check:
         return Check("diverges", f"the {what} becomes NaN or infinite", is_fault=True)
     if not values:
         return Check("unchecked", "no loss and no output was seen")
-    if fault := _drift(ours, theirs):
-        return Check("diverges", fault, is_fault=True)
     others = [each for each in usual if each is not reference]
+    if (fault := _drift(report, reference)) and not any(_drift(each, reference) for each in others):
+        return Check("diverges", fault, is_fault=True)
     is_data_repeatable = all(_has_same_data(each, reference) for each in others)
     if is_data_repeatable and not _has_same_data(report, reference):
         return Check("data order", "the batches differ, by their order or their random augmentation")
@@ -157,11 +157,13 @@ def _difference(values: Sequence[float], expected: Sequence[float]) -> float:
     return math.dist(values, expected) / size if size else float(any(values))
 
 
-def _drift(ours: Numbers, theirs: Numbers) -> str | None:
+def _drift(report: Report, reference: Report) -> str | None:
     """A change that is too large for any order of the data."""
+    ours, theirs = report.numbers or Numbers(), reference.numbers or Numbers()
     if ours.update is not None and theirs.update:
         factor = ours.update / theirs.update
-        if not 1 / _MOST_UPDATE_FACTOR < factor < _MOST_UPDATE_FACTOR:
+        is_alike = 1 / _MOST_UPDATE_FACTOR < factor < _MOST_UPDATE_FACTOR
+        if not factor or (not is_alike and _has_same_data(report, reference)):  # Gradients vary by the batch.
             return f"the weights move {factor:.2g} times as far as without it"
     count = min(len(ours.losses), len(theirs.losses))
     if count < 2:

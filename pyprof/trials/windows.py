@@ -87,11 +87,10 @@ def in_whole_units(steps: Sequence[int], unit: int) -> list[int]:
 
 
 def timed_steps(report: Report, window: Window) -> list[int]:
-    """The steady steps. A run that was too short for those gives its last ones instead."""
+    """The steady steps. A run that was too short for those gives its later half instead."""
     steps = steady_steps(report, window)
     if len(steps) >= min(LEAST_TIMED_STEPS, window.least_steps):
         return steps
     later = range(1, len(report.ends_ns))
-    return ([step for step in later if step not in report.compiling_steps] or list(later))[
-        -LEAST_TIMED_STEPS:
-    ]
+    steps = [step for step in later if step not in report.compiling_steps] or list(later)
+    return steps[-max(LEAST_TIMED_STEPS, len(steps) // 2) :]

@@ -3,6 +3,7 @@
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
@@ -77,7 +78,8 @@ class Loaders:
         loading.steps.append(step)
         loading.waits_ns.append(wait_ns)
         if len(loading.fingerprints) < _FINGERPRINTED_BATCHES:
-            loading.fingerprints.append((len(loading.epoch_steps), fingerprint(batch)))
+            with suppress(Exception):  # No oddity of the user's batches may fail the trial.
+                loading.fingerprints.append((len(loading.epoch_steps), fingerprint(batch)))
 
     def _loading_of(self, iterator: Any) -> Loading:
         """A script may make a new loader, and even a new data set, for each epoch."""

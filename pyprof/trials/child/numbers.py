@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 import torch
+from torch.amp import GradScaler
 from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 
@@ -32,6 +33,7 @@ class NumberLog:
         self.forget()
         patches.wrap(torch.Tensor, "backward", self._noting_loss)
         patches.wrap(torch.autograd, "backward", self._noting_loss)
+        patches.wrap(GradScaler, "scale", self._noting_unscaled)
         patches.wrap(Optimizer, "add_param_group", self._noting_optimizer)
 
     def forget(self) -> None:
@@ -39,6 +41,8 @@ class NumberLog:
         self._outputs: list[tuple[list[torch.Tensor], torch.Tensor]] = []
         self._weights: list[list[torch.Tensor]] = []
         self._random_state: int | None = None
+        self._unscaled: Any = None
+        self._has_scaler = False
 
     @property
     def has_losses(self) -> bool:
@@ -59,8 +63,23 @@ class NumberLog:
 
         return note_and_go_back
 
+    def _noting_unscaled(self, scale: Callable[..., Any]) -> Callable[..., Any]:
+        """A scaler's factor is no part of the loss, and only one of two runs may have a scaler."""
+
+        @wraps(scale)
+        @not_compiled_itself
+        def note_and_scale(scaler: GradScaler, outputs: Any) -> Any:
+            if scaler.is_enabled() and not is_dynamo_compiling():
+                self._has_scaler = True
+                if not self._depth.calls:
+                    self._unscaled = outputs
+            return scale(scaler, outputs)
+
+        return note_and_scale
+
     @never_compiled
     def _note_loss(self, roots: Any) -> None:
+        roots, self._unscaled = roots if self._unscaled is None else self._unscaled, None
         # Checkpointing calls `backward` again from inside the backward pass.
         if len(self._losses) >= _MOST_LOSSES or private.running_node() or gpus.is_capturing_graph():
             return
@@ -110,7 +129,8 @@ class NumberLog:
         return Numbers(list(map(float, self._losses)), outputs, self._random_state, self._update())
 
     def _update(self) -> float | None:
-        if len(self._weights) != 2 or not self._weights[0]:
+        # A scaler skips the first updates, until it has found its factor.
+        if self._has_scaler or len(self._weights) != 2 or not self._weights[0]:
             return None
         pairs = zip(*self._weights, strict=False)
         return sum(float((new - old.to(new)).abs().sum()) for old, new in pairs if old.shape == new.shape)
