@@ -42,7 +42,7 @@ def _of_one_rank(report: Report, fetches: Sequence[Fetch], window: Window, launc
     waited_ns = _waited_ns(loading, steps) + steady_ns - seen_ns if loading else 0
     restart_ns = 0.0
     if loading and not (window.cycle or window.is_exact):
-        restart_ns = _restart_ns_per_step(loading, waited_ns / max(_batches(loading, steps), 1))
+        restart_ns = _restart_ns_per_step(report, loading, waited_ns / max(_batches(loading, steps), 1))
     times = {step: report.steps_ns[step] * steady_ns / max(seen_ns, 1) + restart_ns for step in steps}
     compiled = [step for step in report.compiling_steps if step >= steps[0]]
     start_ns = report.ends_ns[0] - launched_ns
@@ -92,11 +92,11 @@ def _refilling_ns(backlog: Backlog, began_ns: int, ended_ns: int) -> float:
     return len(gets) * (puts[-1] - puts[0]) / (len(puts) - 1)
 
 
-def _restart_ns_per_step(loading: Loading, wait_per_batch_ns: float) -> float:
+def _restart_ns_per_step(report: Report, loading: Loading, wait_per_batch_ns: float) -> float:
     """What starting the workers anew costs an epoch, spread over its steps.
 
     The wait for the first batch brings one from each worker, so that much of it would have been waited anyway.
     """
-    if not (loading.restarts_workers and (steps := epoch_steps(loading))):
+    if not (loading.restarts_workers and (steps := epoch_steps(report, loading))):
         return 0
     return max(min(loading.starts_ns) - loading.workers * wait_per_batch_ns, 0) / steps

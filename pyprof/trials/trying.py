@@ -198,8 +198,8 @@ def _notes(run: Run, window: Window, is_unrecorded: bool) -> Iterator[str]:
     if report.has_ended and (len(steps) < window.least_steps or min(steps) < window.skip):
         yield f"The script ended after {counted(len(report.ends_ns), 'step')}, so only {len(steps)} were timed."
     loading = main_loading(report)
-    epoch = epoch_steps(loading) if loading and report.is_training else None
-    if epoch and epoch > len(steps) and not report.has_ended:
+    epoch = epoch_steps(report, loading) if loading and report.is_training else None
+    if epoch and not (window.cycle or report.has_ended) and epoch > len(steps):
         yield f"An epoch has {counted(epoch, 'step')}. What follows one, such as an evaluation, was not timed."
     elif report.generation_steps and not window.cycle:
         yield "Only the first tokens of a call were timed, and later ones may be slower. --steps times more."

@@ -14,7 +14,7 @@ _USUAL_STEPS, _FEWEST_STEPS = 10, 4
 _FEWER_STEPS_SECONDS = 5  # If the usual steps would take longer than this, fewer are timed.
 _EMPTYING_SECONDS = 1  # Warm-up goes on for at most this long to empty the prefetch queue.
 # An epoch, or a call of generate(), is timed whole if it takes no longer than this.
-_SHORT_EPOCH_SECONDS, _SHORT_GENERATION_SECONDS = 3, 8
+_SHORT_EPOCH_SECONDS, _SHORT_GENERATION_SECONDS = 2.5, 8
 
 
 def main_loading(report: Report) -> Loading | None:
@@ -28,8 +28,10 @@ def batches_per_step(loading: Loading) -> int:
     return statistics.median_low(counts.values())
 
 
-def epoch_steps(loading: Loading) -> int | None:
-    return loading.length and math.ceil(loading.length / batches_per_step(loading))
+def epoch_steps(report: Report, loading: Loading) -> int | None:
+    """As seen, if two epochs have begun, since a script may cut its epochs short."""
+    by_length = loading.length and math.ceil(loading.length / batches_per_step(loading))
+    return _seen_period(report, loading.epoch_steps) or by_length
 
 
 def plan_window(survey: Report, choice: StepChoice, tried_queue_batches: int) -> Window:
@@ -43,8 +45,12 @@ def plan_window(survey: Report, choice: StepChoice, tried_queue_batches: int) ->
     elif loading:
         queue_steps = math.ceil(max(loading.queue_batches, tried_queue_batches) / batches_per_step(loading))
         skip = max(skip, min(queue_steps + 1, int(_EMPTYING_SECONDS / step_seconds)))
-        epoch = _seen_period(survey, loading.epoch_steps) or epoch_steps(loading)
+        epoch = epoch_steps(survey, loading)
         cycle = epoch if epoch and (epoch <= steps or epoch * step_seconds <= _SHORT_EPOCH_SECONDS) else None
+        if (
+            cycle and not choice.steps
+        ):  # The first evaluation and the first checkpoint have one-off costs too.
+            skip = max(skip, cycle + 1)
     if choice.skip is not None:
         skip = max(choice.skip, 1)  # The first step has no beginning to time it from.
     if choice.steps:

@@ -54,7 +54,9 @@ def test_a_step_that_compiles_is_a_one_off_cost():
 def test_short_epochs_are_timed_whole_with_their_evaluation():
     survey = report([10] * 7, workers=0, length=8)
     window = plan_window(survey, StepChoice(), 0)
-    assert step_ms(report(([90] + [10] * 7) * 3, workers=0, length=8), window) == 20
+    later = [10] * 7
+    steps = [0, *later, 900, *later, 90, *later]  # The first evaluation is the slowest.
+    assert step_ms(report(steps, workers=0, length=8), window) == 20
 
 
 def test_a_long_epochs_restart_of_workers_is_spread_over_it():
