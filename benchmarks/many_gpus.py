@@ -1,8 +1,9 @@
-"""Predictions for many GPUs against published runs, to which nothing was fitted, and what a large one costs.
+"""Predictions for many GPUs against published runs, and what a large one costs.
 
-python benchmarks/many_gpus.py SHARED {mpt,llama,resnet,cost} [--cache FOLDER] [--rows 0 1 2] [--quick]
+python benchmarks/many_gpus.py SHARED {mpt,llama,resnet,cost} [--cache FOLDER] [--rows 0 1 2]
 
 Each setting's run on the pretend GPU is kept in the cache, so a new model of times is scored without them.
+Two constants were fitted to six of the rows, which docs/accuracy.md names.
 Empty the cache after a change to the pretend GPU. Llama's float8 rows need torchao.
 """
 
@@ -15,21 +16,28 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import polars as pl
 
-from pyprof.analysis.prediction.predicting import predict
-from pyprof.analysis.request import Request, Scenario
+from pyprof.analysis.schedule.activity import measure_activity
 from pyprof.model.device import Device
-from pyprof.pipeline.digest import summarise
+from pyprof.model.tables import Capture
 from pyprof.pretend.protocol import Extent, Run
 from pyprof.pretend.running import Script, run_with_shapes
 from pyprof.pretend.tables.linking import linked
 from pyprof.prof.hardware.devices import target_devices
+from pyprof.prof.hardware.ranges import (
+    BETWEEN_NODES,
+    HOST,
+    IN_A_NODE,
+    OVERLAP,
+    TimeRange,
+    range_of,
+    time_by_kind,
+)
 from pyprof.prof.options import PricingOptions
 
 HERE = Path(__file__).parent
@@ -122,17 +130,25 @@ def cached_run(script: Script, device: Device, cache: Path) -> Run:
     return msgspec.msgpack.decode(kept.read_bytes(), type=Run)
 
 
-def scored(row: Row, cache: Path, is_quick: bool) -> dict[str, Any]:
+def step_and_range(capture: Capture, device: Device) -> tuple[int, TimeRange]:
+    """What `pyprof predict` gives for a capture of one step, without the cost of its findings."""
+    (activity,) = measure_activity(capture.work)
+    split = activity.split(activity.extent)
+    kinds = time_by_kind(capture.work) | {
+        BETWEEN_NODES if capture.facts.script.nodes > 1 else IN_A_NODE: split.communication_ns,
+        OVERLAP: activity.communication.total - split.communication_ns,
+        HOST: split.idle_ns,
+    }
+    return split.total_ns, range_of(split.total_ns, kinds, device)
+
+
+def scored(row: Row, cache: Path) -> dict[str, Any]:
     (device,) = target_devices([row.gpu])
     capture = linked(cached_run(row.script, device, cache), row.script, device, PricingOptions())
-    work = capture.work
-    step_ms = ((work["start"] + work["duration"]).max() - work["start"].min()) / 1e6
+    step_ns, (low, high, _) = step_and_range(capture, device)
+    step_ms = step_ns / 1e6
     result = {"gpu": device.name[:9], "gpus": row.script.gpus, "run": row.name, "measured_ms": row.step_ms}
-    if not is_quick:
-        prediction = predict(partial(summarise, capture), Request(), Scenario())._replace(target=device)
-        step_ns, (low, high, _) = prediction.time_range
-        step_ms = step_ns / 1e6
-        result |= {"inside": low <= row.step_ms * 1e6 <= high, "width": high / low}
+    result |= {"inside": low <= row.step_ms * 1e6 <= high, "width": high / low}
     result |= {"time": 100 * (step_ms / row.step_ms - 1), "speed": 100 * (row.step_ms / step_ms - 1)}
     if row.memory_gib:  # torchtitan logs the most that was reserved.
         peaks = capture.allocations.select(pl.col("allocated", "reserved").max() / 2**30).row(0, named=True)
@@ -140,13 +156,13 @@ def scored(row: Row, cache: Path, is_quick: bool) -> dict[str, Any]:
     return result
 
 
-def score(rows: list[Row], cache: Path, is_quick: bool) -> None:
+def score(rows: list[Row], cache: Path) -> None:
     """Errors are in percent of what was measured."""
-    results = pl.DataFrame([scored(row, cache, is_quick) for row in rows], infer_schema_length=None)
+    results = pl.DataFrame([scored(row, cache) for row in rows], infer_schema_length=None)
     errors = pl.selectors.by_name("time", "speed", "allocated", "reserved", require_all=False)
     summary = [pl.len(), errors.abs().mean().name.prefix("mean "), errors.abs().max().name.prefix("most ")]
     summary.append(pl.col("time").mean().alias("bias"))
-    summary += [] if is_quick else [pl.col("inside").sum(), pl.col("width").max()]
+    summary += [pl.col("inside").sum(), pl.col("width").max()]
     options = {"tbl_rows": -1, "tbl_cols": -1, "tbl_width_chars": 200, "fmt_str_lengths": 80}
     with pl.Config(**options, float_precision=2, tbl_formatting="NOTHING", tbl_hide_column_data_types=True):
         print(results, results.group_by("gpu", maintain_order=True).agg(summary), results.select(summary))
@@ -188,11 +204,10 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=[*tables, "cost"])
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "pyprof-many-gpus"))
     parser.add_argument("--rows", type=int, nargs="+", help="only those, counted from 0")
-    parser.add_argument("--quick", action="store_true", help="leave out the ranges")
     arguments = parser.parse_args()
     if arguments.part == "cost":
         cost(arguments.shared)
     else:
         arguments.cache.mkdir(parents=True, exist_ok=True)
         every = list(tables[arguments.part](arguments.shared))
-        score([every[row] for row in arguments.rows or range(len(every))], arguments.cache, arguments.quick)
+        score([every[row] for row in arguments.rows or range(len(every))], arguments.cache)
