@@ -15,6 +15,8 @@ from pyprof.model.patch_outcomes import Choice
 from pyprof.pretend.gpu_packages import remedy_for
 from pyprof.pretend.protocol import RESULT_FILE, Card, Extent, Run, World
 
+_ALLOCATOR_SETTINGS = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+
 
 class PretendTask(Task):
     def __init__(self, card: Card, extent: Extent, world: World, choices: tuple[Choice, ...]) -> None:
@@ -72,6 +74,8 @@ class PretendTask(Task):
         if os.getpid() == self._pid:
             if self._end_session:
                 self._end_session()
+            settings = (os.environ.get(name, "") for name in _ALLOCATOR_SETTINGS)
+            self._run.expands_segments = any("expandable_segments:True" in each for each in settings)
             if self._patched:
                 self._run.patches, self._run.edits = self._patched.outcomes(), self._patched.edits()
             (self._plan.folder / RESULT_FILE).write_bytes(msgspec.json.encode(self._run))

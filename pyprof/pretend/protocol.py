@@ -171,6 +171,7 @@ class Run(Struct):
     awaits_optimizer: bool = False  # it seemed about to train when it was stopped
     loops: list[Loop] = []  # outermost first
     error: str | None = None
+    expands_segments: bool = False  # the allocator was told to
     has_joined_a_group: bool = False
     needs_a_launcher: bool = False  # it failed for want of a variable such as LOCAL_RANK
     replicas: int = 1  # how many ranks read different data

@@ -22,7 +22,9 @@ def counted_allocations(run: Run) -> pl.DataFrame:
     return events.with_columns(bytes=rounded, allocated=rounded.cum_sum())
 
 
-def allocations_table(run: Run, events: pl.DataFrame, rows: pl.DataFrame, began: int) -> pl.DataFrame:
+def allocations_table(
+    run: Run, events: pl.DataFrame, rows: pl.DataFrame, began: int, memory_bytes: int | None
+) -> pl.DataFrame:
     """The blocks that are alive at the peak, or during the shown launches, `rows`, which start at `began`.
 
     `events` are what `with_pools` gives. Those before and after the launches are put just outside them.
@@ -30,7 +32,7 @@ def allocations_table(run: Run, events: pl.DataFrame, rows: pl.DataFrame, began:
     first, end = rows["place"][0], rows["place"][-1] + 1
     if events.is_empty():
         return conform({}, ALLOCATIONS)
-    pools = pool_sizes(events)
+    pools = pool_sizes(run, events, memory_bytes)
     moments = events["launches_before"].to_numpy()
     since, until = np.searchsorted(moments, [first, end + 1]).tolist()
     peak = events["allocated"].arg_max()

@@ -67,7 +67,7 @@ def linked(run: Run, script: Script, target: Device, pricing: PricingOptions) ->
     began = timeline.filter(pl.col("place") < first)["end"].to_numpy().max(initial=0)
     capture = on_a_timeline(run, priced(rows), rows, steps, choice.shown, began, target)
     cluster = script.cluster_on(target)
-    table = allocations_table(run, with_pools(run, allocations, timeline), rows, began)
+    table = allocations_table(run, with_pools(run, allocations, timeline), rows, began, target.memory_bytes)
     table, among_temporaries = with_kinds(run, allocations, table)
     facts = ScriptFacts(
         target.name,

@@ -1,13 +1,14 @@
 """What the allocator reserves in a run that uses streams.
 
 Each stream has a pool of its own, which keeps the most that it ever held. A block that another stream was using
-stays out of its pool until that stream has caught up. Gaps between blocks are not modelled.
+stays out of its pool until that stream has caught up.
 """
 
 import numpy as np
 import polars as pl
 
 from pyprof.pretend.protocol import Run
+from pyprof.pretend.tables.allocator import reserved_for
 from pyprof.pretend.tables.overlap import rows_before_events
 
 _LAUNCH_QUEUE = 1024  # The driver makes the host wait once about so many launches are pending.
@@ -49,7 +50,16 @@ def _completions(run: Run, timeline: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame({"block": blocks, "completed": completed}).group_by("block").max()
 
 
-def pool_sizes(events: pl.DataFrame) -> pl.DataFrame:
-    """Each `stream` with the `bytes` of its pool. Empty where that says no more than the peak does."""
-    sizes = events.group_by("stream", maintain_order=True).agg(bytes=pl.col("taken").cum_sum().max())
-    return sizes if len(sizes) > 1 or "defer" in events["action"] else sizes.clear()
+def pool_sizes(run: Run, events: pl.DataFrame, memory_bytes: int | None) -> pl.DataFrame:
+    """Each `stream` with the `bytes` of its pool. It is empty for a run with one stream, whose peak says enough.
+
+    Expandable segments leave no gaps. The allocator also closes them, by emptying its cache, when the GPU is full.
+    """
+    needed = events.group_by("stream", maintain_order=True).agg(bytes=pl.col("taken").cum_sum().max())
+    if len(needed) < 2 and "defer" not in events["action"]:
+        return needed.clear()
+    if run.expands_segments:
+        return needed
+    pools = events.partition_by("stream", maintain_order=True)
+    with_gaps = pl.Series([reserved_for(pool["block", "taken"].iter_rows()) for pool in pools])
+    return needed if memory_bytes and with_gaps.sum() > memory_bytes else needed.with_columns(bytes=with_gaps)
