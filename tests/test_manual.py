@@ -71,7 +71,7 @@ def test_files_and_targets_in_the_text_exist(page):
 def test_flags_in_the_text_exist(cli):
     ours = {flag for name in COMMANDS for flag in re.findall(r"--[\w-]+", cli(name, "--help").stdout)}
     ours |= {
-        flag for file in ROOT.glob("examples/*.py") for flag in re.findall(r'"(--\w+)"', file.read_text())
+        flag for file in ROOT.glob("examples/*.py") for flag in re.findall(r'"(--[\w-]+)"', file.read_text())
     }
     spans = [code for page in PAGES for code in inline_code(page) if "benchmarks" not in code]
     assert {flag for code in spans for flag in re.findall(r"--[\w-]+", code)} - ours <= OTHER_PROGRAMS_FLAGS
