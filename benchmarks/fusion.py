@@ -1,4 +1,4 @@
-"""The model of torch.compile's fusion against real Inductor, which plans its kernels for a CPU as it does for a GPU.
+"""The model of torch.compile's fusion against real Inductor, which plans for a CPU much as it does for a GPU.
 
 python benchmarks/fusion.py
 
@@ -90,6 +90,8 @@ def pretend():
 
     import pyprof
 
+    weight = torch.randn(8, 8, device="cuda", requires_grad=True)
+    (weight @ weight).sum().backward()  # cuBLAS takes its workspaces now, outside what is measured.
     for name, model, loss in cases("cuda"):
         for kind, function in (("eager", loss), ("modelled", torch.compile(loss))):
             with pyprof.layer(f"{kind} {name}"):

@@ -28,6 +28,7 @@ def test_no_weights_are_read_and_only_flash_attn_stops_the_script(rows):
 def test_generate_runs_to_its_limit(rows, layer, sequences):
     heads = rows(layer, category="gemm", path="lm_head")["flops"]
     assert heads.to_list() == [2 * sequences * 4096 * 32000] * 4
+    assert any("runs to its limit" in note for note in rows.run.notes)
 
 
 @pytest.mark.parametrize(("layer", "dtype"), [("tf32", "tf32"), ("fp16", "float16"), ("bf16", "bfloat16")])

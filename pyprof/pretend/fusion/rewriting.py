@@ -74,7 +74,8 @@ class Rewriter:
         puts_channels_last = all((self._signature(call).args or ())[-1] == 1 for call in convolutions)
         by_place = {kernel.place: kernel for kernel in kernels}
         for place in (*(node.place for node in graph.nodes), *graph.needless):
-            kernel, launcher, op = by_place.get(place), "fused", None
+            kernel, op = by_place.get(place), None
+            launcher: Launcher = "fused"
             if kernel is not None:
                 launcher = "graph" if kernel.nodes[0].stage.region.is_graphed else "compiled"
                 if not kernel.is_opaque:

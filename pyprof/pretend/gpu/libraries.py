@@ -4,6 +4,9 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from pyprof.nvtx.patching import Patches
+from pyprof.pretend.gpu.log import log
+
+_GENERATION = "transformers/generation/utils.py"
 
 
 def _no_hub_kernel(name: Any = "", *args: Any, **kwargs: Any) -> NoReturn:
@@ -16,12 +19,22 @@ def _may_still_improve(is_early_stop_heuristic_unsatisfied: Any, **kwargs: Any) 
     return is_early_stop_heuristic_unsatisfied
 
 
+def _explain_endings() -> None:
+    """`generate()` asks at each token whether the text has ended. The answer is known, so it is no cause for doubt."""
+    made_up = log.run.made_up
+    doubts = [each for each in made_up if each.reading != "branch" or _GENERATION not in each.line]
+    if len(doubts) < len(made_up):
+        made_up[:] = doubts
+        log.note("No token is taken to end a text, so generate() runs to its limit.")
+
+
 def adapt_libraries(patches: Patches) -> None:
     def patch_hub_kernels(module: ModuleType) -> None:
         if hasattr(module, "get_locked_kernel"):  # A script may have a module of its own by this name.
             patches.replace(module, "get_kernel", _no_hub_kernel)
 
     def patch_generation(module: ModuleType) -> None:
+        log.before_end.append(_explain_endings)
         patches.replace(
             module.GenerationMixin, "_check_early_stop_heuristic", staticmethod(_may_still_improve)
         )

@@ -65,3 +65,4 @@ def test_workspaces(rows):
 def test_each_replay_of_a_graph_is_a_step_and_its_capture_is_none(rows):
     assert rows("graph", category="gemm")["launcher"].to_list() == ["graph"] * 2 * 5
     assert len(rows.run.step_ends) == 5
+    assert [feed.shape for feed in rows.run.feeds] == [(4096, 1024)] * 5

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,9 @@ from pyprof.pretend.fusion.rewriting import ALLOCATION_RECORD, LAUNCH_RECORD, ma
 from pyprof.pretend.gpu.blocks import Block
 from pyprof.pretend.gpu.compiled.recording import recorder
 from pyprof.pretend.gpu.log import log
-from pyprof.pretend.protocol import DEFAULT_STREAM, UNKNOWN, Call
+from pyprof.pretend.protocol import DEFAULT_STREAM, UNKNOWN, Feed
+
+_Action = tuple[int, Callable[[], None]]  # with the number of launches that came before it
 
 
 class _Pool:
@@ -34,7 +38,7 @@ class CUDAGraph:
         self.reset()
 
     def reset(self) -> None:
-        self._launches: list[tuple[Call, int] | None] = []  # None where a step ends
+        self._actions: list[Callable[[], None]] = []
         self._pool = _Pool()
 
     def pool(self) -> _Pool:
@@ -44,38 +48,46 @@ class CUDAGraph:
         recorder.fuse()
         self._pool = pool or self._pool
         self._since, self._steps_before = mark_of(log.run), len(log.run.step_ends)
+        self._feeds_before = len(log.run.feeds)
         CUDAGraph.is_capturing = True
 
     def capture_end(self) -> None:
         CUDAGraph.is_capturing = False
         recorder.fuse()
-        run, since = log.run, self._since
-        start = since.launches * LAUNCH_RECORD.itemsize
-        records = np.frombuffer(run.launches[start:], LAUNCH_RECORD)
-        ends = [end - since.launches for end in run.step_ends[self._steps_before :]]
-        del run.step_ends[self._steps_before :]
-        for place, (number, site) in enumerate(
-            zip(records["call"].tolist(), records["site"].tolist(), strict=True)
-        ):
-            self._launches += [None] * ends.count(place)
-            call = run.calls[number]
-            if call.on_gpu and call.launcher != "fused":
-                self._launches.append((replace(call, launcher="graph", stream=DEFAULT_STREAM), site))
-            records["call"][place] = log.number_of(replace(call, launcher="fused"))
-        self._launches += [None] * ends.count(len(records))
-        run.launches[start : start + records.nbytes] = records.tobytes()
-        events = np.frombuffer(
-            run.allocations[since.allocations * ALLOCATION_RECORD.itemsize :], ALLOCATION_RECORD
-        )
+        run = log.run
+        # A replay runs no Python of the model or the optimizer, so it repeats what was noted of them.
+        actions: list[_Action] = [(end, CUDAGraph.end_step) for end in run.step_ends[self._steps_before :]]
+        actions += [(feed.launches_before, partial(_feed, feed)) for feed in run.feeds[self._feeds_before :]]
+        del run.step_ends[self._steps_before :], run.feeds[self._feeds_before :]
+        actions += _take_launches(self._since.launches)
+        self._actions = [action for _, action in sorted(actions, key=itemgetter(0))]
+        start = self._since.allocations * ALLOCATION_RECORD.itemsize
+        events = np.frombuffer(run.allocations[start:], ALLOCATION_RECORD)
         in_use = np.cumsum(np.append(0, events["bytes"] * events["on_gpu"]))
         self._pool.hold(int(in_use.max() - in_use[-1]), log.site(None))
 
     def replay(self) -> None:
-        for launch in self._launches:
-            if launch is None:
-                CUDAGraph.end_step()
-            else:
-                log.launch(*launch)
+        for action in self._actions:
+            action()
+
+
+def _feed(feed: Feed) -> None:
+    log.run.feeds.append(replace(feed, launches_before=log.launches))
+
+
+def _take_launches(first: int) -> list[_Action]:
+    """They keep their places in the log, but no longer count."""
+    run, start = log.run, first * LAUNCH_RECORD.itemsize
+    records = np.frombuffer(run.launches[start:], LAUNCH_RECORD)
+    actions: list[_Action] = []
+    for row, (number, site) in enumerate(records[["call", "site"]].tolist()):
+        call = run.calls[number]
+        if call.on_gpu and call.launcher != "fused":
+            replayed = replace(call, launcher="graph", stream=DEFAULT_STREAM)
+            actions.append((first + row, partial(log.launch, replayed, site)))
+        records["call"][row] = log.number_of(replace(call, launcher="fused"))
+    run.launches[start : start + records.nbytes] = records.tobytes()
+    return actions
 
 
 @contextmanager
@@ -91,7 +103,6 @@ def _capturing(
 
 
 def model_cuda_graphs(patches: Patches, end_step: Callable[[], None]) -> None:
-    """A replay runs no Python of the model or of the optimizer, so it calls `end_step` where its capture ended one."""
     CUDAGraph.end_step = end_step
     functions = {
         "CUDAGraph": CUDAGraph,
