@@ -12,6 +12,7 @@ from tests.conftest import ROOT
 
 WIDTH = 4096
 WEIGHT = 4 * WIDTH**2
+CUBLAS = (2 * 4096 + 8 * 16) * 1024  # torch's workspace for each thread that multiplies, before Hopper
 ROW = 4 * WIDTH
 MODEL = f"""import torch
 net = torch.nn.Linear({WIDTH}, {WIDTH}, bias=False).cuda()
@@ -69,7 +70,7 @@ def test_each_kind_of_step_has_its_time_and_the_peak_is_of_them_all(predict):
     assert record["step_ns"] == pytest.approx(record["kinds_of_step"][0]["step_ns"], rel=0.02)
     assert products(record) == 3 * 2 * (2 * 256 * WIDTH**2)
     # The weight and Adam's two moments, and the last pass's input and output.
-    assert record["peak_bytes"] == 3 * WEIGHT + 2 * 1_000_000 * ROW
+    assert record["peak_bytes"] == 3 * WEIGHT + 2 * CUBLAS + 2 * 1_000_000 * ROW
     assert (record["fits"], record["covered"]["whole"]) == (False, True)
     assert "The script to its end" in text and "does not fit" in text
 
@@ -112,7 +113,7 @@ def test_steady_growth_is_carried_to_the_end_of_its_loop(predict, loop):
     record, text = predict(GROWING.format(loop=loop), seconds=0)
     assert record["covered"]["growth"]["bytes_per_step"] == 64 * ROW
     assert record["seen_peak_bytes"] < 2e9
-    assert record["peak_bytes"] == pytest.approx(WEIGHT + 50_000 * 64 * ROW, rel=1e-4)
+    assert record["peak_bytes"] == pytest.approx(WEIGHT + CUBLAS + 50_000 * 64 * ROW, rel=1e-4)
     assert record["fits"] is False and "job.py:8 runs to its end" in text and "does not fit" in text
 
 
@@ -146,4 +147,4 @@ def test_under_a_limit_on_addresses(tmp_path):
     (tmp_path / "job.py").write_text(MODEL + "net(batch(2_000_000))")
     command = f"ulimit -v 12000000; {sys.executable} -m pyprof predict --json --on L4 {tmp_path}/job.py"
     done = subprocess.run(command, shell=True, capture_output=True, cwd=ROOT, check=True)
-    assert json.loads(done.stdout)["peak_bytes"] == WEIGHT + 2 * 2_000_000 * ROW
+    assert json.loads(done.stdout)["peak_bytes"] == WEIGHT + CUBLAS + 2 * 2_000_000 * ROW

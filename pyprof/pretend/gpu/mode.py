@@ -17,7 +17,7 @@ import torch
 from pyprof.nvtx import private
 from pyprof.nvtx.markers import redispatch
 from pyprof.nvtx.markers.arguments import tensors_in
-from pyprof.pretend.gpu import deferred, routing
+from pyprof.pretend.gpu import deferred, routing, sparse
 from pyprof.pretend.gpu.blocks import (
     HOST,
     block_as_read,
@@ -141,15 +141,19 @@ class ShapesMode(private.ObservingMode):
 
 def _call(func: Any, op: _Op, args: Sequence[Any], kwargs: dict[str, Any], site: int) -> Any:
     tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
+    are_all_plain = all(map(has_block, tensors))
+    is_sparse = not are_all_plain and any(tensor.layout is not torch.strided for tensor in tensors)
+    if is_sparse or sparse.makes_one(op.name, args):
+        if (result := sparse.run_sparse(MODE, func, args, kwargs)) is NotImplemented:
+            log.refuse(f"{op.name} works on a sparse or nested tensor, whose size depends on values")
+        return result
     device = kwargs.get("device")
     asks_for_gpu = device is not None and device.type == "cuda"
     if asks_for_gpu:
         kwargs["device"], log.run.uses_gpu = HOST, is_gpu(device)
     if kwargs.get("pin_memory"):
         kwargs["pin_memory"] = False
-    if not all(map(has_block, tensors)) or (device is not None and device.type == "meta"):
-        if any(tensor.layout is not torch.strided for tensor in tensors):
-            log.refuse(f"{op.name} is given a sparse or nested tensor, whose size depends on values")
+    if not are_all_plain or (device is not None and device.type == "meta"):
         if not op.lends_shape or device is None or device.type == "meta":
             return func(*args, **kwargs)
         tensors = []  # They only lend their shape.

@@ -88,6 +88,18 @@ F.ctc_loss(
     scores, torch.ones(2, 9, dtype=torch.long), torch.tensor([50, 40]), torch.tensor([9, 5])
 ).backward()
 
+table = nn.Embedding(1_000_000, 64, sparse=True, device="cuda")
+bags = nn.EmbeddingBag(1_000_000, 64, sparse=True, device="cuda")
+looked_up = torch.randint(1_000_000, (256, 10), device="cuda")
+for kind in (torch.optim.SGD, torch.optim.SparseAdam, torch.optim.Adagrad):
+    with pyprof.layer(kind.__name__):
+        (table.forward(looked_up).sum() + bags.forward(looked_up).sum()).backward()
+        assert table.weight.grad.is_sparse and bags.weight.grad.is_sparse
+        updater = kind([table.weight, bags.weight])
+        updater.step()
+        updater.zero_grad()
+del updater
+
 model = nn.Sequential(nn.Linear(1024, 1024, bias=False), nn.ReLU()).to("cuda", torch.bfloat16)
 optimizer, graph = torch.optim.SGD(model.parameters(), foreach=True), torch.cuda.CUDAGraph()
 with pyprof.layer("graph"), torch.cuda.graph(graph):

@@ -45,6 +45,13 @@ def test_the_scripts_choice_of_kernels_is_heeded(rows):
     assert rows("tf32", op="addmm")["dtype"].to_list() == ["tf32"]
 
 
+@pytest.mark.parametrize(("optimizer", "updates"), [("SGD", 1), ("SparseAdam", 3), ("Adagrad", 2)])
+def test_a_sparse_gradient_updates_only_the_rows_that_were_looked_up(rows, optimizer, updates):
+    """The weight and each of its states is updated once, in each of two tables."""
+    moved = rows(optimizer, op="index_add_", phase="optimizer")["bytes"].to_list()
+    assert moved == pytest.approx([3 * 2560 * 64 * 4] * 2 * updates, rel=0.02)
+
+
 def workspaces(rows, layer=None):
     run = rows.run
     events = unpacked(run.allocations, ALLOCATION).filter(pl.col("bytes") > 0, pl.col("op") >= 0)
@@ -64,5 +71,5 @@ def test_workspaces(rows):
 
 def test_each_replay_of_a_graph_is_a_step_and_its_capture_is_none(rows):
     assert rows("graph", category="gemm")["launcher"].to_list() == ["graph"] * 2 * 5
-    assert len(rows.run.step_ends) == 5
+    assert len(rows.run.step_ends) == 3 + 5  # after the sparse optimizers' steps
     assert [feed.shape for feed in rows.run.feeds] == [(4096, 1024)] * 5
