@@ -22,6 +22,8 @@ from pyprof.pretend.gpu.blocks import (
 )
 
 _ZIP = b"PK\x03\x04"
+# Our mapping holds its file open, so smaller files, of which a data set may have thousands, are left to torch.
+_LARGE_FILE = 1 << 26
 _COUNT_BYTES = 8  # In the older format, each storage's content follows the number of its elements.
 
 
@@ -40,12 +42,12 @@ def _mapping(from_file: Callable[..., Any]) -> Callable[..., Any]:
     """Torch's own private mapping reserves memory, so it fails for a file that is larger than the machine's."""
 
     def mapped(filename: Any, shared: bool = False, nbytes: int = 0) -> torch.UntypedStorage:
-        if shared or not nbytes:
+        if shared or nbytes < _LARGE_FILE:
             return from_file(filename, shared, nbytes)
         with open(filename, "rb") as file:
             pages = mmap.mmap(file.fileno(), nbytes, flags=mmap.MAP_PRIVATE | NO_RESERVE)
         address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
-        storage = private.storage_at(address, HOST, nbytes)
+        storage: Any = private.storage_at(address, HOST, nbytes)
         vars(storage)["pyprof_pages"] = pages  # Each tensor's storage keeps this one alive.
         mapped_files[range(address, address + nbytes)] = pages
         return storage
@@ -80,7 +82,7 @@ def load_lazily(
         return storage
 
     where = map_location if str(map_location) == "meta" else placed
-    name = file if is_path(file) else getattr(file, "name", None)
+    name: Any = file if is_path(file) else getattr(file, "name", None)
     if is_zip and is_path(name) and os.path.isfile(name) and (is_path(file) or _is_plain_file(file)):
         return load(name, where, *args, **options | {"mmap": True})
     with _skipping_large_storages():

@@ -30,7 +30,7 @@ def route_evenly(name: str, args: Sequence[Any], named_dim: int | None, outputs:
     chosen = args[1] if name == "aten::topk" else scores.size(dim) if name == "aten::sort" else 1
     # A script takes the first few of a sorted row, and we don't know how many.
     advance = 1 if name == "aten::sort" else chosen
-    facts = tuple(scores.shape), dim, chosen, advance, tuple(outputs[-1].shape), len(outputs)
+    facts: tuple[Any, ...] = tuple(scores.shape), dim, chosen, advance, tuple(outputs[-1].shape), len(outputs)
     deferred.assume(outputs, facts, partial(_even_choice, *facts), ASSUMPTION)
 
 

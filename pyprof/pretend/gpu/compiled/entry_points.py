@@ -75,7 +75,7 @@ def _disabling(disable: Callable[..., Any]) -> Callable[..., Any]:
         if fn is None:
             return partial(disabled, recursive=recursive, **options)
         if isinstance(fn, torch.nn.Module) or (isinstance(fn, type) and issubclass(fn, torch.nn.Module)):
-            fn.forward = _never_compiled(fn.forward)  # type: ignore[method-assign]
+            fn.forward = _never_compiled(fn.forward)
             return fn
         owner = getattr(fn, "__module__", None)
         if isinstance(fn, type) or not recursive or (_is_torchs(owner) and not str(owner).startswith(_FSDP)):
