@@ -92,7 +92,7 @@ class Collectives:
 
     def launch(self, op: str, kind: str, group: Group, elements: int, dtype: torch.dtype, waits: bool) -> int:
         """Log it on the group's stream, after all that the current stream has been given. Gives its site."""
-        facts = {"Collective name": kind, MESSAGE_SIZES[0]: elements, "dtype": str(dtype)}
+        facts: dict[str, Any] = {"Collective name": kind, MESSAGE_SIZES[0]: elements, "dtype": str(dtype)}
         number = log.described_op(Signature(op, (), extra=(*facts.items(), *group.facts)))
         timed_as: Any = _TIMED_AS.get(kind, kind)
         is_chunked = kind in ("all_gather", "reduce_scatter") and group.nodes == 1 and _compiler_chunks()

@@ -101,7 +101,8 @@ def _spawning(world: World) -> Callable[..., Any]:
 def _may_join(function: Any, seen: set[Any]) -> bool:
     """Whether it, or a function that it names, calls `init_process_group`."""
     function = function.func if isinstance(function, partial) else function
-    if not (inspect.isfunction(function) or inspect.ismethod(function)) or function in seen:
+    function = function.__func__ if inspect.ismethod(function) else function
+    if not inspect.isfunction(function) or function in seen:
         return False
     seen.add(function)
     names = function.__code__.co_names

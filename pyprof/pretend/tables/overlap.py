@@ -62,7 +62,8 @@ def waits_of(run: Run, rows: pl.DataFrame) -> Waits:
     streams, edges, blocking = _named_waits(rows, syncs)
     if rows["is_chunked"].any():
         edges = _beside_products(edges, rows, streams)
-    before_start, before_launch = defaultdict(list), defaultdict(list)
+    before_start: dict[int, list[int]] = defaultdict(list)
+    before_launch: dict[int, list[int]] = defaultdict(list)
     for source, target in zip(edges.source.tolist(), edges.target.tolist(), strict=True):
         before_start[target].append(source)
     launches_before = syncs["before"].to_list()
