@@ -36,21 +36,23 @@ class Model(NamedTuple):
     common: Constants
     family: Constants
     device: Constants
-    assumed: Constants  # these stay as they are
+    assumed: Constants  # these stay as they are at the common level
 
 
 KERNELS = Model(
     "attainable.yaml",
     common={
-        "matrix_share": 0.92, "throttling": 0.55, "sustained_power": 1.3, "reread_from": 0.1, "other_share": 0.4,
+        "throttling": 0.55, "reread_from": 0.1, "other_share": 0.4,
         "conv_share": 0.7, "vector_conv_share": 0.8, "few_channels": 0.7,
         "converted_per_ns": 5, "batch_norm_share": 0.55, "pooled_per_ns": 1.5, "unpooled_per_ns": 0.5,
         "portable_flops_per_ns": 4500, "winograd_gain": 1.5,
+        "native_per_ns": 2, "native_few_channels": 0.7,
         "timer_us": 20, "linear_timer_us": 8,  # of the benchmark that timed a table; no prediction uses them
     },
     family={
         "floor_us": 2, "row_floor_us": 3, "reduction_share": 0.7, "indexed_per_ns": 2.5, "normalised_per_ns": 2,
-        "overlap": 2, "cache_gain": 0.3, "reread": 0.5, "matrix_power": 1 / 16,
+        "overlap": 2, "cache_gain": 0.3, "reread": 0.5,
+        "watts_per_tflops": 16, "matrix_power": 1 / 16, "sustained_power": 1.3,
         "waves": 0.3, "vector_ramp": 10,
         "depth_us": 2, "depth_growth": 0.5, "depth_crowding": 0.07,
         "matrix_floor_us": 2, "matrix_padding": 0.4, "matrix_waves": 0.15, "matrix_ramp": 100, "matrix_overlap": 1.5,
@@ -62,7 +64,7 @@ KERNELS = Model(
         "float4_operand_share": 0.75, "float4_cache_gain": 0.4, "float4_share": 0.7, "float4_depth_us": 0.7,
         "float4_scaling_bytes": 0.5,
         "experts_floor_us": 8, "experts_share": 0.8, "experts_operand_share": 0.8,
-        "attention_floor_us": 8, "attention_share": 0.7, "backward_share": 0.8, "attention_operand_share": 0.6,
+        "attention_floor_us": 8, "attention_share": 0.7, "script_backward_share": 0.8, "attention_operand_share": 0.6,
         "attention_cache_gain": 0.1, "attention_ramp": 150, "softmax_width": 50, "attention_depth_us": 15,
         "attention_depth_growth": 0.7, "attention_block_us": 3, "attention_overlap": 1,
         "decode_floor_us": 8, "decode_share": 0.85, "decode_depth_us": 5, "decode_depth_growth": 0.4,
@@ -72,10 +74,13 @@ KERNELS = Model(
     },
     device={
         "vector_share": 0.9, "stream_share": 0.8, "norm_share": 0.7, "softmax_share": 0.7, "padding": 0.7,
-        "watts_per_tflops": 16,
     },
-    # The table of float32 ops can't tell this from the host's time, so it is about that of the other products.
-    assumed={"product_floor_us": 3},
+    assumed={
+        "product_floor_us": 3,  # The table of float32 ops can't tell this from the host's time.
+        "matrix_share": 0.92,  # No table tells this from throttling; it is about the best that any GPU reaches.
+        # No kernel table times attention's backward, so only a family with whole runs departs from this.
+        "backward_share": 0.8, "script_backward_share": 0.8,
+    },
 )  # fmt: skip
 
 
@@ -99,8 +104,9 @@ def fit_table(model: Model, sources: list[Source], kept: pl.Expr | None = None) 
     """`kept` chooses the rows to fit, by their columns and their `device`."""
     sets = [source.measurements(kept) for source in sources]
     by_family = model.family | model.device
-    varying = {"common": model.common | by_family, "family": by_family, "device": model.device}
-    fitted = fit(sets, varying["common"] | model.assumed, varying)
+    start = model.common | by_family | model.assumed
+    common = [name for name in start if name not in model.assumed]
+    fitted = fit(sets, start, {"common": common, "family": by_family, "device": model.device})
 
     def entry(level: Level, above: Constants) -> Fitted:
         own = {
@@ -117,8 +123,8 @@ def fit_table(model: Model, sources: list[Source], kept: pl.Expr | None = None) 
         return Fitted(", ".join(sorted(files)) if above else "all those below", own)
 
     table = Table(entry(("common", ""), {}))
-    for common, family, device in sorted(levels_of(each.device) for each in sets if each.weights.any()):
-        table.families[family[1]] = entry(family, fitted[common])
+    for top, family, device in sorted(levels_of(each.device) for each in sets if each.weights.any()):
+        table.families[family[1]] = entry(family, fitted[top])
         if model.device:
             table.devices[device[1]] = entry(device, fitted[family])
     return table
@@ -133,6 +139,8 @@ def kernel_sources(corpus: Path, cache: Path) -> list[Source]:
         *traces.traced_calls(corpus, cache),
         *scripts.transformers(corpus, cache),
         *scripts.resnets(corpus, cache),
+        *scripts.mpts(corpus, cache),
+        *scripts.llamas(corpus, cache),
     ]
 
 

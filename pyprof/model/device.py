@@ -12,9 +12,9 @@ Constant = Literal[
     "floor_us", "row_floor_us", "product_floor_us", "matrix_floor_us", "float8_floor_us", "float4_floor_us",
     "experts_floor_us", "attention_floor_us", "decode_floor_us",
     # The share of the peak that products reach. The other kinds reach a share of that, and attention's backward
-    # a share of its forward's.
+    # a share of its forward's. A script doesn't say which kernel does that, so it has the share of published runs.
     "vector_share", "matrix_share", "float8_share", "float4_share", "experts_share", "conv_share",
-    "vector_conv_share", "attention_share", "backward_share",
+    "vector_conv_share", "attention_share", "backward_share", "script_backward_share",
     "winograd_gain",  # the speed-up of a 3-by-3 convolution on the vector cores
     # The share of the bandwidth that each kind reaches.
     "stream_share", "reduction_share", "norm_share", "softmax_share", "batch_norm_share", "other_share",
@@ -24,7 +24,7 @@ Constant = Literal[
     # The exponents of the waste from padding to tiles, from idle SMs in the last wave, and from a batch norm's
     # having fewer channels than the GPU has SMs.
     "padding", "matrix_padding", "float8_padding", "float4_padding",
-    "waves", "matrix_waves", "float8_waves", "float4_waves", "few_channels",
+    "waves", "matrix_waves", "float8_waves", "float4_waves", "few_channels", "native_few_channels",
     # A tile's start-up cost, as an addition to its inner dimension or its keys, and a softmax's cost, as an
     # addition to the size of a head.
     "vector_ramp", "matrix_ramp", "float8_ramp", "float4_ramp", "attention_ramp", "softmax_width",
@@ -35,9 +35,9 @@ Constant = Literal[
     # What an SM needs for each block of attention, and for 1,024 cached keys.
     "attention_block_us", "decode_block_us", "decode_keys_us",
     # The most that an SM gets through: FLOPs of a kernel that is written for any GPU, and elements that it must
-    # address, convert to another layout, normalise, pool, or give a pool's gradient.
+    # address, convert to another layout, normalise, pool, give a pool's gradient, or normalise in torch's own kernel.
     "portable_flops_per_ns", "indexed_per_ns", "converted_per_ns", "normalised_per_ns", "pooled_per_ns",
-    "unpooled_per_ns",
+    "unpooled_per_ns", "native_per_ns",
     # A kernel's limits combine as a norm of order 1 + this.
     "overlap", "matrix_overlap", "float8_overlap", "float4_overlap", "attention_overlap", "decode_overlap",
     # The speed-up of traffic that fits the cache, and the cost of reading again rows that don't fit.

@@ -169,7 +169,11 @@ def float32_ops(corpus: Path) -> Iterator[Source]:
     is_product = pl.col("op").is_in(["linear", "bmm"])
     table = table.with_columns(
         file=pl.lit(file),
-        kind=pl.when(is_product).then(pl.lit("float32 products")).otherwise(pl.lit("other kernels")),
+        kind=pl.when(is_product)
+        .then(pl.lit("float32 products"))
+        .when(form == "map")
+        .then(pl.lit("float32 element-wise ops"))
+        .otherwise(pl.lit("float32 norms")),
         ns=pl.col("measured_us") * 1e3,
         weight=_LESSER_WEIGHT / pl.len().over("device", form),
         fold=pl.Series([fold_of(sizes) for sizes in table["sizes"]]),

@@ -9,80 +9,117 @@ import numpy as np
 import polars as pl
 
 from pyprof.parse.reading import read
-from pyprof.prof.hardware.demands import DEMAND_COLUMNS, demands_of
+from pyprof.prof.hardware.demands import CROSSES_A_LINK, DEMAND_COLUMNS, demands_of
+from pyprof.prof.hardware.fitting import Term
 from pyprof.prof.pricing import price
-from timings.source import FOLDS, Source, device_named, terms_of
+from timings.source import FOLDS, REPOSITORY, Source, device_named, terms_of
 
 WEIGHT = 30  # in a fit, of one row
 _PRETENDED = "A100 SXM4 80GB"  # These scripts run the same ops on every GPU.
+# No kernel table times attention's backward or a sustained load, so a few runs on one node stand in: two models, each
+# at a short and a long length. benchmarks/many_gpus.py scores the other rows.
+_MPT_RUNS = ("125m 1024", "125m 32768", "760m 2048", "760m 32768")
+_LONG = 8192  # Longer runs mostly time MPT's own attention kernel, which is slower than torch's. They are only scored.
 
 
-def step_rows(corpus: Path, script: str, arguments: list[str], cache: Path) -> pl.DataFrame:
+def step_rows(script: Path, arguments: list[str], gpus: int, cache: Path) -> pl.DataFrame:
     """The priced rows of one step."""
-    records = cache / f"{'-'.join([script, *arguments])}.parquet"
-    kept = records.with_suffix(".priced.parquet")
+    records = cache / f"{'-'.join([script.stem, *arguments])}.parquet"
+    kept = records.with_suffix(".rows.parquet")
     if not records.exists():
-        command = [
-            sys.executable,
-            "-m",
-            "pyprof",
-            "predict",
-            "--seconds",
-            "0",
-            "--on",
-            _PRETENDED,
-            "-o",
-            records,
-        ]
-        path = corpus.parent / "tools" / f"{script}.py"
-        subprocess.run([*map(str, command), str(path), *arguments], stdout=subprocess.DEVNULL, check=True)
+        options = ["--seconds=0", f"--on={_PRETENDED}", "-o", str(records)]
+        options += [f"--gpus={gpus}", "--skip=1", "--steps=1"] if gpus > 1 else []
+        command = [sys.executable, "-m", "pyprof", "predict", *options, str(script), *arguments]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     if not kept.exists():
         rows = price(read(records)).work
-        if script == "latency_model":
+        if script.stem == "latency_model":
             rows = rows.filter(
                 pl.col("layer").cast(pl.String).str.contains("iteration") | (pl.col("dir") == "bprop")
             )
-        rows.select(*DEMAND_COLUMNS, "basis").write_parquet(kept)
+        rows.select(*DEMAND_COLUMNS, "basis", "dir", "start", "duration").write_parquet(kept)
     return pl.read_parquet(kept)
 
 
-def _sources(corpus: Path, script: str, table: pl.DataFrame, cache: Path) -> Iterator[Source]:
-    """`table` has each row's `arguments` besides the columns of a source."""
+def _waiting_ns(rows: pl.DataFrame) -> float:
+    """The time in which no kernel computes, because the step waits for its collectives."""
+    computing = rows.filter(~CROSSES_A_LINK).sort("start")
+    reached = (pl.col("start") + pl.col("duration")).cum_max().shift()
+    return float(computing.select((pl.col("start") - reached).clip(lower_bound=0).sum()).item())
+
+
+def _sources(script: Path, table: pl.DataFrame, cache: Path) -> Iterator[Source]:
+    """`table` has each row's `arguments` and `gpus` besides the columns of a source."""
     for (gpu,), rows in table.group_by("device", maintain_order=True):
-        counted = []
-        for place, arguments in enumerate(rows["arguments"].to_list()):
-            demands, places = demands_of(step_rows(corpus, script, arguments, cache))
+        counted, waits = [], np.zeros(len(rows))
+        runs = [(arguments, gpus) for arguments, gpus in rows.select("arguments", "gpus").rows()]
+        for place, (arguments, gpus) in enumerate(runs):
+            step = step_rows(script, arguments, gpus, cache)
+            demands, places = demands_of(step)
             counted.append(demands.with_columns(measurement=place, count=np.bincount(places.drop_nulls())))
-        device = device_named(gpu)
-        yield Source(device, rows, terms_of(pl.concat(counted), device, sustained=True))
+            waits[place] = _waiting_ns(step) if gpus > 1 else 0
+        device, waiting = device_named(gpu), Term(lambda _, waits=waits: waits, np.arange(len(rows)))
+        rows = rows.with_columns(script=pl.lit(str(script)))
+        yield Source(device, rows, [*terms_of(pl.concat(counted), device, sustained=True), waiting])
 
 
 def _arguments(*columns: str) -> pl.Expr:
     return pl.concat_list(pl.col(*columns).cast(pl.String))
 
 
+def _table(corpus: Path, file: str, kind: str) -> pl.DataFrame:
+    table = pl.read_csv(corpus / file, separator="\t", infer_schema_length=None)
+    return table.with_columns(file=pl.lit(file), kind=pl.lit(kind), weight=pl.lit(WEIGHT, pl.Float64))
+
+
 def transformers(corpus: Path, cache: Path) -> Iterator[Source]:
-    table = pl.read_csv(corpus / "latencies.tsv", separator="\t").with_columns(
-        file=pl.lit("latencies.tsv"),
-        kind=pl.lit("float32 transformers"),
+    table = _table(corpus, "latencies.tsv", "float32 transformers").with_columns(
         ns=pl.col("measured_ms") * 1e6,
-        weight=WEIGHT,
         fold=pl.col("model").rank("dense") % FOLDS,
         arguments=_arguments("model", "mode", "batch", "length"),
+        gpus=1,
     )
-    return _sources(corpus, "latency_model", table, cache)
+    return _sources(corpus.parent / "tools/latency_model.py", table, cache)
 
 
 def resnets(corpus: Path, cache: Path) -> Iterator[Source]:
-    """The table has one model, so a fold leaves out all the rows of a GPU."""
-    table = pl.read_csv(corpus / "runs/resnet50.tsv", separator="\t", schema_overrides={"torch": pl.String})
-    table = table.filter(gpus=1).with_columns(
-        file=pl.lit("runs/resnet50.tsv"),
-        kind=pl.lit("ResNet-50"),
-        ns=pl.col("step_ms") * 1e6,
-        weight=WEIGHT
+    """The table has one model, so one fold leaves all of it out."""
+    table = _table(corpus, "runs/resnet50.tsv", "ResNet-50").filter(gpus=1)
+    table = table.with_columns(
+        pl.col("weight")
         / 3,  # Many constants could explain these few sums, so the traces' kernels must settle them.
-        fold=pl.col("device").rank("dense") % FOLDS,
+        ns=pl.col("step_ms") * 1e6,
+        fold=0,
         arguments=_arguments("batch", "precision"),
     )
-    return _sources(corpus, "resnet_model", table, cache)
+    return _sources(corpus.parent / "tools/resnet_model.py", table, cache)
+
+
+def mpts(corpus: Path, cache: Path) -> Iterator[Source]:
+    table = _table(corpus, "runs/mpt-fsdp.tsv", "MPT")
+    table = table.filter(pl.format("{} {}", "model", "length").is_in(_MPT_RUNS), gpus=8).with_columns(
+        pl.col("weight") * (pl.col("length") <= _LONG),
+        ns=pl.col("step_ms") * 1e6,
+        fold=pl.col("model").rank("dense") % FOLDS,
+        arguments=_arguments(
+            "width", "heads", "layers", "length", "micro_batch", "accumulation", "options"
+        ).list.drop_nulls(),
+    )
+    return _sources(corpus.parent / "tools/mpt_model.py", table, cache)
+
+
+def llamas(corpus: Path, cache: Path) -> Iterator[Source]:
+    """The 8B model in eager mode. These runs had torch's own attention, as the MPTs had not, so they count for more."""
+    table = _table(corpus, "runs/llama-torchtitan.tsv", "Llama").filter(
+        pl.col("checkpointing").is_in(["selective", "selective op"]),
+        pl.col("compile") != "yes",
+        model="llama3-8b",
+    )
+    table = table.unique("gpu", keep="first", maintain_order=True).with_columns(
+        pl.col("weight") * 4,
+        device=pl.col("gpu").replace("A100 80GB", "A100 SXM4 80GB"),
+        ns=1e9 * pl.col("seq") * pl.col("local_batch") / pl.col("tokens_per_s_gpu"),
+        fold=0,
+        arguments=pl.concat_list(pl.format("--batch={}", "local_batch"), pl.lit("--checkpointing=op")),
+    )
+    return _sources(REPOSITORY / "examples/llama.py", table, cache)

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,14 @@ from pyprof.model.device import Device
 from pyprof.model.tables import Gpu
 from pyprof.prof.hardware.attainable import parts_of
 from pyprof.prof.hardware.constants import Table, constants_for
+from pyprof.prof.hardware.device_file import read_devices
 from pyprof.prof.hardware.devices import find_device
 from pyprof.prof.hardware.fitting import Measurements, Term
 from pyprof.prof.hardware.terms.card import Floats
 
 FOLDS = 5
+REPOSITORY = Path(__file__).parents[2]
+_CAPPED_H100 = REPOSITORY / "benchmarks/h100-500w.yaml"
 # The Tesla P4 is in the op timings, but too old for the built-in table. Its figures have no cited source.
 _P4 = Device(
     "P4", compute_capability="6.1", sm_count=20, gb_per_s=192, vector_tflops={"float32": 5.5}, watts=75
@@ -45,7 +49,8 @@ class Source:
 
 
 def device_named(name: str) -> Device:
-    device = _P4 if name == "Tesla P4" else find_device(Gpu(), name)
+    unlisted = {"Tesla P4": _P4} | {each.name: each for each in read_devices(_CAPPED_H100)}
+    device = unlisted.get(name) or find_device(Gpu(), name)
     assert device
     return device
 

@@ -19,13 +19,14 @@ PAIRS = {
     "qwen": ("kineto/qwen-h100.json.gz", "kineto/qwen-mi300.json.gz"),
 }
 # The traces of one program. In the others the priced kernels are all tiny, or share the GPU with collectives.
+# The first of them shares its fold with the table of ResNet-50, as it is the same model.
 _PROGRAMS = (
+    ("kineto/resnet50-workers4-v100.json.gz",),
     *PAIRS.values(),
     ("kineto/diffusion-compiled-mi300.json.gz",),
     ("kineto/norms-mi300.json.gz",),
     ("kineto/resnet18-train-mi300.json.gz",),
     ("kineto/triton-mi300.json.gz",),
-    ("kineto/resnet50-workers4-v100.json.gz",),
     ("serving/sglang-prefill.json.gz",),
     ("nsys/transformer-train-a100.sqlite",),
     ("nsys/unet-pyprof-markers.sqlite",),

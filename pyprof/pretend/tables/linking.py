@@ -25,9 +25,8 @@ from pyprof.pretend.tables.rows import priced_launches, product_category
 from pyprof.pretend.tables.steps import choose, steps_of, times_between
 from pyprof.pretend.tables.timeline import on_a_timeline, shown_timeline, timeline_of
 from pyprof.pretend.tables.workload import generation_of, workload_of
-from pyprof.prof.hardware.accuracy import constants_origin
 from pyprof.prof.hardware.cluster import links_in_words
-from pyprof.prof.hardware.constants import constants_for
+from pyprof.prof.hardware.constants import constants_for, constants_origin
 from pyprof.prof.hardware.transfer import lacking_types
 from pyprof.prof.options import PricingOptions
 from pyprof.prof.ownership import PRODUCT_CATEGORIES

@@ -65,3 +65,13 @@ def constants_for(device: Device, table: Table | None = None) -> Chosen:
         if found:
             constants, level = constants | {str(key): value for key, value in found.items()}, name
     return Chosen(constants, level)
+
+
+def constants_origin(device: Device) -> str:
+    """Where the device's constants come from, as the end of a sentence that starts "its constants are"."""
+    return {
+        "calibrated": "calibrated",
+        "device": "fitted to timings of it",
+        "family": f"those of the {family_of(completed(device)).name} family",
+        "common": "those common to all GPUs",
+    }[constants_for(device).level]

@@ -26,6 +26,8 @@ _SIZE = re.compile(
 )  # A linear layer's rows can be a shape, such as `N=(2,3),`.
 # FlashAttention 2 and the memory-efficient kernel. torch's own choice is cuDNN where that is faster.
 _PORTABLE_ATTENTION = re.compile(r"aten::_flash_attention|flash_attn::|efficient_attention")
+# What the pretend GPU logs. A trace shows the op inside it, which says what kernel ran.
+_SCRIPT_BACKWARD = "aten::_scaled_dot_product_flash_attention_backward"
 _FORMS = {
     **dict.fromkeys(("gemm", "triton_template", "rnn"), "product"),
     **dict.fromkeys(("elementwise", "copy", "optimizer", "random", "triton_pointwise", "triton"), "stream"),
@@ -150,8 +152,9 @@ def _convolution(demand: Demand, sizes: dict[str, int], tensors: list[Tensor]) -
 
 def _attention(demand: Demand, sizes: dict[str, int], op: str) -> Demand:
     is_backward = "backward" in op or "bwd" in op
+    backward_form = "script_backward" if op == _SCRIPT_BACKWARD else "attention_backward"
     demand = demand._replace(
-        form="attention_backward" if is_backward else "attention",
+        form=backward_form if is_backward else "attention",
         portable=bool(_PORTABLE_ATTENTION.search(op)),
     )
     if not all(sizes.get(name) for name in ("B", "H", "Hkv", "D")):
@@ -177,7 +180,8 @@ def _batch_norm(demand: Demand, call: Signature, image: Tensor) -> Demand:
     if (call.args or ())[5:6] == (False,):  # `training`; with known statistics it is an element-wise op
         return demand._replace(form="stream", indexed=image.numel)
     channels = 0 if _is_channels_last(image) else image.shape[1]
-    return demand._replace(form="batch_norm", batch=channels, indexed=image.numel)
+    form = "batch_norm" if "cudnn" in call.op else "native_batch_norm"  # torch's own kernels are slower
+    return demand._replace(form=form, batch=channels, indexed=image.numel)
 
 
 def _is_channels_last(tensor: Tensor) -> bool:

@@ -8,7 +8,7 @@ from pyprof.analysis.measures.peaks import Memory
 from pyprof.analysis.prediction.measure import Carrying
 from pyprof.analysis.prediction.predicting import Prediction
 from pyprof.analysis.units import amount, duration, percent
-from pyprof.prof.hardware.accuracy import constants_origin
+from pyprof.prof.hardware.constants import constants_origin
 from pyprof.report.sections.blocks import Column, Figure, Lines, Row, Table
 from pyprof.report.sections.groups import TOP, name_cells, name_columns
 from pyprof.report.sections.pretended_script import fit_in_memory

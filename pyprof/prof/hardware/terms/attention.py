@@ -42,8 +42,8 @@ def attention_ns(work: Work, card: Card, c: Constants) -> Floats:
     )
 
 
-def attention_backward_ns(work: Work, card: Card, c: Constants) -> Floats:
-    arithmetic = _arithmetic_ns(work, card, c) / (c["backward_share"] if card.unit.is_matrix else 1)
+def backward_ns(share: str, work: Work, card: Card, c: Constants) -> Floats:
+    arithmetic = _arithmetic_ns(work, card, c) / (c[share] if card.unit.is_matrix else 1)
     traffic = card.traffic_ns(work.bytes, c["attention_operand_share"], c["attention_cache_gain"])
     return c["attention_floor_us"] * 1e3 + overlapped(c["attention_overlap"], arithmetic, traffic)
 

@@ -14,10 +14,13 @@ class Stream(NamedTuple):
     floor_us: str
     share: str  # of the bandwidth
     indexed_per_ns: str = "indexed_per_ns"
+    few_channels: str = "few_channels"
 
     def __call__(self, work: Work, card: Card, c: Constants) -> Floats:
         # Where each block takes a whole channel, few channels leave SMs idle.
-        idleness = np.maximum(card.sms / np.where(work.batch > 0, work.batch, np.inf), 1) ** c["few_channels"]
+        idleness = (
+            np.maximum(card.sms / np.where(work.batch > 0, work.batch, np.inf), 1) ** c[self.few_channels]
+        )
         addressing = work.indexed * idleness / (card.sms * c[self.indexed_per_ns])
         # A norm or softmax reads each row again, from memory if the rows in flight overflow the cache.
         in_flight = work.row_bytes * card.sms / card.cache_bytes
