@@ -11,6 +11,8 @@ expect.set_options(timeout=PATIENCE_MS)
 FIREFOX_OFFLINE = {
     "network.dns.disabled": True,
     "network.captive-portal-service.enabled": False,
+    "app.normandy.enabled": False,
+    "app.shield.optoutstudies.enabled": False,
     "services.settings.server": "data:,",
 }
 

@@ -411,7 +411,9 @@ def shares(commands):
 def predicted_times_table(predicted):
     def row(label, key, news, shows_old=True):
         old = predicted["measured"][key]
-        changes = (("+" if new > old else "-") + percent(abs(new / old - 1)) for new in news)
+        changes = (
+            ("+" if new > old else "-" if new < old else "") + percent(abs(new / old - 1)) for new in news
+        )
         return {
             "time": lambda text: text.strip().startswith(label),
             "measured": duration(old) if shows_old else "",

@@ -8,10 +8,11 @@ const barHeight = () => document.getElementById("bar").offsetHeight;
 const shownHeight = (element) => Math.min(boxOf(element).bottom, innerHeight) - Math.max(boxOf(element).top, barHeight());
 const sectionCalled = (id) => [...document.querySelectorAll("section")].find((section) => section.id === id);
 
-// The section that is being worked in, or else the one a third of the way down. The top of the page needs no place.
+// The section that is being worked in, or else the first that begins on the screen or fills its upper third.
+// The top of the page needs no place.
 function currentPlace() {
   const focused = shownHeight(document.activeElement) > 0 && document.activeElement.closest("section");
-  const below = [...document.querySelectorAll("section")].filter((each) => boxOf(each).bottom > innerHeight / 3);
+  const below = [...document.querySelectorAll("section")].filter((each) => boxOf(each).top >= barHeight() || boxOf(each).bottom > innerHeight / 3);
   const section = scrollY > 0 && [focused, ...below].find((each) => each && shownHeight(each) >= GLIMPSE);
   return section ? { at: section.id, y: -boxOf(section).top, shown: shownHeight(section) } : { at: "" };
 }
@@ -26,7 +27,7 @@ function returnTo({ at, y, shown = GLIMPSE }) {
   const section = sectionCalled(at);
   if (!section) return;
   const { top, height } = boxOf(section);
-  const isLost = height - y - barHeight() < Math.min(shown, innerHeight / 2) - 1;
+  const isLost = y > -barHeight() && height - y - barHeight() < Math.min(shown, innerHeight / 2) - 1;
   const wanted = scrollY + top + (isLost ? Math.max(height - innerHeight, -barHeight() - 8) : y);
   if (Math.abs(wanted - scrollY) < 1) return; // scrolling would stop a swipe that is under way
   document.body.style.minHeight = `${wanted + innerHeight}px`; // the panels below may have become short too

@@ -94,7 +94,7 @@ function roofWords({ roof, intensity }) {
 
 function rooflineChart(points, chosen, width) {
   const height = Math.min(width, TALLEST_ROOFLINE);
-  const [left, right, top, bottom] = [58, width - LARGEST_RADIUS, LARGEST_RADIUS, height - 38];
+  const [left, right, top, bottom] = [58, width - LARGEST_RADIUS, LARGEST_RADIUS, height - 42];
   const roofs = mainRoofs(points);
   const everyRoof = points.map((point) => point.roof).filter((roof) => roof.flops);
   const ridges = roofs.filter((roof) => roof.flops && roof.bandwidth).flatMap((roof) => [0.1, 4].map((side) => (side * roof.flops) / roof.bandwidth));
@@ -125,11 +125,11 @@ function rooflineChart(points, chosen, width) {
   const chart = svg("svg", { width, height, ...about, ...listeners },
     x.powers.map((value) => [
       svg("line", { class: "grid", x1: x(value), x2: x(value), y1: top, y2: bottom }),
-      svg("text", { class: "across", x: x(value), y: bottom + 17, "text-anchor": "middle" }, tick(value)),
+      svg("text", { x: x(value), y: bottom + 20, "text-anchor": "middle" }, tick(value)),
     ]),
     y.powers.map((value) => [
       svg("line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) }),
-      svg("text", { class: "up", x: left - 6, y: y(value) + 3, "text-anchor": "end" }, tick(value)),
+      svg("text", { x: left - 6, y: y(value) + 2, "text-anchor": "end" }, tick(value)),
     ]),
     svg("text", { x: (left + right) / 2, y: height - 4, "text-anchor": "middle" }, "FLOPs per byte"),
     svg("text", { transform: `translate(11 ${bottom / 2}) rotate(-90)`, "text-anchor": "middle" }, "FLOP/s"),
