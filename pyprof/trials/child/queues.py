@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any
 
@@ -28,7 +28,7 @@ class Queues:
         def call_and_note(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             result = method(owner, *args, **kwargs)
             is_main = threading.current_thread() is threading.main_thread()
-            if self._is_watching and is_put != is_main and type(owner).__hash__:
+            if self._is_watching and is_put != is_main and isinstance(owner, Hashable):
                 backlog = self._backlogs.setdefault(owner, Backlog())
                 times = backlog.puts_ns if is_put else backlog.gets_ns
                 if len(times) < _MOST_ITEMS:
