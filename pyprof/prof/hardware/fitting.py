@@ -45,7 +45,8 @@ class Measurements(NamedTuple):
         return np.sum([self.summed(term, constants) for term in self.terms], axis=0)
 
     def summed(self, term: Term, constants: Constants) -> Floats:
-        return np.bincount(term.measurements, term.times(constants) * term.counts, len(self.times_ns))
+        sums = np.bincount(term.measurements, term.times(constants) * term.counts, len(self.times_ns))
+        return np.asarray(sums, np.float64)
 
 
 class _Watched(dict[str, float]):
@@ -113,7 +114,7 @@ def _damped_step(curvature: Floats, slope: Floats) -> Floats:
         np.abs(step := np.linalg.solve(curvature + damping * np.eye(len(slope)), slope)).max() > _LONGEST_STEP
     ):
         damping *= 4
-    return step
+    return np.asarray(step, np.float64)
 
 
 def _linearised(measured: Measurements, constants: Constants) -> tuple[Floats, Floats, dict[str, Floats]]:

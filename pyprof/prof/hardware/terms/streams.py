@@ -1,6 +1,6 @@
 """Kernels that pass over their operands, with little arithmetic for each element."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from pyprof.prof.hardware.constants import Constants
 from pyprof.prof.hardware.terms.card import Card, Floats, Work, overlapped
 
 
-class Stream(NamedTuple):
+@dataclass(frozen=True)
+class Stream:
     """The names of the constants of one form of such work."""
 
     floor_us: str
