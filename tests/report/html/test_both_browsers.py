@@ -261,10 +261,11 @@ def boxes(user, selector):
     return user[selector].evaluate_all(script)
 
 
-def test_the_rooflines_labels_stay_apart(real_report):
-    user = real_report(RESNET)
+@pytest.mark.parametrize("name", [DLRM, RESNET])
+def test_the_rooflines_labels_stay_apart(real_report, name):
+    user = real_report(name)
     user.narrow_to_a_phone()
-    user.sees("#roofline", "bfloat16 matrix")
+    user.sees("#roofline", "FLOP/s", "memory ")
     for a, b in combinations(boxes(user, "#roofline :is(svg text, .roofs span)"), 2):
         assert min(a["right"], b["right"]) <= max(a["left"], b["left"]) or (
             min(a["bottom"], b["bottom"]) <= max(a["top"], b["top"]) + 1

@@ -23,7 +23,7 @@ def test_a_point_shows_its_own_roof_and_leads_to_its_row(report, trace):
     )  # 1,555 GB/s, and 1 FLOP for 8 bytes
     user.point_at(user[CHART], *points["mm [[512, 256], [256, 1024]]"])
     user.sees("#roofline .chosen-one", "compute-bound, at 4.6% of its roof", "float32 vector 19.5 TFLOP/s")
-    expect(user["#roofline .roof.own"]).to_have_count(1)
+    expect(user[f"{CHART} .roof.own"]).to_have_count(1)
     user.link("#roofline", "Its row")
     user.sees(".more-about", "Net_0.Encoder_0", "M=1024,N=512,K=256", "train.py:7")
 
