@@ -285,6 +285,7 @@ DYNAMO_MODULE = "torch._dynamo"
 IMPORTING_DYNAMO_RUNS_OPS = RELEASE < (2, 10)
 GUARDS_IGNORE_MODES = RELEASE >= (2, 10)
 COMPILED_BACKWARD_PACKAGE = "torch._functorch."
+COMPILED_GRAPH_PREFIX = "__compiled_fn"  # of the global by which a rewritten function calls its graph
 PACKAGES_PREFIX = "torch._"  # of all its private packages
 COMPILE_RESTORES_KEYS = RELEASE > (2, 10)
 # It takes Dynamo's callback, or None for off, and returns the previous one.

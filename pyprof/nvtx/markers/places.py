@@ -15,6 +15,7 @@ import torch
 from torch.nn import Module
 
 import pyprof
+from pyprof.model.marker import DEF_MARK
 from pyprof.nvtx import private
 from pyprof.nvtx.markers.module_paths import KnownModule, ModulePaths, Name
 from pyprof.nvtx.private import MODULE_CALL, NEXT_BATCH, RUN_BACKWARD
@@ -209,13 +210,22 @@ def _module_depth(frames: list[FrameType]) -> int | None:
 
 def _read_stack(frames: list[FrameType], in_backward: bool) -> _Stack:
     module_depth = _module_depth(frames)
-    lines = [f"{frame.f_code.co_filename}:{frame.f_lineno or 0}" for frame in frames if is_user_code(frame)]
+    lines = [_line_of(frame) for frame in frames if is_user_code(frame)]
     return _Stack(
         [frame.f_code for frame in frames],
         tuple(reversed(lines[:_MOST_FRAMES])),
         _phase(frames, module_depth, in_backward),
         module_depth,
     )
+
+
+def _line_of(frame: FrameType) -> str:
+    """A function that torch.compile rewrote stays at its first line for as long as its graph runs."""
+    code = frame.f_code
+    is_def = frame.f_lineno == code.co_firstlineno and any(
+        name.startswith(private.COMPILED_GRAPH_PREFIX) for name in code.co_names
+    )
+    return f"{code.co_filename}:{frame.f_lineno or 0}{DEF_MARK if is_def else ''}"
 
 
 def module_name_of(frame: FrameType) -> str:

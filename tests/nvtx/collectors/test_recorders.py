@@ -235,6 +235,18 @@ def test_when_one_of_like_layers_is_dropped_none_gets_a_wrong_path():
     assert rows_of(recording.trace, "addmm", "path", "line") == [(None, model.line)] * 5
 
 
+def test_the_first_line_of_a_compiled_function_is_not_taken_for_the_line_of_its_ops():
+    def wave(x):
+        return (x + 1).sin()
+
+    compiled = torch.compile(wave, backend="eager")
+    with pyprof.profile() as recording:
+        compiled(torch.ones(4)).cos()
+    first_line = f"{__file__}:{wave.__code__.co_firstlineno}"
+    assert rows_of(recording.trace, "sin", "line", "line_is_def")[-1] == (first_line, True)
+    assert rows_of(recording.trace, "cos", "line_is_def") == [(False,)]
+
+
 def test_a_compiled_model_is_not_compiled_again():
     graphs = []
     model = torch.compile(nn.Sequential(nn.Linear(4, 4)), backend=lambda graph, _: graphs.append(1) or graph)
