@@ -59,3 +59,9 @@ def counted(count: float, noun: str) -> str:
 def number(count: float) -> str:
     """A count, which can be a fraction when it is per step."""
     return f"{count:,.0f}" if count >= WHOLE_COUNTS_FROM or count == int(count) else f"{count:.3g}"
+
+
+def estimate(value: float) -> str:
+    """A predicted figure without a unit, such as `80,800`. More than three digits would claim too much."""
+    rounded = float(f"{value:.3g}")
+    return _digits(rounded) if rounded >= 1 else f"{rounded:g}"

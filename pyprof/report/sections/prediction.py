@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pyprof.analysis.prediction.measure import Survey
 from pyprof.analysis.prediction.predicting import Prediction
-from pyprof.analysis.units import duration, number, percent, share_of
+from pyprof.analysis.units import duration, estimate, percent, share_of
 from pyprof.report.sections.blocks import Column, Fact, Lines, Row, Table, figure
 from pyprof.report.sections.compared_times import Compared, compared_times
 from pyprof.report.sections.other_gpus import basis_lines, column_name, compared_groups, memory_lines
@@ -99,8 +99,8 @@ def _is_too_large(prediction: Prediction) -> bool:
 def _rows_of_answers(predictions: list[Prediction]) -> Iterator[Row]:
     figures = list(map(Figures, predictions))
     rows = {
-        "tokens a second": [figure(each.per_second(each.consumed.tokens), number) for each in figures],
-        "samples a second": [figure(each.per_second(each.consumed.samples), number) for each in figures],
+        "tokens a second": [figure(each.per_second(each.consumed.tokens), estimate) for each in figures],
+        "samples a second": [figure(each.per_second(each.consumed.samples), estimate) for each in figures],
         "MFU": [figure(each.utilisation.share, percent) for each in figures],
         "cost of 1,000 steps": [figure(each.costs and each.costs.thousand_steps, money) for each in figures],
     }

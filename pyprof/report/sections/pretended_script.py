@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from pyprof.analysis.measures.pretended_script import SURELY_FITS, Pretended, PretendedScript
-from pyprof.analysis.units import amount, counted, duration
+from pyprof.analysis.units import amount, counted, duration, estimate
 from pyprof.model.script_facts import Coverage, ScriptFacts
 from pyprof.report.sections.blocks import Column, Fact, Row, Table
 from pyprof.report.sections.section import Record, Section
@@ -130,7 +130,7 @@ def _memory_words(script: Pretended) -> str | None:
             words += f", which makes {final} if the loop at {growth.loop} runs to its end"
     if facts.beside_tensors:
         others = "the context and NCCL's buffers" if facts.gpus > 1 else "the context"
-        words += f". With {others} that is about {amount(total, 'B')} ({total / 2**30:.1f} GiB)"
+        words += f". With {others} that is about {amount(total, 'B')} ({estimate(total / 2**30)} GiB)"
     if facts.coverage.is_whole or script.fits is False or not facts.memory_bytes:
         return f"{words}: {verdict}."
     if doubt := _doubt(facts.coverage, facts.memory_bytes - sum(facts.beside_tensors.values())):

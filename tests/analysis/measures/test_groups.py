@@ -13,7 +13,7 @@ from pyprof.analysis.measures.modules import module_tree
 from pyprof.analysis.measures.rates import Rates
 from pyprof.analysis.measures.wall_time import WallTime
 from pyprof.analysis.request import KEYS, Selection
-from pyprof.analysis.units import amount, duration, percent
+from pyprof.analysis.units import amount, duration, estimate, percent
 from pyprof.report.data.records import groups_csv, summary_record
 from pyprof.report.text.page import Page
 from pyprof.report.text.summary import render
@@ -182,6 +182,18 @@ def test_text_from_a_trace_stays_text():
     _, (cell, *_) = csv.reader(io.StringIO(groups_csv(result)))
     assert cell.startswith("'=cmd")
     assert summary_record(result)["groups"][0]["name"] == name
+
+
+def test_an_estimate_has_three_digits():
+    texts = {
+        7_657_593: "7,660,000",
+        999.6: "1,000",
+        39.54: "39.5",
+        9.999: "10.0",
+        2: "2.00",
+        0.01234: "0.0123",
+    }
+    assert {value: estimate(value) for value in texts} == texts
 
 
 def test_numbers_round_without_misleading():

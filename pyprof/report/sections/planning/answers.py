@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from pyprof.analysis.units import amount, counted, duration, number, percent
+from pyprof.analysis.units import amount, counted, duration, estimate, percent
 from pyprof.model.script_facts import Generation
 from pyprof.report.sections.blocks import Card, Fact
 from pyprof.report.sections.planning.figures import Figures
@@ -15,7 +15,7 @@ def money(value: float) -> str:
     """It has no sign, since the price may be in any currency."""
     if value < 0.1:
         return f"{value:.2g}"
-    return f"{value:,.2f}" if value < 100 else f"{value:,.0f}"
+    return f"{value:.2f}" if value < 1 else estimate(value)
 
 
 def why_wider(unchecked: tuple[str, ...]) -> str:
@@ -80,7 +80,7 @@ def _speed(figures: Figures) -> Iterator[Fact]:
         return
     sentences, cards = [], []
     for noun, count in counts.items():
-        in_all, each = (number(rate(count) or 0) for rate in (figures.per_second, figures.on_each_gpu))
+        in_all, each = (estimate(rate(count) or 0) for rate in (figures.per_second, figures.on_each_gpu))
         split = f" in all, and {each} for each GPU" if figures.gpus > 1 else ""
         sentences.append(f"{in_all} {noun}s a second{split}")
         cards.append(Card(f"{noun.capitalize()}s a second", in_all, split.strip()))
@@ -88,9 +88,8 @@ def _speed(figures: Figures) -> Iterator[Fact]:
     in_a_step = " in ".join(counted(count, noun) for noun, count in counts.items())
     whole = ""
     if slowdown := _prompts_slowdown(figures):
-        whole = (
-            f" With it, the speed is {number((figures.per_second(tokens) or 0) / slowdown)} tokens a second"
-        )
+        speed = estimate((figures.per_second(tokens) or 0) / slowdown)
+        whole = f" With it, the speed is {speed} tokens a second"
         if figures.costs and figures.costs.billion_tokens:
             whole += f", and a billion cost {money(figures.costs.billion_tokens * slowdown)}"
         whole += "."

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pyprof.analysis.measures.pretended_script import Fit
 from pyprof.analysis.prediction.predicting import Answer, Prediction
 from pyprof.analysis.prediction.settings import Failure, Setting
-from pyprof.analysis.units import amount, duration, number
+from pyprof.analysis.units import amount, duration, estimate, number
 from pyprof.report.sections.blocks import Cell, Column, Fact, Figure, Row, Table, figure
 from pyprof.report.sections.other_gpus import compared_groups
 from pyprof.report.sections.planning.answers import answer_record, money, why_wider
@@ -220,7 +220,7 @@ class SettingsSection:
                 "Fewest", f"GPUs on which it fits: {'; '.join(each.hardware for each in fewest.values())}."
             )
         if rates := self._ranked(self._rate)[::-1]:
-            yield Fact("Fastest", _leader(rates, f"{number(rates[0][0])} {self._unit.noun} a second"))
+            yield Fact("Fastest", _leader(rates, f"{estimate(rates[0][0])} {self._unit.noun} a second"))
         elif self._fitting:
             yield Fact(
                 "Fastest", "We can't tell, as the steps' sizes are not known. Give --samples or --tokens."
@@ -316,4 +316,4 @@ def _whole_percent(share: float) -> str:
 
 
 def _rate(rate: float) -> str:
-    return number(rate) if rate < 1e6 else amount(rate)
+    return estimate(rate) if rate < 1e6 else amount(rate)
