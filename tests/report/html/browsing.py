@@ -1,5 +1,6 @@
 """Works a report as a user does, by mouse, by keyboard or by touch."""
 
+from contextlib import contextmanager
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -121,3 +122,28 @@ class User:
     @property
     def address(self):
         return dict(parse_qsl(urlsplit(self.page.evaluate("location.href")).fragment))
+
+
+@contextmanager
+def browser_tab(browser, hand="mouse", script=None):
+    """Opens reports, on a phone if by touch. A report must log nothing and ask for nothing but itself."""
+    width, problems, opened = 390 if hand == "touch" else 1280, [], set()
+    page = browser.new_page(viewport={"width": width, "height": 850}, has_touch=hand == "touch")
+    page.set_default_timeout(PATIENCE_MS)
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error.stack))
+    page.on("request", lambda asked: asked.url.partition("#")[0] in opened or problems.append(asked.url))
+    if script:
+        page.add_init_script(script)
+
+    def open_file(path, address=""):
+        if path.as_uri() in opened:  # a change of the address alone would not load it again
+            page.goto("about:blank")
+        opened.add(path.as_uri())
+        page.goto(f"{path.as_uri()}#{address}")
+        page.wait_for_selector("body[data-ready]", state="attached")
+        return User(page, hand)
+
+    yield open_file
+    page.close()
+    assert problems == []

@@ -3,9 +3,14 @@
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from types import SimpleNamespace
 from unittest.mock import patch
 
+from pyprof.analysis.measures.groups import Groups
+from pyprof.analysis.memory.usage import usages
+from pyprof.analysis.process import File
 from pyprof.analysis.request import MEMORY_KEYS, MemoryRequest, Request
+from pyprof.analysis.summary import Run, Summary
 from pyprof.pipeline import digest
 from pyprof.pipeline.inputs import Inputs
 from pyprof.pipeline.summarising import summarise_files
@@ -14,20 +19,43 @@ from pyprof.report.data.memory_record import memory_record
 from pyprof.report.data.prediction import critical_record
 from pyprof.report.data.records import summary_record
 from pyprof.report.sections.groups import GroupSection
+from pyprof.report.sections.totals import TotalsColumns
 
 KEYS = ("op", "shape", "kernel", "line", "path", "class", "layer", "category", "phase", "dtype")
+
+
+class Grouping:
+    """The groups that `summary --json` gives with each `--by`, and the figures of the table's last row."""
+
+    def __init__(self, summary):
+        self._summary, self._records = summary, {}
+
+    def by(self, key):
+        if key not in self._records:
+            keyed = copy(self._summary)
+            keyed.request = replace(keyed.request, keys=(key,))
+            self._records[key] = GroupSection(keyed).record()
+        return self._records[key]
+
+    @cached_property
+    def total(self):
+        return TotalsColumns(self._summary, "op").record(self._summary[Groups].total)
 
 
 class Commands:
     """What `summary`, `critical` and `memory` print with `--json` and the options that `request` stands for."""
 
     def __init__(self, path, request, pairs=(), with_findings=False, with_path=True):
-        self.path, self.request, self._keys = path, request, (*KEYS, "rank", *pairs)
+        self.path, self.request, self._keys = path, request, (*KEYS, *pairs)
         self._fixes = digest.CATALOGUE if with_findings else ()  # looking for them takes half of the time
-        self._groups, self._with_path = {}, with_path
+        self._with_path, self._files, self._narrowed = with_path, {}, {}
 
     def _answer(self, request):
-        with patch.object(digest, "CATALOGUE", self._fixes):
+        def kept(capture, *others):
+            file = self._files[capture.file, request.only_memory] = File(capture, *others)
+            return file
+
+        with patch.multiple(digest, CATALOGUE=self._fixes, File=kept):
             return summarise_files(Inputs([self.path]), request, PricingOptions(), jobs=1)
 
     @cached_property
@@ -43,12 +71,52 @@ class Commands:
     def critical(self):
         return critical_record(self.measured)
 
+    @cached_property
+    def whole(self):
+        """Where steps hold most of the work, no option gives the whole capture's wall time. A request can."""
+        if self.summary["per_step"] or not self.summary["scope_steps"]:
+            return self
+        return Commands(self.path, replace(self.request, whole=True), with_path=False)
+
+    @cached_property
+    def grouping(self):
+        return Grouping(self.measured)
+
     def by(self, key):
-        if key not in self._groups:
-            keyed = copy(self.measured)
-            keyed.request = replace(keyed.request, keys=(key,))
-            self._groups[key] = GroupSection(keyed).record()
-        return self._groups[key]
+        return self.grouping.by(key)
+
+    @cached_property
+    def processes(self):
+        """Their `shown` rows are those that `prof --copies` lists."""
+        return [process for name in self.summary["files"] for process in self._files[name, False].shown]
+
+    @property
+    def ranks(self):
+        return [process for process in self.processes if process.is_rank]
+
+    def narrowed(self, choose):
+        """The commands' groups of only some rows. `choose` tells, for each row of a process, if it is one of them."""
+        chosen = [choose(process).fill_null(False) for process in self.processes]
+        if all(own.all() for own in chosen):
+            return self.grouping
+        same_rows = b"".join(own.to_numpy().tobytes() for own in chosen)
+        if same_rows not in self._narrowed:
+            request, groups = replace(self.request, keys=KEYS), Groups()
+            for process, own in zip(map(copy, self.processes), chosen, strict=True):
+                process.shown = process.shown.filter(own)
+                for part in Groups.reduce(SimpleNamespace(request=request, shown=[process])):
+                    groups.merge(part)
+            self._narrowed[same_rows] = Grouping(Summary(request, {Run: self.measured.run, Groups: groups}))
+        return self._narrowed[same_rows]
+
+    @cached_property
+    def usage(self):
+        """The blocks of memory on the device that `memory` explains."""
+        peak = self.memory["line"]
+        found = usages(self._files[peak["file"], True].capture)
+        return next(
+            own for own in found if (own.device, own.ledger.peak) == (peak["device"], peak["peak_bytes"])
+        )
 
     @cached_property
     def memory(self):

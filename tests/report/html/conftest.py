@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.report.html.browsing import PATIENCE_MS, User
+from tests.report.html.browsing import PATIENCE_MS, browser_tab
 from tests.report.traces import training_trace
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -46,25 +46,8 @@ def hand():
 
 @pytest.fixture
 def show(request, launched, engine, hand):
-    """Opens a report, on a phone if by touch. It must log nothing and ask for nothing but itself."""
-    width, problems, opened = 390 if hand == "touch" else 1280, [], set()
-    browser = launched(engine, request.getfixturevalue(engine))
-    page = browser.new_page(viewport={"width": width, "height": 850}, has_touch=hand == "touch")
-    page.set_default_timeout(PATIENCE_MS)
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(error.stack))
-    page.on("request", lambda asked: asked.url.partition("#")[0] in opened or problems.append(asked.url))
-
-    def open_file(path, address=""):
-        opened.add(path.as_uri())
-        page.goto("about:blank")
-        page.goto(f"{path.as_uri()}#{address}")
-        page.wait_for_selector("body[data-ready]")
-        return User(page, hand)
-
-    yield open_file
-    page.close()
-    assert problems == []
+    with browser_tab(launched(engine, request.getfixturevalue(engine)), hand) as open_file:
+        yield open_file
 
 
 @pytest.fixture

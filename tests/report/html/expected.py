@@ -41,12 +41,6 @@ def only(*figures):
     return lambda text: set(FIGURE.findall(text)) <= known
 
 
-def total_of(groups):
-    """The sums of some groups. Their rates are left to the callers, as the JSON has too little to work them out."""
-    sums = ("count", "time_ns", "priced_ns", "backward_ns", "flops", "bytes")
-    return {name: sum(group[name] or 0 for group in groups) for name in sums}
-
-
 def work_cells(commands, group, whole_ns):
     """Every column that a set of work can have."""
     each, partly = commands.of_one, group["priced_ns"] < 0.95 * group["time_ns"]
@@ -91,38 +85,14 @@ def _shapes_in(name):
     return lambda text: not text or text.removesuffix("…") in shown_shape(name)
 
 
-def between(low, high):
-    return lambda text: 0.99 * low <= value_of(text) <= 1.01 * high
-
-
-def groups_table(commands, key, groups, whole_ns, total=None):
-    """`total` has the figures of the last row. Without it, they are checked as far as the groups tell them."""
+def groups_table(commands, key, groups, total):
+    """`total` has the figures of the last row."""
+    whole_ns = commands.summary["time_ns"]
     rows = [name_cells(key, group["name"]) | work_cells(commands, group, whole_ns) for group in groups]
-    last = work_cells(commands, total, whole_ns) if total else _sum_cells(commands, groups, whole_ns)
-    if total and key in ("kernel", "category"):
-        last["calls"] = worded(number, commands.of_one(total["count"]))
+    if key in ("kernel", "category"):
+        total = total | {"calls": total["count"]}
     names = dict.fromkeys(name_cells(key, ""), lambda text: text in ("", "total", "all that matches"))
-    return [*rows, names | last] if rows else []
-
-
-def _sum_cells(commands, groups, whole_ns):
-    total = total_of(groups)
-    is_priced = total["priced_ns"] > total["time_ns"] / 2
-    rates = {"tflops": (total["flops"], 1e3), "gbps": (total["bytes"], 1)}
-    total |= {
-        name: own / total["priced_ns"] / unit if is_priced else None for name, (own, unit) in rates.items()
-    }
-    total |= {
-        name: total[name] or (None if any(each[name] is None for each in groups) else 0)
-        for name in ("flops", "bytes")
-    }
-    cells = work_cells(commands, total | {"calls": 0, "eff": None, "bound": None}, whole_ns)
-    calls, effs = [commands.of_one(each["calls"]) for each in groups], [each["eff"] or 0 for each in groups]
-    return cells | {
-        "calls": between(0, sum(calls)),
-        "bound": {"-", *(each["bound"] for each in groups)},
-        "eff": lambda text: text == "-" or value_of(text.lstrip("!")) <= max(effs) + 0.002,
-    }
+    return [*rows, names | work_cells(commands, total, whole_ns)] if rows else []
 
 
 def modules_table(commands, module, own):
@@ -307,32 +277,32 @@ def memory_table(memory, most=100):
     return [*rows, *([row(f"({len(rest):,} more)", rest)] if rest else []), row("total", memory["groups"])]
 
 
-def largest_table(memory, shown):
-    """No command groups by line, op and kind at once, so each row is held against the group of its line."""
-    peak = memory["peak_bytes"]
-    lines = {shown_name(each["name"], "line"): each for each in memory["groups"]}
+def largest_table(alive, shown, most=12):
+    """`alive` has the bytes and blocks of each line, op and kind. Those of one size may come in any order."""
+    total = sum(count for count, _ in alive.values())
 
-    def row(own):
-        line = lines.get(own["line"], {"bytes": peak, "count": 0})
-        share = value_of(own["alive"]) / peak
-        return {
-            "line": {*lines, "(the rest)"},
-            **dict.fromkeys(("op", "kind"), lambda text: not FIGURE.search(text)),
-            "alive": between(0, line["bytes"]),
-            "share": lambda text: abs(value_of(text) - share) < 0.007,
-            "blocks": lambda text: text == "-" or value_of(text) <= line["count"],
+    def row(line, op, kind, count, blocks=0):
+        figures = {
+            "alive": size(count),
+            "share": percent(count / (total or 1)),
+            "blocks": number(blocks) if blocks else "-",
         }
+        return {
+            "line": clipped(shown_name(line, "line")),
+            "op": op.removeprefix("aten::"),
+            "kind": kind,
+        } | figures
 
-    adds_up = between(peak, peak)(f"{sum(value_of(each['alive']) for each in shown[:-1]):.0f}")
-    total = {
-        "line": "total",
-        "op": "",
-        "kind": "",
-        "alive": adds_up and size(peak),
-        "share": "100%",
-        "blocks": "-",
-    }
-    return [*map(row, shown[:-1]), total]
+    left = [(count, row(*site, count, blocks)) for site, (count, blocks) in alive.items() if count > 0]
+    left.sort(key=lambda each: -each[0])
+    largest, rows = [count for count, _ in left[:most]], []
+    for place, count in enumerate(largest):
+        tied = [each for each in left if each[0] == count]
+        left.remove(chosen := next((each for each in tied if [each[1]] == shown[place : place + 1]), tied[0]))
+        rows.append(chosen[1])
+    if total > sum(largest):
+        rows.append(row("(the rest)", "", "", total - sum(largest)))
+    return [*rows, row("total", "", "", total)]
 
 
 def cards(commands, memory):

@@ -10,14 +10,11 @@ async (visits) => {
       Object.fromEntries([...row.cells].map((cell, place) => [cell.matches(".instead") ? "instead" : labels[place], read(cell)])));
   }
 
-  // Laying out hundreds of views would take most of the test's time.
-  document.querySelector("main").style.display = "none";
   const tables = all(document, ".table").map((each) => each.dataset.table);
   const everyRow = [...new Set([...tables, "critical1", "collectives", "modules"])].map((id) => `&rows.${id}=1e9`).join("");
   const views = [];
   for (const [address, selector] of visits) {
-    history.replaceState(null, "", `#${address}${everyRow}`);
-    await followAddress();
+    await visit(address + everyRow, selector);
     const inside = (own) => all(document, `:is(${selector}) ${own}`);
     views.push({
       tables: Object.fromEntries(inside("table").map((table) => [table.parentElement.dataset.table, rowsOf(table)])),

@@ -1,28 +1,37 @@
 """Every figure in the page's tables and cards, against the commands' JSON.
 
-Each capture is read once. Its page is then visited in every scope, under every grouping and filter, and for
-the first, the middle and the last rank.
+Each capture is read once. Its page is then visited in every scope and for every rank, under every grouping; and, for
+the whole capture, under every grouping with every kind of filter. Each rank's timeline gives a sample of its cards.
 A table, a column or a card that `expected.py` does not know is a failure.
 """
 
 import json
 import re
 import zlib
+from collections import Counter
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import urlencode
 
+import polars as pl
 import pytest
 
+from pyprof.analysis.explore import measure
+from pyprof.analysis.measures.collective_matching import collective_name
+from pyprof.analysis.memory.history import SAMPLES, highest_moments
 from pyprof.analysis.request import Request, Selection
 from pyprof.analysis.units import amount, duration, percent
 from pyprof.pipeline import tasks
 from tests.conftest import CORPUS
-from tests.report.html import expected
+from tests.report.html import by_hand, expected
+from tests.report.html.browsing import browser_tab
 from tests.report.html.commands import KEYS, Commands
+from tests.report.html.timelines import Timeline, group_names
 
-READ_PAGE = Path(__file__).with_name("read_page.js").read_text()
+VISITING, READ_PAGE, READ_TIMELINE = (
+    Path(__file__).with_name(f"{name}.js").read_text() for name in ("visiting", "read_page", "read_timeline")
+)
 TABLES = (".csv", ".tsv")  # of published figures; everything else in the corpus's folders is a capture
 CAPTURES = sorted(
     path.relative_to(CORPUS).as_posix()
@@ -39,8 +48,32 @@ FILTERED = [
 ]
 CASES = [*((name, [], Selection()) for name in CAPTURES), *FILTERED]
 MODULES_VISITED = 4
+MOMENTS_VISITED = 4  # of memory, besides the peak
+CARDS_OF_A_SORT = 50  # in a lane: of single bars, of merged ones, and of collectives
+MOST_DETAIL = 2_000  # with the real limit, hardly any capture in the corpus would have a merged bar
 # The panels that are checked in each scope. Any other is checked once, and may have only the tables that are known.
 FOLLOWING = "#summary, #steps, #critical, #ops, #categories, #modules, #ranks, #collectives, #coverage"
+
+
+@pytest.fixture(scope="module")
+def show(launched, chromium):
+    """One tab serves all captures, as a new one costs as much as reading a page."""
+    with browser_tab(launched("chromium", chromium), script=VISITING) as open_file:
+        yield open_file
+
+
+@pytest.fixture
+def findings_of_rows(monkeypatch):
+    """No command says which rows belong to a finding, so that is noted while the page is made."""
+    noted, sites_of = {}, measure.sites_of
+
+    def noting(process, *others):
+        sites, places = sites_of(process, *others)
+        noted[process.key] = sites.table["findings"].gather(places).str.split(" ")
+        return sites, places
+
+    monkeypatch.setattr(measure, "sites_of", noting)
+    return noted
 
 
 @pytest.fixture
@@ -97,28 +130,13 @@ class Scope:
     def visit(self, selector, *checks, **address):
         return urlencode(self.address | address), selector, checks
 
-    @cached_property
-    def wall(self):
-        """Where steps hold most of the work, no option gives the whole capture's wall time. A request can."""
-        commands = self.commands
-        if commands.summary["per_step"] or not commands.summary["scope_steps"]:
-            return commands
-        return Commands(commands.path, replace(commands.request, whole=True), with_path=False)
-
-    def total(self):
-        """The one group that holds all the work, if there is such a group."""
-        groups = self.commands.by("rank")["groups"]
-        return groups[0] if len(groups) == 1 else None
-
-    def groups(self, key):
-        groups = self.commands.by(key)["groups"]
-        return expected.groups_table(
-            self.commands, key, groups, self.commands.summary["time_ns"], self.total()
-        )
+    def groups(self, key, grouping=None):
+        grouping = grouping or self.commands.grouping
+        return expected.groups_table(self.commands, key, grouping.by(key)["groups"], grouping.total)
 
     def of_work(self, memory):
         """The panels that follow both the period and the rank."""
-        wall = self.wall
+        wall = self.commands.whole
         tables = {key: self.groups(key)[:-1] for key in ("category", "phase")}
         tables["coverage"] = expected.coverage_table(self.commands)
 
@@ -142,7 +160,8 @@ class Scope:
         for module in sorted(modules, key=lambda each: -len(each["children"]))[:MODULES_VISITED]:
             table = expected.modules_table(self.commands, module, own.get(module["path"]))
             yield self.visit("#modules", tables_are({"modules": table}), module=module["path"])
-        if modules and (total := self.total()):
+        if modules:
+            total = self.commands.grouping.total
             table = expected.modules_table(self.commands, total | {"children": paths["modules"]}, None)
             yield self.visit("#modules", tables_are({"modules": table}), module="(all)")
 
@@ -156,43 +175,81 @@ class Scope:
             )
             yield self.visit("#roofline", texts_are("chosen", [fits]), point=point["name"])
 
-    def filtered(self, pairs):
-        """A filter on the page gives what the commands give under two keys."""
-        commands = self.commands
+    def _named(self, key):
+        """The second costliest group, so that the filter leaves out both more and less costly work."""
+        return self.commands.by(key)["groups"][:2][-1]
+
+    def _filters(self, findings_of_rows):
+        """Each filter's key and name, and a function that tells which rows of a process pass it."""
+        summary = self.commands.summary
+        for key in KEYS:
+            name = self._named(key)["name"]
+            yield key, name, lambda own, key=key, name=name: group_names(own.shown, key) == name
+        for module in self.commands.by("path").get("modules", ())[:1]:
+            yield "module", module["path"], partial(inside_module, module["path"])
+        for reason in (each["reason"] for each in summary["unpriced"]):
+            yield "unpriced", reason, lambda own, reason=reason: reasons_of(own) == reason
+        if summary["unpriced"]:
+            yield "unpriced", "all", lambda own: reasons_of(own).is_not_null()
+        for kind in summary["collectives"][:1]:
+            yield "collective", kind["name"], partial(of_collective, kind["name"])
+        marked = {
+            name for names in findings_of_rows.values() for name in names.explode().drop_nulls().unique()
+        }
+        for name in sorted(marked - {""})[:1]:
+            yield "finding", name, lambda own, name=name: findings_of_rows[own.key].list.contains(name)
+
+    def filtered(self, findings_of_rows):
+        """Under a filter, each grouping is what the commands make of the rows that pass."""
+        times = {("unpriced", each["reason"]): each["time_ns"] for each in self.commands.summary["unpriced"]}
+        times |= {
+            ("module", each["path"]): each["time_ns"] for each in self.commands.by("path").get("modules", ())
+        }
+        times |= {(key, self._named(key)["name"]): self._named(key)["time_ns"] for key in KEYS}
+        for key, name, passes in self._filters(findings_of_rows):
+            grouping = self.commands.narrowed(passes)
+            assert grouping.total["count"], (key, name)
+            assert grouping.total["time_ns"] == times.get((key, name), grouping.total["time_ns"]), (key, name)
+            only = {f"only.{key}": name}
+            for by in KEYS:
+                yield self.visit("#ops", tables_are({"ops": self.groups(by, grouping)}), by=by, **only)
+            brief = {by: self.groups(by, grouping)[:-1] for by in ("category", "phase")}
+            yield self.visit("#categories", tables_are(brief), **only)
+
+    def under_two_keys(self, pairs):
+        """The manual says that a filter and a grouping give what `--by KEY,KEY` does."""
         for first, second in (pair.split(",") for pair in pairs):
-            name = commands.by(first)["groups"][:2][-1]["name"]
-            groups = [
-                group | {"name": group[second]}
-                for group in commands.by(f"{first},{second}")["groups"]
-                if group[first] == name
-            ]
-            total = next(group for group in commands.by(first)["groups"] if group["name"] == name)
-            table = expected.groups_table(commands, second, groups, commands.summary["time_ns"], total)
+            total, groups = self._named(first), self.commands.by(f"{first},{second}")["groups"]
+            groups = [group | {"name": group[second]} for group in groups if group[first] == total["name"]]
+            table = expected.groups_table(self.commands, second, groups, total)
             if first in ("kernel", "category") and second not in ("kernel", "category"):
-                # The commands then count kernels, of which a call has one or more.
-                for row, group in zip(table, [*groups, total], strict=True):
-                    row["calls"] = expected.between(0, commands.of_one(group["calls"]))
-            yield self.visit("#ops", tables_are({"ops": table}), by=second, **{f"only.{first}": name})
-        for reason in commands.summary["unpriced"]:
-            time = expected.worded(duration, commands.of_one(reason["time_ns"]))
-            yield self.visit("#ops", total_time_is(time), **{"only.unpriced": reason["reason"]})
-        for module in commands.by("path")["modules"][:1]:
-            time = expected.worded(duration, commands.of_one(module["time_ns"]))
-            yield self.visit("#ops", total_time_is(time), **{"only.module": module["path"]})
+                # The commands then count kernels, and the page calls. `filtered` checks those.
+                table = [row | {"calls": bool} for row in table]
+            yield self.visit(
+                "#ops", tables_are({"ops": table}), by=second, **{f"only.{first}": total["name"]}
+            )
+
+
+def inside_module(path, process):
+    return (group_names(process.shown, "path") + ".").str.starts_with(f"{path}.")
+
+
+def reasons_of(process):
+    reason, has_basis = pl.col("unpriced").cast(pl.String), pl.col("basis").fill_null("none") != "none"
+    return process.shown.select(reason.fill_null(pl.when(~has_basis).then(pl.lit("no-op")))).to_series()
+
+
+def of_collective(kind, process):
+    rows = process.shown.select("category", "ops", "kernel").iter_rows()
+    return pl.Series(
+        [category == "communication" and collective_name(*row) == kind for category, *row in rows]
+    )
 
 
 def texts_are(part, wanted):
     def faults(view):
         if len(view[part]) != len(wanted) or not all(map(accepts, wanted, view[part])):
             yield f"{part} is {view[part]}, and not {wanted}"
-
-    return faults
-
-
-def total_time_is(wanted):
-    def faults(view):
-        if (shown := view["tables"]["ops"][-1]["time"]) not in wanted:
-            yield f"the total is {shown}, and not {wanted}"
 
     return faults
 
@@ -217,33 +274,25 @@ def alone(rank, place, job):
     return Commands(job.path, replace(job.request, selection=selection), with_path=False)
 
 
-def collectives_of_one(own, job):
-    """Its own file can't tell a rank's waiting. But the transfers take the same time on all ranks."""
-    rows = expected.collectives_table(own)
-    each = job["scope_steps"] or len(job["ranks"])
-    transfer = sum(kind["time_ns"] - (kind["waiting_ns"] or 0) for kind in job["collectives"]) / each
-    if all(kind["waiting_ns"] is None for kind in job["collectives"]):
-        return rows
+def of_memory(plain, scope):
+    """The commands' tables, and the largest things alive at the peak and at some other moments."""
+    for key, record in plain.memory.items():
+        yield scope.visit("#memory", tables_are({"memory": expected.memory_table(record)}), alive=key)
+    moments = highest_moments(plain.usage, SAMPLES)[0]
+    for place in range(0, len(moments), len(moments) // MOMENTS_VISITED + 1):
+        table = partial(expected.largest_table, by_hand.alive(plain.usage, int(moments[place])))
+        yield scope.visit("#memory", tables_are({"memory": table}), moment=place)
 
-    def table(shown):
-        total = sum(expected.value_of(row["transfer"]) for row in shown)
-        for row, cells in zip(rows, shown, strict=False):
-            time, moving = (expected.value_of(cells[label]) for label in ("time", "transfer"))
-            sent = cells["size"] != "-" and expected.value_of(cells["size"]) * expected.value_of(
-                cells["calls"]
-            )
-            rate = 1e9 * sent / moving
-            row |= {
-                "ranks": {str(kind["group_size"] or "-") for kind in job["collectives"]},
-                "transfer": lambda _: total == pytest.approx(transfer, rel=0.01),
-                "waiting": expected.between(time - moving - time / 100, time - moving + time / 100),
-                "last": {"-", *(rank["name"].removeprefix("rank ") for rank in job["ranks"])},
-                "algorithm": expected.between(0.99 * rate, 1.01 * rate) if sent else "-",
-                "bus": expected.between(0.49 * rate, 2 * rate) if sent else "-",
-            }
-        return rows
 
-    return table
+def alive_at_the_peak(plain):
+    """No command groups by line, op and kind at once. By line or by kind, it must be what they give."""
+    alive = by_hand.alive(plain.usage, plain.usage.ledger.peak_moment)
+    for place, key in ((0, "line"), (2, "kind")):
+        sums = Counter()
+        for site, (size, _) in alive.items():
+            sums[site[place]] += size
+        assert sums == Counter({group["name"]: group["bytes"] for group in plain.memory[key]["groups"]})
+    return alive
 
 
 def of_any_scope(plain):
@@ -275,20 +324,20 @@ def of_any_scope(plain):
         texts_are("plan", [lambda text, time=time: text.startswith(f"{time},") for time in plan]),
     ]
     if memory:
-        tables["memory"] = lambda shown: expected.largest_table(memory, shown)
+        tables["memory"] = partial(expected.largest_table, alive_at_the_peak(plain))
         at = f": {duration(memory['at']['time_ns'])} in" if memory["at"]["time_ns"] else ": "
         peak = f"The peak, {amount(memory['peak_bytes'], 'B')}{at}"
         checks.append(texts_are("peak", [lambda text: text.startswith(peak)]))
     panels = f"section:not({FOLLOWING})" if summary["count"] else "section"
     checks.append(lambda view: pair_faults(view["cards"], expected.cards(plain, summary["memory"])))
     yield scope.visit(panels, tables_are(tables), *checks)
-    for key, record in plain.memory.items():
-        yield scope.visit("#memory", tables_are({"memory": expected.memory_table(record)}), alive=key)
+    if memory:
+        yield from of_memory(plain, scope)
 
 
 def of_a_period(label, commands, plain):
     job = Scope({"scope": "capture" if label == "Whole capture" else label.lower()}, commands)
-    memory, wall = plain.summary["memory"], job.wall.summary
+    memory, wall = plain.summary["memory"], commands.whole.summary
     steps = (plain if label == "Step" else commands).summary["steps"]
     tables = {
         "critical": expected.critical_table(commands.critical),
@@ -298,13 +347,13 @@ def of_a_period(label, commands, plain):
     own = {"steps": expected.steps_table(steps), "collectives": expected.collectives_table(wall)}
     yield job.visit("#critical, #ranks, #steps, #collectives", tables_are(tables | own))
     yield from job.of_work(memory)
-    count = len(wall["ranks"])
-    for place in sorted({0, count // 2, count - 1}) if count > 1 else ():
-        rank = wall["ranks"][place]
+    calls = list(by_hand.collective_calls(commands.whole)) if len(wall["ranks"]) > 1 else []
+    for place, rank in enumerate(wall["ranks"]) if len(wall["ranks"]) > 1 else ():
         scope = Scope(job.address | {"rank": rank["name"]}, alone(rank, place, commands))
+        collectives = {"collectives": by_hand.collectives_of(rank["name"], calls, wall["collectives"])}
         own = {
             "steps": expected.steps_table(scope.commands.summary["steps"]),
-            "collectives": collectives_of_one(scope.wall.summary, wall),
+            "collectives": expected.collectives_table(scope.commands.whole.summary | collectives),
         }
         if label == "Step" and any(step["left_out"] for step in steps):  # `--per-step` has none of their work
             own["steps"] = expected.steps_table(alone(rank, place, plain).summary["steps"])
@@ -312,25 +361,50 @@ def of_a_period(label, commands, plain):
         yield from scope.of_work(memory)
 
 
+def timeline_faults(page, plain, of_steps):
+    """`of_steps` are the commands for a step, if the capture has one."""
+    timelines, calls, whole = [], [], plain.whole
+    if len(plain.ranks) > 1:  # where a collective is in a step, it is matched within that step
+        calls = [
+            call for each in (whole, of_steps) if each for call in by_hand.collective_calls(each) if call.last
+        ]
+    for rank in (rank for rank in plain.ranks if rank.activities):
+        arrivals = {(call.start, call.start + call.time_ns): call for call in calls if call.rank == rank.name}
+        timelines.append(timeline := Timeline(rank, plain, arrivals))
+        address = urlencode({"rank": rank.name})
+        shown = json.loads(page.evaluate(READ_TIMELINE, [address, CARDS_OF_A_SORT]))
+        yield from (f"#{address}: {fault}" for fault in timeline.faults(shown))
+    if idle := whole.summary["idle"]:
+        drawn = sum((timeline.idle_by_cause() for timeline in timelines), Counter())
+        if drawn != (
+            given := +Counter({cause: round(ns * whole.measured.divisor) for cause, ns in idle.items()})
+        ):
+            yield f"the gaps add up to {drawn}, and not {given}"
+
+
 @pytest.mark.parametrize(
     ("name", "options", "selection"), CASES, ids=[" ".join([name, *options]) for name, options, _ in CASES]
 )
-def test_the_page_agrees_with_the_commands(read_once, report, corpus, name, options, selection):
+def test_the_page_agrees_with_the_commands(
+    read_once, findings_of_rows, monkeypatch, report, corpus, name, options, selection
+):
+    monkeypatch.setattr(measure, "MOST_DETAIL", MOST_DETAIL)
     user = report(corpus / name, *options, "--jobs", "1")
-    # Each capture has every filter, each under one grouping. Together they have all the pairs.
+    # `--by KEY,KEY` is asked once for each first key, with a second one that depends on the capture.
     turn = 1 + zlib.crc32(name.encode()) % (len(KEYS) - 1)
     pairs = [f"{key},{KEYS[(place + turn) % len(KEYS)]}" for place, key in enumerate(KEYS)]
     plain = Commands(corpus / name, Request(selection=selection), pairs, with_findings=True)
     labels = user["#controls .choices button"].all_text_contents()
     assert bool(labels) == bool(plain.summary["count"])
 
-    visits = list(of_any_scope(plain))
+    visits, periods = list(of_any_scope(plain)), {}
     for label in labels:
         request = request_for(label, labels, plain)
-        commands = plain if request == plain.request else Commands(plain.path, request)
-        visits += of_a_period(label, commands, plain)
+        periods[label] = plain if request == plain.request else Commands(plain.path, request)
+        visits += of_a_period(label, periods[label], plain)
     if labels:
-        visits += Scope({"scope": "capture"}, plain).filtered(pairs)
+        capture = Scope({"scope": "capture"}, plain)
+        visits += [*capture.filtered(findings_of_rows), *capture.under_two_keys(pairs)]
     views = json.loads(user.page.evaluate(READ_PAGE, [visit[:2] for visit in visits]))
     faults = [
         f"#{address}: {fault}"
@@ -338,6 +412,8 @@ def test_the_page_agrees_with_the_commands(read_once, report, corpus, name, opti
         for check in checks
         for fault in check(view)
     ]
+    if labels:
+        faults += timeline_faults(user.page, plain, periods.get("Step"))
     if faults:
         pytest.fail("\n".join(faults[:20]), pytrace=False)
 
