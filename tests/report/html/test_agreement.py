@@ -1,7 +1,8 @@
 """Every figure in the page's tables and cards, against the commands' JSON.
 
 Each capture is read once. Its page is then visited in every scope and for every rank, under every grouping; and, for
-the whole capture, under every grouping with every kind of filter. Each rank's timeline gives a sample of its cards.
+a step and the whole capture, under every grouping with every kind of filter. Each rank's timeline gives a sample of
+its cards.
 A table, a column or a card that `expected.py` does not know is a failure.
 """
 
@@ -405,6 +406,8 @@ def test_the_page_agrees_with_the_commands(
     if labels:
         capture = Scope({"scope": "capture"}, plain)
         visits += [*capture.filtered(findings_of_rows), *capture.under_two_keys(pairs)]
+    if "Step" in periods:  # The findings' rows were noted for the whole capture only.
+        visits += Scope({"scope": "step"}, periods["Step"]).filtered({})
     views = json.loads(user.page.evaluate(READ_PAGE, [visit[:2] for visit in visits]))
     faults = [
         f"#{address}: {fault}"
