@@ -15,6 +15,7 @@ PYTEST := -m pytest --numprocesses 2 --dist loadfile
 .PRECIOUS: $(TORCH_ENVS)/%/bin/python $(TORCH_ENVS)/%/installed
 
 demo: .venv/installed
+	$(BIN)/pyprof try examples/slow_training.py
 	$(BIN)/pyprof run -o .venv/lenet.trace.json.gz examples/lenet.py
 	$(BIN)/pyprof predict --on "H100 SXM" --on L4 examples/transformer.py
 
