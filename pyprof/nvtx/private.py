@@ -422,7 +422,6 @@ def aten(name: str) -> Any:
 
 # Trials
 
-NEXT_BATCH_SLOT: Slot = _BaseDataLoaderIter, "__next__"
 START_WORKERS_SLOT: Slot = torch.utils.data.dataloader._MultiProcessingDataLoaderIter, "__init__"
 MAKE_FETCHER_SLOT: Slot = torch.utils.data.dataloader._DatasetKind, "create_fetcher"
 FETCH_SLOTS: tuple[Slot, ...] = (
@@ -472,7 +471,8 @@ def innermost(tensor: Any) -> torch.Tensor:
 
 def boxed_work_of(future: torch.futures.Future) -> Any:
     """What a collective op returns for its work."""
-    return _C._distributed_c10d._create_work_from_future(future).boxed()
+    c10d: Any = _C._distributed_c10d
+    return c10d._create_work_from_future(future).boxed()
 
 
 def chunks_collectives() -> bool:
@@ -482,7 +482,7 @@ def chunks_collectives() -> bool:
 
 def is_sum(reduce_op: Any) -> bool:
     """Whether a collective op's reduction is a sum. Older releases hide that, so it is read from the caller."""
-    reductions = torch.distributed.ReduceOp
+    reductions: Any = torch.distributed.ReduceOp
     if hasattr(reduce_op, "op"):
         return bool(reduce_op.op() == int(reductions.SUM))
     for frame, _ in traceback.walk_stack(sys._getframe()):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.conftest import ROOT
 
-# Python's own private names, the NVTX bindings' and ours.
+# Python's own private names, the NVTX bindings', those of transformers, and ours.
 NOT_TORCHS = {
     "_getframe",
     "_current_frames",
@@ -24,6 +24,10 @@ NOT_TORCHS = {
     "_thread",
     "_args_from_interpreter_flags",
     "_run_module_as_main",
+    "_initializing",
+    "_attn_implementation",
+    "_supports_sdpa",
+    "_check_early_stop_heuristic",
 }
 PRIVATE = re.compile(r"_[^\W_]\w*")
 TORCHS_SYMBOL = re.compile(r"_ZN[A-Z]?(5torch|3c10|2at)")  # a mangled C++ name, as ctypes looks one up

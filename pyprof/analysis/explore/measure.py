@@ -139,7 +139,7 @@ class Exploration(Measure[Explored | None]):
             summaries = {period: self._seen_from(rank, period, job[period]) for period in job}
             lanes = rank.lanes and _with_arrivals(_renumbered(rank.lanes, own, sites), rank, job)
             scoped.append(Scoped(rank.key, rank.name, summaries, by_site(rank.sites, own), lanes))
-        stragglers = [key for each in summary[Findings] if each.id == "straggler" for key in each.late_ranks]
+        stragglers = [key for each in summary[Findings] if not each.by_turns for key in each.late_ranks]
         order = _straggler_first(summary, stragglers)
         ordered = sorted(zip(self.ranks, scoped, strict=True), key=lambda pair: order.get(pair[0].key, 0))
         lanes = scoped[0].lanes if ranks == 1 else None

@@ -2,9 +2,9 @@
 
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 
@@ -17,6 +17,7 @@ def leaves(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
     if isinstance(value, torch.Tensor | str | bytes | int | float) or hasattr(value, "__array_interface__"):
         yield value
     elif depth:
+        parts: Iterable[Any]
         if isinstance(value, Mapping):
             parts = value.values()
         else:
@@ -24,7 +25,7 @@ def leaves(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
         yield from islice((leaf for part in parts for leaf in leaves(part, depth - 1)), _LEAVES)
 
 
-def is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> TypeGuard[torch.Tensor]:
     """Whether it is a dense tensor with values that can be read without talking to other ranks."""
     return (
         type(value) in (torch.Tensor, torch.nn.Parameter)
