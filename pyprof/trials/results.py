@@ -6,6 +6,7 @@ from typing import Any
 
 from pyprof.analysis.units import percent
 from pyprof.fixes.patches.listing import PATCHES
+from pyprof.model.patch_outcomes import Choice
 from pyprof.model.trial_results import Advised, Best, Trial, Variant, Verdict
 from pyprof.trials.bench import label_of
 from pyprof.trials.comparing import LEAST_GAIN, Estimate, step_time
@@ -79,10 +80,12 @@ class Verdicts:
         if entry.skip:
             return "skipped", entry.skip
         estimate = self._ledger.gain(old, entry)
-        added = [each for each in entry.choices if each not in old.choices]
+        added = set(entry.choices) - set(old.choices)
         is_advised = any(each.name in advised.names and each.name not in old.names for each in added)
         is_advised |= any(each in advised.choices for each in added)
-        if is_advised and estimate.value >= LEAST_GAIN:
+        # The proof of an advised fix vouches for the trial in which it gained most, and not for the others.
+        is_proved = estimate.value >= LEAST_GAIN and not self._gained_more_elsewhere(added, estimate)
+        if is_advised and (is_proved or estimate.is_gain(self._ledger.risk)):
             return "faster", ""
         # A lone run may have met a busy moment, which the scatter of the others does not show.
         if estimate.is_loss(self._ledger.risk) and (len(entry.runs) > 1 or estimate.value < -_SURELY_SLOWER):
@@ -95,6 +98,13 @@ class Verdicts:
             most = percent(1 - math.exp(-estimate.most(_TAIL)))
             return "no gain", f"the runs vary so much that a gain of up to {most} could be hidden"
         return "no gain", ""
+
+    def _gained_more_elsewhere(self, added: set[Choice], estimate: Estimate) -> bool:
+        return any(
+            self._ledger.gain(each.against, each).value > estimate.value
+            for each in self._ledger.entries
+            if each.is_sound and each.against and added <= set(each.choices) - set(each.against.choices)
+        )
 
     def _figures(self, entry: Entry, old: Entry | None) -> dict[str, Any]:
         figures: dict[str, Any] = {

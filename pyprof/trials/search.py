@@ -179,13 +179,23 @@ class Search:
             if entry.against and self.ledger.gain(entry.against, entry).value > -LEAST_GAIN
         }
         harmless = tuple(trials)
-        workers = next((each for each in self._candidates if each.name == WORKERS), None)
-        if workers and WORKERS not in self._latest and any(map(self._waits_for_data, trials.values())):
-            harmless += (Choice(WORKERS, workers.settings[0]),)
+        if (workers := self._further_workers()) and any(map(self._waits_for_data, trials.values())):
+            harmless += (workers,)
         if len(harmless) > 1 and self._has_time(1 + LEAST_RUNS * (len(harmless) - 1)):
             entry = self._trial(harmless)
             if self._looks_better(entry):
                 self.best = entry
+
+    def _further_workers(self) -> Choice | None:
+        """The next number above the best combination's, or the first if none has been tried."""
+        settings = [
+            each for candidate in self._candidates if candidate.name == WORKERS for each in candidate.settings
+        ]
+        if WORKERS not in self._latest:
+            return Choice(WORKERS, settings[0]) if settings else None
+        used = next((each.setting for each in self.best.choices if each.name == WORKERS), None)
+        more = [each for each in settings if isinstance(each, int) and isinstance(used, int) and each > used]
+        return Choice(WORKERS, min(more)) if more else None
 
     def _repeat_doubtful(self, adopts: bool = True) -> None:
         """One run may have met a busy moment. Run it again, by turns with what it is compared with."""

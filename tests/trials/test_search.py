@@ -112,6 +112,11 @@ def test_two_bottlenecks_that_hide_each_other_are_both_found():
     assert set(machine.search([Candidate("workers", (4,)), FUSED]).fixes) == {"workers", "fused-optimizer"}
 
 
+def test_more_workers_and_a_fix_that_hide_each_other_are_both_found():
+    best = Machine(84, 40, {"no-anomaly-detection": 0.25}, scatter=0).search([WORKERS, ANOMALY])
+    assert (best.fixes, best.step_ns) == (["workers", "no-anomaly-detection"], pytest.approx(84e6 / 4))
+
+
 def test_a_fix_that_a_later_one_makes_needless_is_dropped():
     machine = Machine(200, 100, {"fused-optimizer": 0.3})  # With two workers the loader sets the pace.
     best = machine.search([FUSED, Candidate("workers", (2,))])
@@ -124,6 +129,14 @@ def test_more_workers_are_tried_while_the_loop_waits():
     machine = Machine(30, 70)
     assert machine.search([WORKERS]).settings == {"workers": 2}
     assert len(machine.trials) == 1
+
+
+def test_a_gain_within_the_noise_is_not_called_one_because_the_fix_wins_later():
+    """Two workers deliver in 42 ms and four in 21. The step computes for 40 ms, and then for 10."""
+    machine = Machine(84, 40, {"no-anomaly-detection": 0.25}, scatter=0)
+    machine.search([WORKERS, ANOMALY])
+    verdicts = {tuple(each.fixes): each.verdict for each in machine.trials if each.settings == {"workers": 4}}
+    assert verdicts == {("workers",): "no gain", ("workers", "no-anomaly-detection"): "faster"}
 
 
 def test_a_fix_that_fails_only_in_a_later_run_is_not_advised():

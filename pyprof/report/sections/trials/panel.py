@@ -128,7 +128,8 @@ def _row_name(place: int, trials: Sequence[Trial]) -> str:
     old = trials[trial.against_trial]
     kept = [name for name in old.fixes if old.settings.get(name) == trial.settings.get(name)]
     changed = [name for name in trial.fixes if name not in kept]
-    return f"{_letter(place)}  {_letter(trial.against_trial)} + {_label(trial, changed)}"
+    joint = "with" if set(changed) <= set(old.fixes) else "+"  # Another setting replaces the old one.
+    return f"{_letter(place)}  {_letter(trial.against_trial)} {joint} {_label(trial, changed)}"
 
 
 def _letter(place: int) -> str:
