@@ -33,6 +33,7 @@ FOLDER = Path(__file__).resolve().with_name("tried")
 PROGRAMS = sorted(file.stem for file in FOLDER.glob("*.py") if file.stem != "stopwatch")
 TUNED = [name for name in PROGRAMS if name.startswith("tuned_")]
 MOST_ERROR, TUNED_SEARCHES, MOST_SECONDS = 0.1, 20, 180
+TURNS_BY_HAND = 3
 
 
 def header(name, key):
@@ -84,8 +85,9 @@ def measure(name):
     if name.startswith("slow_") and all(edit.can_paste for edit in edits):
         source = (FOLDER / f"{name}.py").read_text()
         edited = paste(source, edits)
-        first, original, second = (stopwatch_ns(name, text) for text in (edited, source, edited))
-        results["by_hand"] = {"baseline_ns": original, "best_ns": statistics.fmean([first, second])}
+        turns = [(stopwatch_ns(name, edited), stopwatch_ns(name, source)) for _ in range(TURNS_BY_HAND)]
+        best, baseline = map(statistics.fmean, zip(*turns, strict=True))
+        results["by_hand"] = {"baseline_ns": baseline, "best_ns": best}
     return results
 
 

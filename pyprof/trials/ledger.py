@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from pyprof.model.patch_outcomes import Choice
+from pyprof.trials.candidates import WORKERS
 from pyprof.trials.comparing import Estimate, Noise, gain, noise_of
 from pyprof.trials.running import Run
 from pyprof.trials.timing import Timing
@@ -30,6 +31,11 @@ class Entry:
     @property
     def names(self) -> list[str]:
         return [choice.name for choice in self.choices]
+
+    @property
+    def workers(self) -> int:
+        """The loader's workers that it sets, or 0."""
+        return next((int(each.setting or 0) for each in self.choices if each.name == WORKERS), 0)
 
     @property
     def timings(self) -> list[Timing]:

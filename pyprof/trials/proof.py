@@ -114,3 +114,14 @@ class Proof:
     def _drop(self, choice: Choice, is_idle: bool) -> None:
         self.best, self.is_confirmed = self._without(choice), False
         self._idle = [*self._idle, *((*idle, choice) for idle in self._idle)] if is_idle else [()]
+        for fewer in self._with_fewer_workers():  # More may have gained only together with that fix.
+            if not self.best.is_sound or self._ledger.gain(fewer, self.best).value < LEAST_GAIN:
+                self.best = fewer
+
+    def _with_fewer_workers(self) -> list[Entry]:
+        """The trials that differ from the best only in that, the nearest first."""
+        alike = [
+            each for each in self._ledger.entries if each.is_sound and {*each.names} == {*self.best.names}
+        ]
+        fewer = [each for each in alike if each.workers < self.best.workers]
+        return sorted(fewer, key=lambda each: -each.workers)

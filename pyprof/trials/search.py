@@ -128,8 +128,7 @@ class Search:
         """Try more while the loop still waits for data, or else fewer if these only took cores from it."""
         counts = [each for each in candidate.settings if isinstance(each, int)]
         while self._has_time():
-            count = next(each.setting for each in entry.choices if each.name == WORKERS)
-            assert isinstance(count, int)
+            count = entry.workers
             more = [each for each in counts if each > count and self._waits_for_data(entry)]
             other = min(more, default=None)
             if other is None and WORKERS not in self.best.names:
@@ -193,8 +192,7 @@ class Search:
         ]
         if WORKERS not in self._latest:
             return Choice(WORKERS, settings[0]) if settings else None
-        used = next((each.setting for each in self.best.choices if each.name == WORKERS), None)
-        more = [each for each in settings if isinstance(each, int) and isinstance(used, int) and each > used]
+        more = [each for each in settings if isinstance(each, int) and each > self.best.workers > 0]
         return Choice(WORKERS, min(more)) if more else None
 
     def _repeat_doubtful(self, adopts: bool = True) -> None:

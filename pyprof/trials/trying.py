@@ -41,7 +41,7 @@ from pyprof.trials.running import Interrupted, Run, run_once
 from pyprof.trials.search import Search
 from pyprof.trials.windows import WARM_UP_STEPS, epoch_steps, main_loading, plan_window
 
-SECONDS = 165  # With the last run and the results, a search then ends within three minutes.
+SECONDS = 150  # With a further round of the proof, which noise can call for, a search still ends within three minutes.
 _LEAST_RUNS = 16  # A script that is slow to start gets the time for this many runs, or no search would fit.
 _SURVEYED_STEPS = 4
 _PREFETCHED = 2  # batches for each worker, by torch's default

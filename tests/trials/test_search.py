@@ -117,6 +117,13 @@ def test_more_workers_and_a_fix_that_hide_each_other_are_both_found():
     assert (best.fixes, best.step_ns) == (["workers", "no-anomaly-detection"], pytest.approx(84e6 / 4))
 
 
+def test_workers_that_joined_only_with_a_fix_go_with_it():
+    machine = Machine(84, 41.5, {"autocast": 0.5}, scatter=0)
+    machine.fails = lambda entry: "autocast" in entry.names and len(entry.runs) > 0
+    assert machine.search([WORKERS, AUTOCAST]).settings == {"workers": 2}
+    assert any(each.settings == {"workers": 4} and "autocast" in each.fixes for each in machine.trials)
+
+
 def test_a_fix_that_a_later_one_makes_needless_is_dropped():
     machine = Machine(200, 100, {"fused-optimizer": 0.3})  # With two workers the loader sets the pace.
     best = machine.search([FUSED, Candidate("workers", (2,))])

@@ -43,14 +43,17 @@ for step, batch in enumerate(DataLoader(Stream(), batch_size=2)):
         threading.Event().wait()
 """
 SLOW = """
-import os, subprocess, sys, time, torch
+import os, subprocess, sys, time, torch, traceback
 
 assert open("checkpoint").read() == "mine", "it resumes from another trial"
 open("checkpoint", "w").write("a trial's")
 subprocess.Popen(["sleep", sys.argv[1]], start_new_session=True)
 torch.autograd.set_detect_anomaly(True)
 model = torch.nn.Linear(4, 1)
+model.register_forward_pre_hook(lambda *_: files.update(frame.filename for frame in traceback.extract_stack()))
+files = set()
 while True:
+    assert all(file == __file__ or file.startswith(torch.__path__[0]) for file in files), "a trace is longer"
     model(torch.randn(2, 4)).sum().backward()
     time.sleep(0.3 if torch.is_anomaly_enabled() else 0.01)
 """

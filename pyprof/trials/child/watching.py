@@ -26,6 +26,7 @@ from pyprof.nvtx.private import never_compiled
 from pyprof.trials.child.loaders import Loaders
 from pyprof.trials.child.numbers import NumberLog
 from pyprof.trials.child.queues import Queues
+from pyprof.trials.child.stacks import hide_from_stack_traces
 from pyprof.trials.child.workers import is_loader_worker, watch_workers
 from pyprof.trials.protocol import FETCHES, LAST_REPORT, MOST_STEPS, PULSE, REPORT, TRACE, Orders, Report
 from pyprof.trials.windows import steady_steps, unit_of
@@ -42,6 +43,7 @@ class Watch:
         torch.manual_seed(seed)
         self._patched = apply(orders.choices, look_only=orders.only_looks)
         patches = Patches()
+        hide_from_stack_traces(patches)
         self._loaders, self._queues = Loaders(patches, self._step_number), Queues(patches)
         self._numbers = NumberLog(patches)
         self._finder = StepFinder(self._step, on_training=self._train, on_output=self._numbers.note_output)
