@@ -87,6 +87,12 @@ def _numbered(columns: list[Any]) -> dict[str, Any]:
     return {f"key{index}": column for index, column in enumerate(columns)}
 
 
+def columns_of(key: str) -> set[str]:
+    """The columns that grouping by `key` reads."""
+    parts = keying(key, "").columns.values()
+    return {name for part in parts for name in ([part] if isinstance(part, str) else part.meta.root_names())}
+
+
 def label_of(name: Name) -> str:
     return " ".join(filter(None, name))
 

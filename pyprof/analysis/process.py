@@ -3,9 +3,10 @@
 The *scope* of a process is its counted steps, unless most of its work is outside them; then it is the whole capture.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import TypeVar
 
 import polars as pl
 
@@ -19,17 +20,18 @@ from pyprof.analysis.schedule.dependencies import GRAPH_COLUMNS, build_graph
 from pyprof.analysis.schedule.graph import Graph
 from pyprof.analysis.schedule.idle import Gaps, find_gaps
 from pyprof.analysis.schedule.spans import Spans
-from pyprof.analysis.schedule.steps import is_timed, measure_steps
+from pyprof.analysis.schedule.steps import holds_its_step, is_timed, measure_steps
 from pyprof.analysis.schedule.unmarked_waits import first_uses, waits_for_batches
 from pyprof.model.device import Device
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import Capture
+from pyprof.model.threads import Memo
 from pyprof.prof.hardware.transfer import Transfer, transfer
 
 SCOPE_SHARE = 1 / 3  # the counted steps are the scope if they hold this much of the work after warm-up
 
 ProcessKey = tuple[str, int | None]  # its file and pid
-_OF_ALL_ROWS = ("activities", "graph", "spells")
+Answer = TypeVar("Answer")
 
 
 class File:
@@ -45,6 +47,7 @@ class File:
         device: str | None,
         name: FileName | None = None,
         catalogue: Sequence[object] = (),
+        earlier: "File | None" = None,
     ) -> None:
         self.catalogue = catalogue
         self.capture, self.request, self.device = capture, request, device
@@ -56,21 +59,17 @@ class File:
         if request.selection.devices:
             self.work = self.work.filter(pl.col("device").is_in(request.selection.devices))
         pids = self.work["pid"].unique().drop_nulls().sort().to_list()
-        if len(pids) <= 1:
-            self.processes = [Process(self, next(iter(pids), None), is_alone=True)]
-        else:
-            if self.work["pid"].has_nulls():
-                pids.append(None)
-            self.processes = [Process(self, pid, is_alone=False) for pid in pids]
+        is_alone = len(pids) <= 1
+        if not pids or (not is_alone and self.work["pid"].has_nulls()):
+            pids.append(None)
+        shared = {each.key[1]: each.shared for each in earlier.processes} if earlier else {}
+        self.processes = [Process(self, pid, is_alone, shared.get(pid) or Memo()) for pid in pids]
         self.shown = [process for process in self.processes if process.shown.height]
         self.ranks = [process for process in self.shown if process.is_rank]
 
     def under(self, request: Request) -> "File":
         """This file under another request for the same devices. What does not depend on the request is reused."""
-        other = File(self.capture, request, self.device, self.name, self.catalogue)
-        for ours, theirs in zip(self.processes, other.processes, strict=True):
-            vars(theirs).update({name: vars(ours)[name] for name in _OF_ALL_ROWS if name in vars(ours)})
-        return other
+        return File(self.capture, request, self.device, self.name, self.catalogue, earlier=self)
 
     def of_only(self, rank: "Process") -> "File":
         alone = copy(self)
@@ -78,14 +77,23 @@ class File:
         return alone
 
 
+def _under_any_request(method: Callable[["Process"], Answer]) -> Callable[["Process"], Answer]:
+    @wraps(method)
+    def shared(process: "Process") -> Answer:
+        return process.shared.get(method, lambda: method(process))
+
+    return shared
+
+
 class Process:
     """One process of a file. `rows` is all its work, and `shown` is what the request's filters leave of it."""
 
-    def __init__(self, file: File, pid: int | None, is_alone: bool) -> None:
+    def __init__(self, file: File, pid: int | None, is_alone: bool, shared: Memo) -> None:
+        """`shared` holds what is the same for this process under any request."""
         capture, request = file.capture, file.request
         self.capture, self.request, self._pid, self._is_alone = capture, request, pid, is_alone
         self.device, self.catalogue = file.device, file.catalogue
-        self._transfers: dict[str, Transfer] = {}
+        self.memo, self.shared = Memo(), shared
         self.has_peers = request.several_files or not is_alone
         self.key: ProcessKey = capture.file, pid
         self.rows = rows = file.work if is_alone else self.own(file.work)
@@ -96,7 +104,8 @@ class Process:
             self.name = f"rank {self.number}"
         own_steps = self.own(capture.steps)
         self.is_rank = is_alone or not _only_feeds(rows, own_steps, capture.steps)
-        self.steps = measure_steps(rows, own_steps, request.selection, capture.facts.window_starts_ns)
+        timed = rows.with_columns(holds_step=self.holds_step)
+        self.steps = measure_steps(timed, own_steps, request.selection, capture.facts.window_starts_ns)
         self.counted = self.steps.filter(pl.col("left_out").is_null())
         in_counted = pl.col("step").is_in(self.counted["step"].implode())
 
@@ -119,8 +128,24 @@ class Process:
         return table if self._pid is None else table.filter((pl.col("pid") == self._pid).fill_null(True))
 
     @property
+    @_under_any_request
+    def holds_step(self) -> pl.Expr:
+        return holds_its_step(self.rows)
+
+    @property
     def scope(self) -> pl.LazyFrame:
-        return self.rows.lazy().filter(self.in_scope) if self.by_step else self.shown.lazy()
+        return self.scope_of(self.rows) if self.by_step else self.shown.lazy()
+
+    def scope_of(self, table: pl.DataFrame) -> pl.LazyFrame:
+        """The scope's part of a table with a row for each of `rows`. Consecutive rows need no copy."""
+        places = self._scope_places
+        if len(places) and places[-1] - places[0] + 1 == len(places):
+            return table.slice(places[0], len(places)).lazy()
+        return table.lazy().filter(self.in_scope)
+
+    @cached_property
+    def _scope_places(self) -> pl.Series:
+        return self.rows.with_columns(in_scope=self.in_scope)["in_scope"].arg_true()
 
     @cached_property
     def scope_work_ns(self) -> int:
@@ -139,7 +164,8 @@ class Process:
     def step_ns(self) -> float | None:
         return int(self.counted["time"].sum()) / self.counted.height if self.counted.height else None
 
-    @cached_property
+    @property
+    @_under_any_request
     def activities(self) -> list[Activity]:
         return measure_activity(self.rows) if is_timed(self.rows) else []
 
@@ -164,9 +190,7 @@ class Process:
 
     def on(self, target: Device) -> Transfer:
         """What becomes of `rows` on that GPU."""
-        if target.name not in self._transfers:
-            self._transfers[target.name] = transfer(self.rows, target, self.device)
-        return self._transfers[target.name]
+        return self.memo.get(("on", target.name), lambda: transfer(self.rows, target, self.device))
 
     @cached_property
     def recorders(self) -> set[str]:
@@ -174,11 +198,13 @@ class Process:
         common = self.rows["ops"].drop_nulls().head(1000).unique()
         return {call.source for cell in common for call in decode_ops(cell)}
 
-    @cached_property
+    @property
+    @_under_any_request
     def spells(self) -> pl.DataFrame:
         return self.own(self.capture.spells).sort("start")
 
-    @cached_property
+    @property
+    @_under_any_request
     def graph(self) -> Graph:
         """The dependency graph, which needs timestamps. The `row` of each of its rows is that row's place in `rows`."""
         return self.graph_of(pl.lit(True))
@@ -191,7 +217,8 @@ class Process:
         tables = (self.host_calls, self.own(self.capture.syncs), self.spells.with_row_index("spell"))
         return build_graph(rows, *tables, moments)
 
-    @cached_property
+    @property
+    @_under_any_request
     def host_calls(self) -> pl.DataFrame:
         """The waits of the threads that launch work, recorded or inferred. A background thread's hold up no launch."""
         threads = pl.col("tid").filter(pl.col("phase").ne_missing("data")).unique().drop_nulls()

@@ -127,6 +127,7 @@ class Request:
     selection: Selection = Selection()
     per_step: bool = False  # keep only the counted steps, where there are any
     noise: bool = False  # also measure how each group varies from step to step
+    findings: bool = True  # look for what to fix, which takes longer than all the sums
     critical: bool = False  # also follow the critical path, by the first key
     scenario: Scenario | None = None  # what to predict
     several_files: bool = False

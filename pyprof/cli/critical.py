@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     from pyprof.report.text.summary import render_critical
 
     summary = summariser(args.files, args)(
-        replace(request_of(args, (args.by,), args.per_step), critical=True)
+        replace(request_of(args, (args.by,), args.per_step), critical=True, findings=False)
     )
     code = tell_problems(summary, args.warnings)
     check_timed(summary)

@@ -49,7 +49,7 @@ def is_gloo_range(op: str) -> bool:
 
 
 def describes_message(op: Signature) -> bool:
-    return any(op.fact(size) is not None for size in MESSAGE_SIZES)
+    return bool(op.extra) and any(op.fact(size) is not None for size in MESSAGE_SIZES)
 
 
 def is_collective(op: str) -> bool:

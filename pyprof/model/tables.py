@@ -7,16 +7,18 @@ values (`map_distinct`), never its rows.
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from pyprof.model.errors import Warnings
 from pyprof.model.facts import Facts
 from pyprof.model.signature import compact_json
 
 Schema = Mapping[str, Any]
+Table = TypeVar("Table", pl.Series, pl.DataFrame)
 TEXT = pl.Categorical()
 COPY_KINDS = ("memcpy", "memset")
 
@@ -290,6 +292,13 @@ def map_distinct(column: pl.Series, function: Callable[[Any], Any], dtype: Any =
     results = distinct.with_columns(pl.Series("result", [function(key) for key in distinct["key"]], dtype))
     joined = column.to_frame("key").join(results, "key", "left", nulls_equal=True, maintain_order="left")
     return joined["result"].alias(column.name)
+
+
+def rows_at(table: Table, index: NDArray[np.integer]) -> Table:
+    """The rows at `index`, and nulls where it is negative."""
+    if table.is_empty():
+        return table.clear(len(index))
+    return table.gather(pl.Series(index).cast(pl.UInt32, strict=False))
 
 
 def decode_list(cell: str | None) -> list[str]:

@@ -1,7 +1,6 @@
 """Helpers for NumPy index arrays, in which -1 means "none", and for turning them into table columns."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 
 from pyprof.model.signature import compact_json
 
-Table = TypeVar("Table", pl.Series, pl.DataFrame)
 Ints = NDArray[np.signedinteger]
 Flags = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
@@ -51,13 +49,6 @@ def nullable(values: Ints) -> pl.Series:
     """Make a column in which the negative values are null."""
     series = pl.Series(values).cast(pl.Int64)
     return series.zip_with(series >= 0, pl.Series([None], dtype=pl.Int64))
-
-
-def rows_at(table: Table, index: Ints) -> Table:
-    """The rows at `index`, and nulls where it is negative."""
-    if table.is_empty():
-        return table.clear(len(index))
-    return table.gather(pl.Series(index).cast(pl.UInt32, strict=False))
 
 
 def positions_of(order: Ints, length: int) -> Ints:

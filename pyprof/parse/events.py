@@ -140,5 +140,12 @@ def known_id(column: str, least: int = 0) -> pl.Expr:
     return pl.when((pl.col(column) >= least) & (pl.col(column) != 2**32 - 1)).then(column)
 
 
+def launch_keys(work: pl.DataFrame, calls: pl.DataFrame) -> list[str]:
+    """The columns that join work to its launch call. Ids restart in each process, but one column joins sooner."""
+    pids = pl.concat([work["pid"], calls["pid"]])
+    is_one_process = not pids.has_nulls() and pids.min() == pids.max()
+    return ["correlation"] if is_one_process or work["pid"].has_nulls() else ["pid", "correlation"]
+
+
 def stack_tables(tables: list[pl.DataFrame], schema: Schema) -> pl.DataFrame:
     return pl.concat(conform(table, schema) for table in tables) if tables else conform({}, schema)

@@ -10,7 +10,7 @@ import polars as pl
 
 from pyprof.model.facts import NOTABLE_LOSS
 from pyprof.model.tables import Capture, map_distinct
-from pyprof.parse.events import Events
+from pyprof.parse.events import Events, launch_keys
 from pyprof.parse.link.ops.captured_launches import calls_in_captures
 
 _STEPS_LOST = "a step lacks some of the kernels that it launched, so it counts as partial"
@@ -26,7 +26,7 @@ class Launches:
         calls = events.calls.select("pid", "tid", "correlation", "start", "end", "name")
         runs_work = map_distinct(calls["name"], _runs_work, pl.Boolean)
         self._all = calls.filter(runs_work).drop("name").drop_nulls("correlation")
-        keys = ["correlation"] if events.work["pid"].has_nulls() else ["pid", "correlation"]
+        keys = launch_keys(events.work, self._all)
         self.lost = self._all.join(events.work.select(keys), keys, "anti")
         if len(self.lost) and len(captured := calls_in_captures(events)):
             self.lost = self.lost.join(captured, ["pid", "correlation"], "anti")

@@ -17,7 +17,7 @@ from pyprof.analysis.request import Request
 from pyprof.analysis.summary import Measure, Run, Summary
 from pyprof.fixes.catalogue import CATALOGUE
 from pyprof.model.tables import Capture
-from pyprof.model.threads import side_by_side
+from pyprof.model.threads import map_side_by_side
 
 # A measure needs no entry anywhere: it is a subclass of Measure in one of these modules.
 for _package in ("findings", "critical", "prediction", "explore"):
@@ -45,7 +45,7 @@ class Digest:
             digest._add(file, Memory, PretendedScript)
         else:
             others = [kind for kind in MEASURES if kind not in (Run, Advice)]
-            side_by_side(lambda: digest._add(file, *others), lambda: digest._add(file, Advice))
+            map_side_by_side(lambda kind: digest._add(file, kind), [Advice, *others])
         return digest
 
     def _add(self, file: File, *kinds: type) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pyprof.analysis.critical.path import UNEXPLAINED, chains, described, pieces
-from pyprof.analysis.keys import Name, names_of
+from pyprof.analysis.keys import Name, columns_of, names_of
 from pyprof.analysis.measures.collective_matching import SequenceKey
 from pyprof.analysis.measures.collectives import Collectives
 from pyprof.analysis.process import File, Process, ProcessKey
@@ -20,6 +20,7 @@ from pyprof.analysis.what_if.window import end_of_step, ports_of
 from pyprof.model.tables import SHORTEST_GAP_NS
 
 STALLS_KEPT = 10  # the longest ones; more than any output lists
+_ABOUT_A_STALL = ("op", "path", "line", "line_is_def")
 
 
 @dataclass
@@ -159,7 +160,8 @@ def _of_rank(rank: Process) -> _RankPath:
     # A piece that began before the counted time begins, for the path, where that does.
     table = table.with_columns(ready=_first_counted(counted, ready), start=_first_counted(counted, start))
     table = table.filter(pl.col("own") + pl.col("lag") > 0)
-    table = table.hstack(described(rank, table["task"]))
+    columns = {"on_host", "row", "step", "next_op", *_ABOUT_A_STALL, *columns_of(key)}
+    table = table.hstack(described(rank, table["task"], columns))
 
     places = dict(zip(port_tasks.tolist(), ports.places, strict=True))
     found = {int(chain[0]): _Chain(int(chain[-1]), places.get(chain[0]), {}, {}, []) for chain in listed}
@@ -206,7 +208,6 @@ def _first_counted(counted: Spans, times: Times) -> Times:
 
 
 def _stalls(rank: Process, table: pl.DataFrame) -> Iterator[tuple[int, Stall]]:
-    about = ("op", "path", "line", "line_is_def")
     on_host = (
         table.lazy()
         .filter("on_host")
@@ -219,7 +220,7 @@ def _stalls(rank: Process, table: pl.DataFrame) -> Iterator[tuple[int, Stall]]:
     waits = table.lazy().filter("unexplained", pl.col("lag") >= SHORTEST_GAP_NS)
     waits = waits.with_columns(time="lag", op=pl.lit(UNEXPLAINED, table.schema["op"]))
     stalls = pl.concat(
-        each.select("chain", "time", "step", "ready", "next_op", *about) for each in (on_host, waits)
+        each.select("chain", "time", "step", "ready", "next_op", *_ABOUT_A_STALL) for each in (on_host, waits)
     )
     longest = stalls.sort("time", "ready", descending=[True, False]).group_by("chain").head(STALLS_KEPT)
     for chain, time, step, start, next_op, name, path, line, is_def in longest.collect().iter_rows():
@@ -242,7 +243,7 @@ def path_spans(rank: Process) -> pl.DataFrame:
     """One process's own path in order, for drawing: `start`, `end`, `name` and `category`."""
     head, counted = extent(rank)
     table = pieces(rank.graph, list(chains(rank.graph, [head], ()))).reverse()
-    table = table.hstack(described(rank, table["task"]))
+    table = table.hstack(described(rank, table["task"], ("op", "short_name", "category")))
     start = (
         pl.when("unexplained")
         .then("start")

@@ -1,6 +1,6 @@
 """Follows each task back along the edge that held it last, and says what each piece of that chain was."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 import polars as pl
@@ -10,20 +10,19 @@ from pyprof.analysis.rows import SPELL_NAME
 from pyprof.analysis.schedule.dependencies import LONGEST_LAG_NS
 from pyprof.analysis.schedule.graph import Graph, Link
 from pyprof.analysis.schedule.spans import Times
-from pyprof.model.tables import SHORTEST_GAP_NS
+from pyprof.model.tables import SHORTEST_GAP_NS, TEXT, map_distinct, rows_at
 
 UNEXPLAINED = "(unexplained wait)"
 _OUTSIDE = "(outside any op)"
 _ACTIVITIES = {"data": "loading data", "sync": "synchronising", "alloc": "allocating"}
 _PLACE = ("path", "line", "line_is_def", "phase")
-_OF_WORK = ("op", "kernel", "short_name", "category", "layer", "ranges", "step", *_PLACE)
 _OF_OWN_OP = ("basis", "unpriced", "shape", "dtype", "module_class", "mod")
 
 
 def chains(graph: Graph, heads: Collection[int], stops: Collection[int]) -> Iterator[Times]:
     """The tasks from each head back to a stop or the origin, which comes last. Chains end where they meet."""
-    before = np.r_[graph.edges.source, -1][graph.binding].tolist()
-    ends, seen = {*stops, *heads}, bytearray(len(before))
+    sources = np.r_[graph.edges.source, -1][graph.binding]
+    before, ends, seen = sources.data, {*stops, *heads}, bytearray(len(sources))
     if len(heads) > 1:
         for head in heads:
             task = before[head]
@@ -31,12 +30,20 @@ def chains(graph: Graph, heads: Collection[int], stops: Collection[int]) -> Iter
                 seen[task], task = True, before[task]
             if task >= 0 and before[task] >= 0:
                 ends.add(task)
+    # Most tasks were held by the one numbered just before them, so the walk takes each such run in one stride.
+    tasks = np.arange(len(sources))
+    begins_run = sources != tasks - 1
+    begins_run[[0, *ends, *(end + 1 for end in ends if end + 1 < len(tasks))]] = True
+    first_of_run = np.maximum.accumulate(np.where(begins_run, tasks, 0))
+    firsts = first_of_run.data
     for head in ends:
-        chain, task = [head], before[head]
+        lasts, task = [head], before[head]
         while task >= 0:
-            chain.append(task)
-            task = -1 if task in ends else before[task]
-        yield np.array(chain if len(chain) > 1 else chain * 2, np.int64)
+            lasts.append(task)
+            task = -1 if task in ends else before[firsts[task]]
+        last = np.array(lasts if len(lasts) > 1 else lasts * 2, np.int64)
+        counts = last - first_of_run[last] + 1
+        yield np.repeat(last + np.cumsum(counts) - counts, counts) - np.arange(counts.sum())
 
 
 def pieces(graph: Graph, listed: list[Times]) -> pl.DataFrame:
@@ -74,53 +81,44 @@ def pieces(graph: Graph, listed: list[Times]) -> pl.DataFrame:
     )
 
 
-def described(rank: Process, tasks: pl.Series) -> pl.DataFrame:
-    """For each task, the columns by which work is grouped; and `on_host`, `row` and `next_op` for the host's."""
+def described(rank: Process, tasks: pl.Series, columns: Collection[str]) -> pl.DataFrame:
+    """For each task, some of the columns by which work is grouped, and of `on_host`, `row` and `next_op`."""
     graph, task = rank.graph, tasks.to_numpy()
     count = graph.rows.height
-    stretch = _at(graph.stretches, task - count)
+    activities = map_distinct(graph.stretches["activity"], _ACTIVITIES.get)
+    stretch = rows_at(graph.stretches.select("row", "spell", activity=activities), task - count)
     row = np.where(task < count, task, stretch["row"].fill_null(-1).to_numpy())
-    spell = _at(rank.spells.select(SPELL_NAME, *_PLACE), stretch["spell"].fill_null(-1).to_numpy())
-    table = _at(rank.rows.select(*_OF_WORK, *_OF_OWN_OP), row).with_columns(
-        spell.rename(lambda name: f"spell_{name}").get_columns(),
-        row=row,
-        on_host=task >= count,
-        activity=stretch["activity"]
-        .cast(pl.String)
-        .replace_strict(_ACTIVITIES, default=None, return_dtype=pl.String),
-        has_spell=stretch["spell"].fill_null(-1) >= 0,
-        is_long=graph.duration[task] >= SHORTEST_GAP_NS,
-        next_op=pl.coalesce("op", "short_name"),
-    )
-    on_host, activity = pl.col("on_host"), pl.col("activity")
+    spell = stretch["spell"].fill_null(-1).to_numpy()
+    spells = rank.spells.select(SPELL_NAME.cast(TEXT), *_PLACE)
+    on_host, activity = pl.Series(task >= count), stretch["activity"]
     # A short stretch is part of the op that it leads to.
-    apart = on_host & (pl.col("has_spell") | pl.col("is_long") | activity.is_not_null())
-    named = pl.when(activity == _ACTIVITIES["data"]).then(None).otherwise("spell_op")
-    name = pl.coalesce(
-        pl.when(apart).then(named).otherwise(pl.col("op").cast(pl.String)),
-        pl.format("({})", activity),
-        pl.lit(_OUTSIDE),
-    )
+    is_long = graph.duration[task] >= SHORTEST_GAP_NS
+    apart = on_host & (pl.Series(is_long | (spell >= 0)) | activity.is_not_null())
 
-    def unless(condition: pl.Expr, column: str, instead: pl.Expr | None) -> pl.Expr:
-        own = pl.col(column)
-        other = pl.lit(None) if instead is None else instead
-        return pl.when(condition).then(other.cast(table.schema[column])).otherwise(own).alias(column)
+    def of_work(column: str) -> pl.Series:
+        return rows_at(rank.rows[column], row)
 
-    return table.select(
-        *("row", "on_host", "next_op", "step", "layer", "ranges", "short_name"),
-        unless(on_host, "op", name),
-        unless(on_host, "kernel", pl.format("(host) {}", name)),
-        unless(on_host, "category", activity.fill_null("host")),
-        *(unless(apart, column, None) for column in _OF_OWN_OP),
-        *(unless(apart, column, pl.col(f"spell_{column}")) for column in _PLACE),
-    )
+    op, short_name = of_work("op"), of_work("short_name")
+    named = rows_at(spells["op"], np.where(activity.eq_missing(_ACTIVITIES["data"]).to_numpy(), -1, spell))
+    unnamed = map_distinct(activity, lambda name: f"({name})" if name else _OUTSIDE)
+    name = named.zip_with(apart, op).fill_null(unnamed)
+    makers: dict[str, Callable[[], pl.Series]] = {
+        "row": lambda: pl.Series(row),
+        "on_host": lambda: on_host,
+        "next_op": lambda: op.fill_null(short_name),
+        "short_name": lambda: short_name,
+        "op": lambda: name.zip_with(on_host, op),
+        "kernel": lambda: map_distinct(name, "(host) {}".format).zip_with(on_host, of_work("kernel")),
+        "category": lambda: activity.fill_null("host").zip_with(on_host, of_work("category")),
+    }
 
+    def column(wanted: str) -> pl.Series:
+        if wanted in makers:
+            return makers[wanted]()
+        if wanted in _PLACE:
+            return rows_at(spells[wanted], spell).zip_with(apart, of_work(wanted))
+        if wanted in _OF_OWN_OP:
+            return rows_at(rank.rows[wanted], np.where(apart.to_numpy(), -1, row))
+        return of_work(wanted)
 
-def _at(table: pl.DataFrame, places: Times) -> pl.DataFrame:
-    """Picks rows by their places, and gives nulls for a negative place."""
-    return (
-        table.gather(pl.Series(places).cast(pl.UInt32, strict=False))
-        if table.height
-        else table.clear(len(places))
-    )
+    return pl.DataFrame({wanted: column(wanted) for wanted in columns})

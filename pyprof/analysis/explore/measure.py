@@ -30,6 +30,7 @@ from pyprof.analysis.measures.wall_time import WallTime
 from pyprof.analysis.process import File, Process, ProcessKey
 from pyprof.analysis.request import Request
 from pyprof.analysis.summary import Measure, Run, Summary
+from pyprof.model.threads import side_by_side
 
 MOST_RANKS = 32  # each brings its own timeline and tables, so this limits the size of a page
 _MOST_WAITING = 8  # of those, the ranks that are kept for spending most time in collectives
@@ -85,20 +86,17 @@ class Exploration(Measure[Explored | None]):
         if not (file.request.explore and file.shown):
             return
         whole = file.under(_request(file.request, CAPTURE))
-        periods = {CAPTURE: _measured(whole, (*_OF_A_RANK, Critical))}
         kinds = step_kinds(whole)
         views = {CAPTURE: whole} | dict(_step_views(whole, kinds))
-        periods |= {
-            period: _measured(view, (*_OF_A_RANK, Critical)) for period, view in list(views.items())[1:]
-        }
-        yield Exploration(periods)
         judged = {rank.key: rank for rank in file.ranks}
-        for process in whole.shown:
-            found = findings_of(judged[process.key]) if process.key in judged else []
-            sites, places = sites_of(process, kinds, {finding.id: fix for finding, fix in found if fix})
+        periods, drawn = side_by_side(
+            lambda: {period: _measured(view, (*_OF_A_RANK, Critical)) for period, view in views.items()},
+            lambda: [_drawn(process, judged.get(process.key), kinds) for process in whole.shown],
+        )
+        yield Exploration(periods)
+        for process, (sites, lanes) in zip(whole.shown, drawn, strict=True):
             yield Exploration(sites=sites)
             if process.is_rank:
-                lanes = thinned(lanes_of(process, places, kinds), MOST_DETAIL) if process.activities else None
                 own = dict(_own_periods(process, views, periods))
                 times = dict(_collective_times(process, views)) if lanes and process.has_peers else {}
                 rank = _Rank(process.key, process.name, _lateness(own), own, sites, lanes, times)
@@ -150,6 +148,14 @@ class Exploration(Measure[Explored | None]):
         own: Any = rank.periods[period][Collectives]
         among = replace(own, peers=job[Collectives].sequences)
         return Summary(job.request, rank.periods[period] | {Collectives: among})
+
+
+def _drawn(process: Process, judged: Process | None, kinds: dict[int, str]) -> tuple[Sites, Lanes | None]:
+    """`judged` is the same rank under the summary's request, whose findings the page shows."""
+    found = findings_of(judged) if judged else []
+    sites, places = sites_of(process, kinds, {finding.id: fix for finding, fix in found if fix})
+    has_lanes = process.is_rank and process.activities
+    return sites, thinned(lanes_of(process, places, kinds), MOST_DETAIL) if has_lanes else None
 
 
 def _request(request: Request, period: str) -> Request:

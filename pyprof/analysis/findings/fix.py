@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from pyprof.analysis.findings.scope import COLUMNS, SERVING_COLUMNS, Effect, Finding, Scope
 from pyprof.analysis.job_kind import trains
 from pyprof.analysis.process import Process
 from pyprof.analysis.stored_bytes import with_stored_bytes
 from pyprof.analysis.summary import Summary
-from pyprof.analysis.what_if.change import Change
+from pyprof.analysis.what_if.change import Change, Shares
 from pyprof.analysis.what_if.overhead import overhead_of
 
 
@@ -33,6 +34,10 @@ class Fix:
 
 def findings_of(rank: Process) -> list[tuple[Finding, Change | None]]:
     """What the catalogue's fixes find in one rank, each with its effect as a change to all the rank's rows."""
+    return rank.memo.get("findings", lambda: _find(rank))
+
+
+def _find(rank: Process) -> list[tuple[Finding, Change | None]]:
     scope = _scope_of(rank)
     found: dict[str, tuple[Finding, Change | None]] = {}
     for fix in rank.catalogue:
@@ -52,7 +57,7 @@ def findings_of(rank: Process) -> list[tuple[Finding, Change | None]]:
 def _scope_of(rank: Process) -> Scope:
     named_steps, overhead = rank.counted.drop_nulls("kind"), overhead_of(rank)
     columns = (*COLUMNS, *SERVING_COLUMNS) if len(named_steps) else COLUMNS
-    in_scope = rank.rows.lazy().with_row_index("row").filter(rank.in_scope)
+    in_scope = rank.scope_of(rank.rows.with_row_index("row"))
     first_uses = rank.host_calls.filter(activity="first_use")["end"]
     rows = in_scope.select(
         "row",
@@ -79,14 +84,21 @@ def _scope_of(rank: Process) -> Scope:
     )
 
 
+def _of_all_rows(shares: NDArray[np.float64], places: NDArray[np.uint32], rows: int) -> Shares:
+    if (shares == 1).all():
+        return 1.0
+    spread = np.ones(rows)
+    spread[places] = shares
+    return spread
+
+
 def _change(scope: Scope, effect: Effect, rows: int) -> Change:
     shares = pl.col("keep", "launching").cast(pl.Float64).fill_nan(1).fill_null(1).clip(0, 1)
     chosen = scope.rows.lazy().with_columns(keep=effect.keep, launching=effect.launching).filter(effect.rows)
     # Whatever a remedy spares the host, a kernel must still be loaded once.
     chosen = chosen.with_columns(launching=pl.when("first_use").then(1.0).otherwise("launching"))
     places, kept, launched = (column.to_numpy() for column in chosen.select("row", shares).collect())
-    work, launching = np.ones(rows), np.ones(rows)
-    work[places], launching[places] = kept, launched
+    work, launching = _of_all_rows(kept, places, rows), _of_all_rows(launched, places, rows)
     activities = ((effect.ends, 0.0),) if effect.ends else ()
     return Change(
         work,

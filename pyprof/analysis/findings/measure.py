@@ -67,6 +67,8 @@ class Advice(Measure[Replayed]):
     @staticmethod
     def reduce(file: File) -> Iterator["Advice"]:
         yield Advice(fixes=[fix for fix in file.catalogue if isinstance(fix, Fix)])
+        if not file.request.findings:
+            return
         asked = file.request.scenario.fixes if file.request.scenario else ()
         # A run that hung can have no work at all.
         for rank in file.ranks if file.work.height else file.processes:

@@ -71,7 +71,9 @@ def build_graph(
     place = np.empty(len(end), np.int64)
     place[order] = np.arange(len(end))
 
-    def possible(edges: Edges, latest: Times) -> Edges:
+    latest = np.r_[work_start, end[count:]]
+
+    def possible(edges: Edges) -> Edges:
         skew = np.where(edges.inferred, INFERRED_SKEW_NS, LATEST_CLOSE_NS if on_cpu else NAMED_SKEW_NS)
         in_time = end[edges.source] <= latest[edges.target] + skew
         return edges.only(in_time & (place[edges.source] < place[edges.target]))
@@ -79,18 +81,16 @@ def build_graph(
     follows = count + 1 + np.flatnonzero(np.diff(stretches["lane"].to_numpy()) == 0)
     blocked = count + stretch_at(stretches, host.blocks["lane"].to_numpy(), host.blocks["end"].to_numpy())
     events, awaited = named_waits(streams, syncs)
-    latest = np.r_[work_start, end[count:]]
-    waits = Edges.joined(
-        events, unnamed_waits(streams, syncs, rows, origin), _blocking(host, blocked, streams, awaited)
-    )
     edges = Edges.joined(
         Edges.of(follows - 1, follows, Link.THREAD),
         _handing_over(host, launcher, streams.previous, work_start, end, on_cpu),
-        possible(waits, latest),
+        possible(events),
+        unnamed_waits(streams, syncs, rows, origin, possible),
+        possible(_blocking(host, blocked, streams, awaited, end)),
     )
     if not on_cpu:
         suspects = np.r_[np.arange(count), blocked]
-        edges = Edges.joined(edges, possible(_inferred(edges, suspects, latest, end, count), latest))
+        edges = Edges.joined(edges, possible(_inferred(edges, suspects, latest, end, count)))
     edges = edges.only(np.argsort(place[edges.target], kind="stable"))
     duration = np.r_[rows["duration"].to_numpy(), np.zeros(len(stretches), np.int64)]
     duration[follows] = (end - edges.ready(end))[follows].clip(0)
@@ -120,7 +120,7 @@ def _usual(lags: Times) -> int:
     return int(np.quantile(short, 0.5, method="lower")) if len(short) else 0
 
 
-def _blocking(host: Host, tasks: Times, streams: Streams, awaited: dict[int, set[int]]) -> Edges:
+def _blocking(host: Host, tasks: Times, streams: Streams, awaited: dict[int, set[int]], end: Times) -> Edges:
     """What each blocking call waits for, as far as the trace or the call's name says."""
     blocks = host.blocks
     guessed = blocks["reach"].eq_missing("guessed").to_numpy()
@@ -135,14 +135,29 @@ def _blocking(host: Host, tasks: Times, streams: Streams, awaited: dict[int, set
         blocks["reach"].eq_missing(reach).to_numpy() & ~is_named for reach in ("device", "stream")
     )
     if (on_device | on_stream).any():
-        pending = np.array(list(streams.last_issued(blocks["start"].to_numpy())))
-        parts += [Edges.of(rows[on_device], tasks[on_device], Link.BLOCK) for rows in pending]
-        # A stream that isn't named is taken to be the one that was last given work.
-        latest = pending[
-            np.where(pending >= 0, streams.issued[pending], -1).argmax(axis=0), np.arange(len(tasks))
-        ]
-        parts.append(Edges.of(latest[on_stream], tasks[on_stream], Link.BLOCK, inferred=len(pending) > 1))
+        lanes, latest, latest_issued = (
+            blocks["lane"].to_numpy(),
+            np.full(len(tasks), -1),
+            np.full(len(tasks), -1),
+        )
+        for rows in streams.last_issued(blocks["start"].to_numpy()):
+            parts.append(_first_waits(rows[on_device], tasks[on_device], lanes[on_device], end))
+            # A stream that isn't named is taken to be the one that was last given work.
+            issued = np.where(rows >= 0, streams.issued[rows], -1)
+            latest, latest_issued = (
+                np.where(issued > latest_issued, rows, latest),
+                np.maximum(issued, latest_issued),
+            )
+        is_guessed = len(streams.members) > 1
+        parts.append(Edges.of(latest[on_stream], tasks[on_stream], Link.BLOCK, inferred=is_guessed))
     return Edges.joined(*parts)
+
+
+def _first_waits(rows: Times, tasks: Times, lanes: Times, end: Times) -> Edges:
+    """Each task waits for its row, unless the call before it on its thread already saw that row end."""
+    is_repeat = np.zeros(len(rows), bool)
+    is_repeat[1:] = (np.diff(rows) == 0) & (np.diff(lanes) == 0) & (end[rows[1:]] < end[tasks[:-1]])
+    return Edges.of(np.where(is_repeat, -1, rows), tasks, Link.BLOCK)
 
 
 def _inferred(known: Edges, suspects: Times, latest: Times, end: Times, count: int) -> Edges:

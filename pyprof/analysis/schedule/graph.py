@@ -19,7 +19,6 @@ from pyprof.analysis.schedule.spans import Times
 
 Flags = NDArray[np.bool_]
 NEVER = -(2**62)
-_EDGES_AT_ONCE = 200_000  # bounds the memory that edges take as Python lists
 
 
 class Link(IntEnum):
@@ -129,13 +128,11 @@ class Graph:
             first_ends[list(pinned)] = list(pinned.values())
             free = ~np.isin(target, list(pinned))
             source, target, length = source[free], target[free], length[free]
-        ends = first_ends.tolist()
-        for first in range(0, len(source), _EDGES_AT_ONCE):
-            part = (column[first : first + _EDGES_AT_ONCE].tolist() for column in (source, target, length))
-            for before, task, least in zip(*part, strict=True):
-                if (end := ends[before] + least) > ends[task]:
-                    ends[task] = end
-        return np.array(ends, np.int64)
+        ends = first_ends.data  # Python reads a memory view far sooner than an array, and it needs no copy.
+        for before, task, least in zip(source.data, target.data, length.data, strict=True):
+            if (end := ends[before] + least) > ends[task]:
+                ends[task] = end
+        return first_ends
 
     @cached_property
     def _main_lane(self) -> Times:

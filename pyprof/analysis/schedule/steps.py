@@ -19,9 +19,8 @@ def measure_steps(
     """One process's chosen steps: `step`, `start`, `end`, `time`, `work`, `source`, `left_out`, and its kind.
 
     A step ends when both the host and its last kernel are done, and starts no earlier than the end of
-    the one before. Without timestamps, its time is the sum of its rows.
+    the one before. Without timestamps, its time is the sum of its rows. The rows need `holds_step`.
     """
-    rows = rows.with_columns(holds_step=holds_its_step(rows))
     sums = {"work": TIME, "work_start": pl.col("start").min(), "work_end": END.filter("holds_step").max()}
     work = rows.lazy().group_by("step").agg(**sums).collect()
     steps = steps.drop_nulls("step").unique("step", keep="first").join(work, "step", "left").sort("step")
@@ -81,8 +80,11 @@ def holds_its_step(rows: pl.DataFrame) -> pl.Expr:
     in_backward = pl.col("dir").eq_missing("bprop")
     if rows["tid"].n_unique() < 2 or not rows.select((is_model & ~in_backward).any()).item():
         return on_device
-    is_foreground = (is_model | in_backward).any().over("tid") | pl.col("tid").is_null()
+    threads = rows.select(pl.col("tid").filter(is_model | in_backward).unique()).to_series()
+    is_foreground = pl.col("tid").is_in(threads.implode()).fill_null(True)
     streams = rows.select("device", "stream", is_foreground=is_foreground)
+    if streams["is_foreground"].all():
+        return on_device
     return on_device & streams.select(pl.col("is_foreground").any().over("device", "stream")).to_series()
 
 

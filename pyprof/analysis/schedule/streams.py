@@ -1,15 +1,17 @@
 """The edges between rows of work: order on a stream, and waits for events."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import polars as pl
 
+from pyprof.analysis.rows import END
 from pyprof.analysis.schedule.graph import NEVER, Edges, Link
 from pyprof.analysis.schedule.spans import Times
 
 MOST_STREAMS = 64  # the busiest ones are searched for what an unnamed wait may have been for
+MOST_AWAITED = 4  # of those, the rows that ended last are kept; the others had time to spare
 
 
 class Streams:
@@ -79,10 +81,15 @@ def named_waits(streams: Streams, syncs: pl.DataFrame) -> tuple[Edges, dict[int,
     return Edges.between(pairs, Link.EVENT), blocking
 
 
-def unnamed_waits(streams: Streams, syncs: pl.DataFrame, rows: pl.DataFrame, origin: int) -> Edges:
-    """A wait whose streams weren't recorded is taken to hold its thread's next launch behind all other streams."""
+def unnamed_waits(
+    streams: Streams, syncs: pl.DataFrame, rows: pl.DataFrame, origin: int, possible: Callable[[Edges], Edges]
+) -> Edges:
+    """A wait whose streams weren't recorded is taken to hold its thread's next launch behind all other streams.
+
+    `possible` leaves the edges that the recorded times allow.
+    """
     waits = syncs.filter(pl.col("kind") == "wait", pl.col("stream").is_null()).select("tid", "start")
-    parts = [Edges.of([], [], Link.EVENT)]
+    edges = Edges.of([], [], Link.EVENT)
     if waits.height and len(streams.members) > 1:
         launches = rows.select("tid", start=pl.col("launch_start") - origin).with_row_index().drop_nulls()
         held = waits.sort("start").join_asof(
@@ -94,10 +101,23 @@ def unnamed_waits(streams: Streams, syncs: pl.DataFrame, rows: pl.DataFrame, ori
         )
         held = held.drop_nulls("index").unique("index", keep="last", maintain_order=True)
         target = held["index"].to_numpy().astype(np.int64)
+        end = rows.select(END).to_series().to_numpy()
         for source in streams.last_issued(held["start"].to_numpy()):
             elsewhere = streams.number[source] != streams.number[target]
-            parts.append(Edges.of(np.where(elsewhere, source, -1), target, Link.EVENT, inferred=True))
-    return Edges.joined(*parts)
+            more = possible(Edges.of(np.where(elsewhere, source, -1), target, Link.EVENT, inferred=True))
+            edges = _without_earliest(Edges.joined(edges, more), end)
+    return edges
+
+
+def _without_earliest(edges: Edges, end: Times) -> Edges:
+    """Of a target with too many edges, drops the one whose source ended first."""
+    crowded = np.flatnonzero(np.bincount(edges.target)[edges.target] > MOST_AWAITED)
+    targets, ends = edges.target[crowded], end[edges.source[crowded]]
+    earliest, dropped = np.full(len(end), -NEVER), np.full(len(end), -1)
+    np.minimum.at(earliest, targets, ends)
+    is_earliest = ends == earliest[targets]
+    dropped[targets[is_earliest]] = crowded[is_earliest]
+    return edges.only(dropped[edges.target] != np.arange(len(edges.target)))
 
 
 def last_to_end(work_end: Times, after: Times, until: Times) -> Times:

@@ -27,15 +27,18 @@ class Change:
 
     def __mul__(self, other: "Change") -> "Change":
         """Both changes together."""
-        lesser_gain = _larger(self.narrowed, other.narrowed)
+        work, narrowed = _product(self.work, other.work), _product(self.narrowed, other.narrowed)
+        if not (_is_whole(self.narrowed) or _is_whole(other.narrowed)):
+            lesser_gain = np.maximum(self.narrowed, other.narrowed)
+            work, narrowed = work / lesser_gain, narrowed / lesser_gain
         return Change(
-            self.work * other.work / lesser_gain,
-            self.launching * other.launching,
+            work,
+            _product(self.launching, other.launching),
             self.spells * other.spells,
             self.host * other.host,
             self.activities + other.activities,
             self.sets_pace or other.sets_pace,
-            self.narrowed * other.narrowed / lesser_gain,
+            narrowed,
             self.dispatching * other.dispatching,
         )
 
@@ -63,8 +66,13 @@ class Change:
         return Variation(duration, np.r_[np.zeros(len(rows), bool), unblocked] if unblocked.any() else None)
 
 
-def _larger(one: Shares, other: Shares) -> Shares:
-    return max(one, other) if isinstance(one, float) and isinstance(other, float) else np.maximum(one, other)
+def _is_whole(shares: Shares) -> bool:
+    return isinstance(shares, float) and shares == 1
+
+
+def _product(one: Shares, other: Shares) -> Shares:
+    """Most changes leave one of their parts as it is, and a long trace's shares take time to copy."""
+    return other if _is_whole(one) else one if _is_whole(other) else one * other
 
 
 def _picked(shares: Shares, places: NDArray[np.integer]) -> NDArray[np.float64]:

@@ -60,15 +60,14 @@ class Outline(NamedTuple):
     extra: Times
     transfer: NDArray[np.float32]  # the share of its transfer time that each port keeps
 
+    @staticmethod
+    def without_ports(mark_shifts: Times) -> "Outline":
+        numbers = np.arange(len(mark_shifts), dtype=np.int32)
+        return Outline(numbers, np.full_like(numbers, ORIGIN), mark_shifts, np.ones(0, np.float32))
+
 
 def outline_of(graph: Graph, change: Change, port_tasks: Times, marks: Marks) -> Outline:
     variation = change.on(graph)
-    if not len(port_tasks):
-        ends = graph.replay(variation)
-        shifts = marks.latest(ends) - marks.latest(graph.end)
-        numbers = np.arange(len(shifts), dtype=np.int32)
-        return Outline(numbers, np.full_like(numbers, ORIGIN), shifts, np.ones(0, np.float32))
-
     # For each task: its distance from the end of each source, as a shared table and an offset.
     port_end = [*graph.end[port_tasks].tolist(), 0]
     distances: list[_Distances | None] = [None] * len(graph.end)

@@ -1,6 +1,7 @@
 """The part of a rank that is replayed, and how a replay of it is timed."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,7 @@ class Window:
     stopwatch: Stopwatch
     port_tasks: Times
     ports: Ports
+    _known_shifts: dict[bytes, Times] = field(default_factory=dict)  # by a hash of the variation
 
     @staticmethod
     def of(rank: Process, most_rows: int | None = None) -> "Window":
@@ -79,12 +81,21 @@ class Window:
         return self.stopwatch.length_ns()
 
     def outline(self, change: Change) -> Outline:
+        if not len(self.port_tasks):
+            return Outline.without_ports(self._shifts_alone(change))
         return outline_of(self.graph, change, self.port_tasks, self.marks)
 
     def length_alone(self, change: Change) -> int:
         """The replayed length if each collective keeps its time, whatever the other ranks do."""
-        ends = self.graph.replay(change.on(self.graph))
-        return self.stopwatch.length_ns(self.marks.latest(ends) - self.marks.latest(self.graph.end))
+        return self.stopwatch.length_ns(self._shifts_alone(change))
+
+    def _shifts_alone(self, change: Change) -> Times:
+        variation = change.on(self.graph)
+        key = hashlib.sha256(b"".join(part.tobytes() for part in variation if part is not None)).digest()
+        if key not in self._known_shifts:
+            ends = self.graph.replay(variation)
+            self._known_shifts[key] = self.marks.latest(ends) - self.marks.latest(self.graph.end)
+        return self._known_shifts[key]
 
 
 def ports_of(rank: Process, graph: Graph) -> tuple[Times, Ports]:

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 
+from msgspec import structs
+
 from pyprof.model import marker as our_markers
 from pyprof.model.collectives import is_backend_range, is_frontend_op
 from pyprof.model.errors import Warnings
@@ -55,6 +57,7 @@ def aten_ops() -> dict[str, Work]:
     return {name: work for kind, work in works.items() for name in kinds[kind].split()}
 
 
+@lru_cache(maxsize=4096)
 def _work_of(op: str) -> Work:
     if op.startswith("aten::"):
         return aten_ops().get(op.removeprefix("aten::"), Work.WHOLE)
@@ -113,7 +116,7 @@ class _Decoder:
         label = _convention(name) or self._torch_range(text) or _users_range(text)
         if text.stack and (frames := [frame for frame in map(file_and_line, text.stack) if frame]):
             phase = label.phase or next(filter(None, map(phase_of, frames)), None)
-            return replace(label, stack=tuple(filter(is_users, frames)), phase=phase)
+            return structs.replace(label, stack=tuple(filter(is_users, frames)), phase=phase)
         return label
 
     def _torch_range(self, text: RangeText) -> Label | None:

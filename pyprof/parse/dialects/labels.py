@@ -1,7 +1,8 @@
 """What a range means, whichever dialect it was written in."""
 
-from dataclasses import dataclass
 from enum import IntEnum
+
+from msgspec import Struct
 
 from pyprof.model.marker import Note
 from pyprof.model.signature import Signature
@@ -16,8 +17,7 @@ class Work(IntEnum):
     OPAQUE = 3  # a custom op or compiled code; time outside the ops inside it is work too
 
 
-@dataclass(frozen=True, slots=True)
-class Label:
+class Label(Struct, frozen=True, gc=False):
     """The meaning of a range. A range can have several, such as op and module; an empty label has none."""
 
     name: str = ""

@@ -9,9 +9,9 @@ import msgspec
 import polars as pl
 
 from pyprof.model.errors import Warnings
-from pyprof.model.tables import ALLOCATIONS, HOST, STEPS, WORK, Capture, conform
+from pyprof.model.tables import ALLOCATIONS, HOST, STEPS, WORK, Capture, conform, rows_at
 from pyprof.model.threads import side_by_side
-from pyprof.parse.arrays import positions_of, rows_at
+from pyprof.parse.arrays import positions_of
 from pyprof.parse.events import Events
 from pyprof.parse.link.columns import ROWS, SCRATCH
 from pyprof.parse.link.host.allocations import tensor_marks, with_marks

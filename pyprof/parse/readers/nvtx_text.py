@@ -12,6 +12,7 @@ from pyprof.parse.arrays import Flags, Ints, first_of_each
 from pyprof.parse.events import RangeText
 
 _OPENINGS = {field: f", {field} = " for field in ("input_op_ids", "sizes", "op_id", "seq")}  # from the right
+_UNKNOWN = Unknown()
 
 
 class NvtxTexts:
@@ -94,7 +95,7 @@ def _arguments(sizes: str | None) -> tuple[Value, ...] | None:
 
 def _argument(shape: list[Any]) -> Value:
     if not shape:
-        return Unknown()
-    if all(isinstance(item, list) for item in shape):
+        return _UNKNOWN
+    if isinstance(shape[0], list) and all(isinstance(item, list) for item in shape):
         return tuple(map(_argument, shape))
     return Tensor(tuple(map(int, shape)))

@@ -11,8 +11,8 @@ import polars as pl
 
 from pyprof.model.engine_steps import step_among
 from pyprof.model.errors import Warnings
-from pyprof.model.tables import TEXT, Capture, decode_list, map_distinct
-from pyprof.parse.arrays import Flags, Ints, changes, list_cell, row_hashes, rows_at
+from pyprof.model.tables import TEXT, Capture, decode_list, map_distinct, rows_at
+from pyprof.parse.arrays import Flags, Ints, changes, list_cell, row_hashes
 from pyprof.parse.replay.captured_graphs import (
     Graph,
     activation_rows,

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.collectives import is_library_kernel
-from pyprof.model.tables import TEXT, map_distinct
-from pyprof.parse.arrays import Flags, Ints, changes, nullable, positions_of, row_hashes, rows_at, take
+from pyprof.model.tables import TEXT, map_distinct, rows_at
+from pyprof.parse.arrays import Flags, Ints, changes, nullable, positions_of, row_hashes, take
 from pyprof.parse.replay.matcher import END, Candidates, Match, Reference
 
 # How many kernels around an orphan are looked up. Fewer than 16 are often the same around another op, and the

@@ -210,7 +210,8 @@ def convolution_backward(call: Call) -> Cost:
     if bias:
         parts.append(Part("vector", gradient.numel, size_of(like(gradient, gradient.shape[1:2]))))
     # The incoming gradient counts once, however many kernels read it, so they share it.
-    share, odd = divmod(size_of(gradient), max(1, len(parts)))
+    incoming, readers = size_of(gradient), max(1, len(parts))
+    share, odd = incoming // readers, incoming % readers
     shares = [share + 1 if place < odd else share for place in range(len(parts))]
     parts = [replace(part, bytes=part.bytes + extra) for part, extra in zip(parts, shares, strict=True)]
     flops, moved = sum(part.flops for part in parts), sum(part.bytes for part in parts)

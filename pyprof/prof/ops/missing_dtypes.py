@@ -27,7 +27,7 @@ def kernel_dtype(kernels: tuple[str, ...]) -> str | None:
 def likely_dtype(call: Call) -> str:
     """The type of the call's data where its arguments do not say. The evidence is noted."""
     context = call.context
-    shapes = {tensor.shape for tensor in call.inputs if tensor.shape}
+    shapes = [tensor.shape for tensor in call.inputs if tensor.shape]  # no set, as `Lanes` have no hash
     around = tensors_in(signature.args for signature in (*context.enclosing, *context.forward))
     recorded = next((tensor.dtype for tensor in around if tensor.dtype and tensor.shape in shapes), None)
     size = next((info.element_bytes for info in map(describe, context.kernels) if info.element_bytes), 0)

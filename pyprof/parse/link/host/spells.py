@@ -9,8 +9,8 @@ import re
 import numpy as np
 import polars as pl
 
-from pyprof.model.tables import SHORTEST_GAP_NS, SPELLS, TEXT, conform
-from pyprof.parse.arrays import Ints, rows_at
+from pyprof.model.tables import SHORTEST_GAP_NS, SPELLS, TEXT, conform, rows_at
+from pyprof.parse.arrays import Ints
 from pyprof.parse.dialects.decoding import is_marker
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.scopes.attribution import Attributor

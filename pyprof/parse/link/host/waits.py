@@ -5,8 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from pyprof.model.tables import SYNCS, TEXT, conform, map_distinct
-from pyprof.parse.arrays import rows_at
+from pyprof.model.tables import SYNCS, TEXT, conform, map_distinct, rows_at
 from pyprof.parse.link.host_ranges import HostRanges
 
 _SUFFIXES = re.compile(r"(_v\d+|_ptsz|_ptds)+$")

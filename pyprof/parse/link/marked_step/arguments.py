@@ -3,10 +3,9 @@
 Everything that torch did record must be the same in both calls.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from pyprof.parse.arrays import Flags, Ints, take
 from pyprof.parse.link.host_ranges import HostRanges
@@ -48,7 +47,7 @@ def _donors(host: HostRanges, calls: Calls) -> pl.DataFrame:
     )
     pairs = [(host.labels[native], host.labels[marker]) for native, marker in distinct]
     borrowers = (
-        replace(native, signature=marker.signature, device=marker.device, borrowed=True)
+        structs.replace(native, signature=marker.signature, device=marker.device, borrowed=True)
         for native, marker in pairs
     )
     lent = host.new_labels(borrowers, like=distinct[:, 0])[pair.ravel()]

@@ -1,13 +1,13 @@
 """Finds each execution of an autograd node, called a *run*, and the forward op that created the node."""
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
 
-from pyprof.model.tables import TEXT
-from pyprof.parse.arrays import Flags, Ints, changes, rows_at, take
+from pyprof.model.tables import TEXT, rows_at
+from pyprof.parse.arrays import Flags, Ints, changes, take
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Track
 from pyprof.parse.link.ops.creators import creators
@@ -18,6 +18,7 @@ _FEW_LINKED, _MOST_LINKED = 0.25, 0.5
 _DECORATION = re.compile(r"^.*::|(Legacy)?Backward\d*s?$|_forward$|\.(forward|apply)$|_")
 
 
+@lru_cache(maxsize=4096)
 def _stem(name: str) -> str:
     """The name without its decoration, so `MaxPool2DWithIndicesBackward0` equals `aten::max_pool2d_with_indices`."""
     return _DECORATION.sub("", name).lower()
@@ -62,9 +63,8 @@ class Nodes:
         )
 
     def is_named(self, pattern: str) -> Flags:
-        return self._host.per_label(lambda label: bool(re.search(pattern, label.node or "")))[
-            self.track.label
-        ]
+        fits = self._host.per_label(lambda label: bool(label.node and re.search(pattern, label.node)))
+        return fits[self.track.label]
 
     def backward_threads(self) -> Ints:
         """The threads on which everything is backward work.

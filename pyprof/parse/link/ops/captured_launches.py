@@ -6,9 +6,9 @@ import re
 import polars as pl
 
 from pyprof.model.errors import Warnings
-from pyprof.model.tables import CAPTURED, TEXT, conform, decode_list, map_distinct
-from pyprof.parse.arrays import list_cell, positions_of, rows_at
-from pyprof.parse.events import Events
+from pyprof.model.tables import CAPTURED, TEXT, conform, decode_list, map_distinct, rows_at
+from pyprof.parse.arrays import list_cell, positions_of
+from pyprof.parse.events import Events, launch_keys
 from pyprof.parse.link.ops.kernel_names import long_name
 from pyprof.parse.link.ops.pyprof_columns import with_pyprofs_columns
 from pyprof.parse.link.scopes.attribution import Attributor
@@ -53,8 +53,8 @@ def calls_in_captures(events: Events) -> pl.DataFrame:
     forks = pl.col("kind") == "fork"
     calls = calls.filter("is_open").with_columns(has_branches=forks.any().over("graph")).filter(~forks)
     # What ran meanwhile was on a stream outside the capture.
-    keys = ["correlation"] if events.work["pid"].has_nulls() else ["pid", "correlation"]
-    calls = calls.join(events.work, keys, "anti", maintain_order="left")
+    keys = launch_keys(events.work, calls)
+    calls = calls.join(events.work.select(keys), keys, "anti", maintain_order="left")
     details = events.launch_details.unique(["pid", "correlation"], keep="first")
     return calls.join(details, ["pid", "correlation"], "left", maintain_order="left").drop("name", "is_open")
 

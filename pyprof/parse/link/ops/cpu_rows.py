@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.collectives import is_frontend_op, is_gloo_range
-from pyprof.model.tables import TEXT, conform
-from pyprof.parse.arrays import Flags, Ints, changes, rows_at, take
+from pyprof.model.tables import TEXT, conform, rows_at
+from pyprof.parse.arrays import Flags, Ints, changes, take
 from pyprof.parse.dialects.labels import Label, Work
 from pyprof.parse.link.columns import ROWS
 from pyprof.parse.link.host_ranges import HostRanges

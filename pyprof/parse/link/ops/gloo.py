@@ -11,8 +11,8 @@ import polars as pl
 
 from pyprof.model.collectives import QUEUED_BY, RECORD, is_collective, is_gloo_range, kind_in
 from pyprof.model.signature import Signature, Tensor, Value, decode_ops, encode_ops
-from pyprof.model.tables import TEXT, map_distinct
-from pyprof.parse.arrays import Flags, first_of_each, positions_of, rows_at
+from pyprof.model.tables import TEXT, map_distinct, rows_at
+from pyprof.parse.arrays import Flags, first_of_each, positions_of
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Track
 from pyprof.parse.link.scopes.attribution import Attributor

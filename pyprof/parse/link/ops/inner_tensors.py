@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from pyprof.model.engine_steps import INSIDE
 from pyprof.model.signature import Signature, Tensor
@@ -40,7 +41,7 @@ def add_inner_tensors(host: HostRanges, track: Track) -> None:
             )
             assert outer.signature
             extra = (*outer.signature.extra, (INSIDE, tuple(tensors)[:_MOST_TENSORS]))
-            described = replace(outer, signature=replace(outer.signature, extra=extra))
+            described = structs.replace(outer, signature=replace(outer.signature, extra=extra))
             known[key] = int(host.new_labels([described], like=run[:1])[0])
         track.label[call] = known[key]
 

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.errors import Warnings
-from pyprof.model.tables import TEXT, map_distinct
-from pyprof.parse.arrays import Ints, rows_at
-from pyprof.parse.events import Events
+from pyprof.model.tables import TEXT, map_distinct, rows_at
+from pyprof.parse.arrays import Ints
+from pyprof.parse.events import Events, launch_keys
 from pyprof.parse.link.ops.clocks import on_the_hosts_clock
 from pyprof.parse.link.ops.dependent_launches import without_early_starts
 from pyprof.parse.link.ops.kernel_names import long_name, short_name
@@ -51,7 +51,7 @@ def _with_peer_copies(work: pl.DataFrame, call: pl.Series) -> pl.DataFrame:
 
 def _launch_of(work: pl.DataFrame, calls: pl.DataFrame) -> Ints:
     """The row in `calls` that launched each piece of work, or -1. Of two nested calls, the outer one counts."""
-    keys = ["correlation"] if work["pid"].has_nulls() else ["pid", "correlation"]
+    keys = launch_keys(work, calls)
     launches = calls.select(*keys, "start").with_row_index("row")
     pairs = work.select(keys).with_row_index("piece").join(launches, keys)
     if np.bincount(pairs["piece"].to_numpy()).max(initial=0) > 1:

@@ -6,10 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from pyprof.model.collectives import describes_message, is_frontend_op
 from pyprof.model.dispatch import OUTCOME, RAISED, SPARSE
 from pyprof.model.signature import Signature, encode_ops
+from pyprof.model.tables import rows_at
 from pyprof.parse.arrays import (
     Flags,
     Ints,
@@ -19,7 +21,6 @@ from pyprof.parse.arrays import (
     mix,
     nullable,
     positions_of,
-    rows_at,
     take,
 )
 from pyprof.parse.dialects.labels import Label, Work
@@ -49,6 +50,7 @@ class OpCalls:
         self.ours: Flags = host.per_label(lambda label: label.ours)[track.label]
         self.folded = np.zeros(len(track), bool)  # torch's ranges for a call that our marker describes
         self.timed_by: Ints | None = None  # the range that gives a call's time, free of marking overhead
+        self._cells_by_hash: dict[int, tuple[object, ...]] = {}  # of the chains that were described so far
         if self.ours.any():
             self._fold_into_markers()
 
@@ -152,9 +154,14 @@ class OpCalls:
             np.add.reduceat(mix(label * len(_OUTCOMES) + outcome, place), firsts) if len(firsts) else firsts
         )
         examples, numbers = first_of_each(hashes)
-        chains = (range(bounds[example], bounds[example + 1]) for example in examples)
-        labels = self._host.labels
-        cells = [_cells([_with_outcome(labels[label[n]], outcome[n]) for n in chain]) for chain in chains]
+        labels, known, cells = self._host.labels, self._cells_by_hash, []
+        for key, first, stop in zip(
+            hashes[examples].tolist(), bounds[examples].tolist(), bounds[examples + 1].tolist(), strict=True
+        ):
+            if key not in known:
+                chain = zip(label[first:stop].tolist(), outcome[first:stop].tolist(), strict=True)
+                known[key] = _cells([_with_outcome(labels[number], its) for number, its in chain])
+            cells.append(known[key])
         distinct = pl.DataFrame(cells, _CHAIN_COLUMNS, orient="row")
         return rows_at(distinct, take(numbers, positions_of(point[firsts], count)))
 
@@ -167,7 +174,7 @@ def _with_outcome(label: Label, outcome: int) -> Label:
     if not (outcome and label.signature):
         return label
     extra = (*label.signature.extra, (OUTCOME, _OUTCOMES[outcome]))
-    return replace(label, signature=replace(label.signature, extra=extra))
+    return structs.replace(label, signature=replace(label.signature, extra=extra))
 
 
 def _cells(chain: list[Label]) -> tuple[object, ...]:

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from pyprof.model.tables import COPY_KINDS, TEXT, map_distinct
-from pyprof.parse.arrays import Ints, changes, positions_of, rows_at
+from pyprof.model.tables import COPY_KINDS, TEXT, map_distinct, rows_at
+from pyprof.parse.arrays import Ints, changes, positions_of
 
 
 def with_pyprofs_columns(rows: pl.DataFrame) -> pl.DataFrame:

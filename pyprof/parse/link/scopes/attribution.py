@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from pyprof.model.tables import TEXT
+from pyprof.model.tables import TEXT, rows_at
 from pyprof.model.threads import side_by_side
-from pyprof.parse.arrays import Flags, Ints, distinct_indices, nullable, positions_of, rows_at, take
+from pyprof.parse.arrays import Flags, Ints, distinct_indices, nullable, positions_of, take
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Points
 from pyprof.parse.link.ops.autograd import Nodes

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
-from pyprof.model.tables import TEXT, decode_list
-from pyprof.parse.arrays import Ints, changes, first_of_each, list_cell, row_hashes, rows_at, take
+from pyprof.model.tables import TEXT, decode_list, rows_at
+from pyprof.parse.arrays import Ints, changes, first_of_each, list_cell, row_hashes, take
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Points, Track, thread_order
 from pyprof.parse.link.ops.autograd import Nodes

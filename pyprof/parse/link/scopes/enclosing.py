@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from pyprof.model.marker import DEF_MARK
-from pyprof.model.tables import TEXT, Schema
-from pyprof.parse.arrays import list_cell, rows_at
+from pyprof.model.tables import TEXT, Schema, rows_at
+from pyprof.parse.arrays import list_cell
 from pyprof.parse.dialects.labels import Label
 from pyprof.parse.link.host_ranges import HostRanges
 from pyprof.parse.link.nesting import Points, Track

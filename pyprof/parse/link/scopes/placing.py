@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from pyprof.model.tables import Schema, conform
-from pyprof.parse.arrays import positions_of, rows_at
+from pyprof.model.tables import Schema, conform, rows_at
+from pyprof.parse.arrays import positions_of
 from pyprof.parse.link.columns import ROWS
 from pyprof.parse.link.scopes.attribution import Attributor
 from pyprof.parse.link.scopes.phases import PHASE_COLUMNS, with_phases

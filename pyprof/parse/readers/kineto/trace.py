@@ -22,6 +22,7 @@ from pyprof.parse.events import (
     Events,
     RangeText,
     known_id,
+    launch_keys,
     stack_tables,
 )
 from pyprof.parse.readers.kineto.args import Args, describe_op, forward_thread
@@ -337,7 +338,7 @@ def _external(args: list[Any]) -> pl.Series:
 
 def _with_launch_geometry(work: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """Fill in grids and blocks from the launch calls, which is the only place where some ROCm releases have them."""
-    keys = ["correlation"] if work["pid"].has_nulls() else ["pid", "correlation"]
+    keys = launch_keys(work, calls)
     launches = calls.select(*keys, "grid", "block").drop_nulls().unique(keys)
     if launches.is_empty():
         return work

@@ -116,7 +116,7 @@ def _chosen(call: Call, inside: list[Tensor], tokens: int, experts: int) -> int:
     rows = (
         t.shape[1] for t in inside if len(t.shape) == 2 and t.shape[0] == tokens and 0 < t.shape[1] < experts
     )
-    sizes = {size for tensor in inside for size in (tensor.shape[0], math.prod(tensor.shape[:-1]))}
+    sizes = [size for tensor in inside for size in (tensor.shape[0], math.prod(tensor.shape[:-1]))]
     chosen = next(rows, None)
     if chosen is None or tokens * chosen not in sizes:
         return _configured(call, "chosen_experts", "how many experts a token chooses")
