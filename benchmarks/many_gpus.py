@@ -3,7 +3,7 @@
 python benchmarks/many_gpus.py SHARED {mpt,llama,resnet,cost} [--cache FOLDER] [--rows 0 1 2]
 
 Each setting's run on the pretend GPU is kept in the cache, so a new model of times is scored without them.
-Two constants were fitted to five of the rows, as docs/accuracy.md says.
+Some of the rows are in the fit, as docs/many-gpus.md says.
 Empty the cache after a change to the pretend GPU. Llama's float8 rows need torchao.
 """
 

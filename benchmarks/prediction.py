@@ -16,7 +16,7 @@ from timings.source import FOLDS, Source, device_named
 from pyprof.prof.hardware import ranges
 from pyprof.prof.hardware.attainable import attainable_ns
 from pyprof.prof.hardware.constants import Table, constants_for, family_of
-from pyprof.prof.hardware.ranges import Errors, KindErrors, range_of, time_by_kind
+from pyprof.prof.hardware.ranges import Errors, KindErrors, attention_share, range_of, time_by_kind
 from pyprof.prof.hardware.transfer import transfer
 
 _HEADER = (
@@ -32,7 +32,7 @@ _ATTENTION = ["prefill attention", "decode attention"]
 # The kind of work, as a range knows it, that the rows of each heading measure.
 _KINDS = {
     **{name: name for name in (*_NARROW_PRODUCTS, "float32 products", "experts", ranges.IN_A_NODE)},
-    **dict.fromkeys(_ATTENTION, "attention"),
+    **dict.fromkeys(_ATTENTION, ranges.ATTENTION),
     **dict.fromkeys(("traced conv", "traced depthwise"), "convolutions"),
     **dict.fromkeys(("traced stream", "float32 element-wise ops"), ranges.ELEMENTWISE),
     **{
@@ -42,7 +42,7 @@ _KINDS = {
     "float32 norms": ranges.OTHER,
 }
 _TRAINING = ["MPT", "Llama"]
-_WHOLE_RUNS = ["float32 transformers", "ResNet-50", *_TRAINING]
+_WHOLE_RUNS = ["float32 transformers", "ResNet-50", *_TRAINING, scripts.WITH_OWN_ATTENTION]
 _IN_WHOLE_RUNS = ("float32 products", "convolutions", ranges.ELEMENTWISE, ranges.OTHER)
 _CHECKS = 0.1  # A whole run or a trace checks the kinds that take this share of it.
 
@@ -149,11 +149,13 @@ def errors_from(
             gpus = {name: min(size, widest) for name, size in found.gpus.items()}
             found = replace(found, gpus=gpus, sibling=widest, stranger=max(found.stranger, widest))
         kinds[kind] = found
-    lags = -np.log1p(runs.filter(is_training, pl.col("weight") > 0)["shape"].to_numpy())
+    trained = runs.filter(is_training)
+    lags, attention = -np.log1p(trained["shape"].to_numpy()), trained["attention"].to_numpy()
+    lag = float(lags @ attention / (attention @ attention))
     return Errors(
         step=spread(runs.filter(~is_training), "shape", STEPS_COVERED),
-        training_lag=round(float(np.median(lags)), 3),
-        training=round(float(np.quantile(np.abs(lags - np.median(lags)), COVERED)), 3),
+        attention_lag=round(lag, 3),
+        training=round(float(np.quantile(np.abs(lags - lag * attention), STEPS_COVERED)), 3),
         carried=carried,
         kinds=kinds,
     )
@@ -166,7 +168,7 @@ def coverage_of_runs(
     is_training, results = pl.col("kind").is_in(_TRAINING), []
     without = {
         kind: errors_from(single, runs.filter((pl.col("kind") != kind) | is_training), checked, 0)
-        for kind in _WHOLE_RUNS
+        for kind in runs["kind"].unique()
     }
     for run, own in zip(runs.iter_rows(named=True), shares, strict=True):
         time = run["ns"] * (1 + run["shape"])
@@ -240,9 +242,10 @@ def main(corpus: Path, cache: Path) -> None:
 
 
 def report(rows: pl.DataFrame, pairs: pl.DataFrame, corpus: Path, cache: Path) -> None:
-    runs = rows.filter(pl.col("kind").is_in(_WHOLE_RUNS))
+    runs = rows.filter(pl.col("kind").is_in(_WHOLE_RUNS), pl.col("kind") != scripts.WITH_OWN_ATTENTION)
     single = rows.with_columns(work=pl.col("kind").replace_strict(_KINDS, default=None)).drop_nulls("work")
     shares = kinds_of_runs(runs, cache)
+    runs = runs.with_columns(attention=pl.Series([attention_share(each, 1) for each in shares]))
     checked = families_checked(runs, shares, corpus, cache)
     worst_pair = np.abs(np.log1p(pairs["carried"].to_numpy() / 100)).max()  # Six cases give no quantile.
     errors = errors_from(single, runs, checked, round(float(worst_pair), 3))

@@ -52,7 +52,7 @@ KERNELS = Model(
     family={
         "floor_us": 2, "row_floor_us": 3, "reduction_share": 0.7, "indexed_per_ns": 2.5, "normalised_per_ns": 2,
         "overlap": 2, "cache_gain": 0.3, "reread": 0.5,
-        "watts_per_tflops": 16, "matrix_power": 1 / 16, "sustained_power": 1.3,
+        "watts_per_tflops": 16, "matrix_power": 1 / 16, "sustained_power": 1.3, "sustained_share": 0.97,
         "waves": 0.3, "vector_ramp": 10,
         "depth_us": 2, "depth_growth": 0.5, "depth_crowding": 0.07,
         "matrix_floor_us": 2, "matrix_padding": 0.4, "matrix_waves": 0.15, "matrix_ramp": 100, "matrix_overlap": 1.5,
@@ -70,7 +70,7 @@ KERNELS = Model(
         "decode_floor_us": 8, "decode_share": 0.85, "decode_depth_us": 5, "decode_depth_growth": 0.4,
         "decode_block_us": 1.5, "decode_keys_us": 5, "decode_overlap": 1,
         # These are also of the benchmarks that timed the tables.
-        "float8_passes": 3, "float4_passes": 1.5, "cache_passes": 3, "query_passes": 1,
+        "float8_passes": 3, "float4_passes": 1.5, "cache_passes": 3, "query_passes": 1, "own_attention_excess": 0.5,
     },
     device={
         "vector_share": 0.9, "stream_share": 0.8, "norm_share": 0.7, "softmax_share": 0.7, "padding": 0.7,

@@ -46,6 +46,7 @@ Constant = Literal[
     # Throttling: the clock is the card's watts per TFLOP/s, over those that it needs, raised to a power. Matrix
     # cores need a share of the vector cores' watts for a TFLOP/s, and a multiple of that under sustained load.
     "watts_per_tflops", "matrix_power", "sustained_power", "throttling",
+    "sustained_share",  # of their rate, what products on matrix cores keep under sustained load, whatever the watts
 ]  # fmt: skip
 Amount = Annotated[float, Meta(gt=0, lt=1e7)]  # A larger figure must be in the wrong unit.
 _Count = Annotated[float, Meta(ge=1, lt=1e7, multiple_of=1)]  # a device file's numbers are all read as floats

@@ -16,10 +16,19 @@ from timings.source import FOLDS, REPOSITORY, Source, device_named, terms_of
 
 WEIGHT = 30  # in a fit, of one row
 _PRETENDED = "A100 SXM4 80GB"  # These scripts run the same ops on every GPU.
-# No kernel table times attention's backward or a sustained load, so a few runs on one node stand in: two models, each
-# at a short and a long length. benchmarks/many_gpus.py scores the other rows.
-_MPT_RUNS = ("125m 1024", "125m 32768", "760m 2048", "760m 32768")
-_LONG = 8192  # Longer runs mostly time MPT's own attention kernel, which is slower than torch's. They are only scored.
+# No kernel table times a sustained load, so a few runs on one node stand in: each model at a short and a long length.
+# benchmarks/many_gpus.py scores all the rows.
+_MPT_RUNS = (
+    "125m 1024",
+    "125m 32768",
+    "760m 4096",
+    "760m 32768",
+    "3b 1024",
+    "3b 16384",
+    "13b 1024",
+    "13b 16384",
+)
+WITH_OWN_ATTENTION = "MPT, with its own attention"
 
 
 def step_rows(script: Path, arguments: list[str], gpus: int, cache: Path) -> pl.DataFrame:
@@ -48,7 +57,12 @@ def _waiting_ns(rows: pl.DataFrame) -> float:
     return float(computing.select((pl.col("start") - reached).clip(lower_bound=0).sum()).item())
 
 
-def _sources(script: Path, table: pl.DataFrame, cache: Path) -> Iterator[Source]:
+def _excess(attention: Term) -> Term:
+    """What a run's own attention kernel takes beyond torch's. It is fitted, but is no part of any prediction."""
+    return attention._replace(times=lambda c: attention.times(c) * c["own_attention_excess"])
+
+
+def _sources(script: Path, table: pl.DataFrame, cache: Path, own_attention: bool = False) -> Iterator[Source]:
     """`table` has each row's `arguments` and `gpus` besides the columns of a source."""
     for (gpu,), rows in table.group_by("device", maintain_order=True):
         counted, waits = [], np.zeros(len(rows))
@@ -59,8 +73,11 @@ def _sources(script: Path, table: pl.DataFrame, cache: Path) -> Iterator[Source]
             counted.append(demands.with_columns(measurement=place, count=np.bincount(places.drop_nulls())))
             waits[place] = _waiting_ns(step) if gpus > 1 else 0
         device, waiting = device_named(gpu), Term(lambda _, waits=waits: waits, np.arange(len(rows)))
-        rows = rows.with_columns(script=pl.lit(str(script)))
-        yield Source(device, rows, [*terms_of(pl.concat(counted), device, sustained=True), waiting])
+        terms = [*terms_of(pl.concat(counted), device, sustained=True), waiting]
+        if own_attention:
+            attention = pl.concat(counted).filter(pl.col("form").is_in(["attention", "script_backward"]))
+            terms += map(_excess, terms_of(attention, device, sustained=True))
+        yield Source(device, rows.with_columns(script=pl.lit(str(script))), terms)
 
 
 def _arguments(*columns: str) -> pl.Expr:
@@ -96,16 +113,18 @@ def resnets(corpus: Path, cache: Path) -> Iterator[Source]:
 
 
 def mpts(corpus: Path, cache: Path) -> Iterator[Source]:
-    table = _table(corpus, "runs/mpt-fsdp.tsv", "MPT")
+    """The runs had a slower attention kernel than torch's. They are fitted with its excess, and scored without too."""
+    table = _table(corpus, "runs/mpt-fsdp.tsv", WITH_OWN_ATTENTION)
     table = table.filter(pl.format("{} {}", "model", "length").is_in(_MPT_RUNS), gpus=8).with_columns(
-        pl.col("weight") * (pl.col("length") <= _LONG),
         ns=pl.col("step_ms") * 1e6,
         fold=pl.col("model").rank("dense") % FOLDS,
         arguments=_arguments(
             "width", "heads", "layers", "length", "micro_batch", "accumulation", "options"
         ).list.drop_nulls(),
     )
-    return _sources(corpus.parent / "tools/mpt_model.py", table, cache)
+    script = corpus.parent / "tools/mpt_model.py"
+    yield from _sources(script, table, cache, own_attention=True)
+    yield from _sources(script, table.with_columns(kind=pl.lit("MPT"), weight=0.0), cache)
 
 
 def llamas(corpus: Path, cache: Path) -> Iterator[Source]:

@@ -28,7 +28,7 @@ BETWEEN_NODES = "collectives between nodes"
 COMPILED = "compiled kernels"
 UNPRICED = "kernels without a formula"
 COPIES = "copies to and from the host"
-ATTENTION_BACKWARD = "attention's backward pass"
+ATTENTION, ATTENTION_BACKWARD = "attention", "attention's backward pass"
 ELEMENTWISE, OTHER = "element-wise kernels", "norms, pools and reductions"
 _PRODUCT_KINDS = {
     **dict.fromkeys(("float16", "bfloat16"), "16-bit"),
@@ -56,9 +56,9 @@ class KindErrors(Struct, frozen=True):
 
 class Errors(Struct, frozen=True):
     step: float  # the spread of whole runs, which is the least that a step has
-    # Published runs that train transformers took longer than predicted, by this logarithm at the median. Their
-    # spread is about that median.
-    training_lag: float
+    # Some published runs that train transformers had a slower attention kernel than torch's. All such runs took longer
+    # than predicted by about this logarithm times attention's share of the step, and their spread is about that.
+    attention_lag: float
     training: float
     carried: float  # that of traces carried to another GPU
     kinds: dict[str, KindErrors]
@@ -105,8 +105,12 @@ def _kind_of(form: str, dtype: str | None, params: str, is_backward: bool) -> st
     if form == "attention":
         if rate_type in ("float32", "tf32", "float64"):
             return "float32 attention"
-        return ATTENTION_BACKWARD if is_backward else "attention"
+        return ATTENTION_BACKWARD if is_backward else ATTENTION
     return {"conv": "convolutions", "stream": ELEMENTWISE}.get(form, OTHER)
+
+
+def attention_share(kinds: Mapping[str, float], time_ns: float) -> float:
+    return min((kinds.get(ATTENTION, 0) + kinds.get(ATTENTION_BACKWARD, 0)) / max(time_ns, 1), 1)
 
 
 def range_of(
@@ -137,7 +141,7 @@ def range_of(
             unchecked[f"{kind} on {f'{family} GPUs' if family else 'this GPU'}"] = share * known.stranger
     least, lag = errors.carried if carried else errors.step, 0.0
     if kinds.get(ATTENTION_BACKWARD) and not carried:
-        least, lag = errors.training, errors.training_lag
+        least, lag = errors.training, errors.attention_lag * attention_share(kinds, time_ns)
     factor = math.exp(math.hypot(max(math.hypot(*checked), least), *unchecked.values()))
     middle = time_ns * min(math.exp(lag), factor)
     named = sorted(

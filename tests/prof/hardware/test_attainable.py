@@ -117,6 +117,12 @@ def test_sustained_load_draws_more_power_than_a_burst():
     assert times == pytest.approx([1000 + 2 * 20_000, 1000 + 4 * 20_000], rel=1e-3)
 
 
+def test_products_lose_some_of_their_rate_under_sustained_load_whatever_the_watts():
+    rows, constants = product(1000, 1000, 1000, "float16"), PLAIN | {"sustained_share": 0.8}
+    times = [attainable_ns(rows, CARD, constants, sustained).item() for sustained in (False, True)]
+    assert times == pytest.approx([1000 + 20_000, 1000 + 20_000 / 0.8], rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("path", "direction", "sustained"),
     [

@@ -4,6 +4,7 @@ import math
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 from pyprof.model.device import Device
 from pyprof.model.tables import PRICES, WORK, conform
@@ -14,7 +15,7 @@ from pyprof.prof.hardware.ranges import Errors, KindErrors, range_of, time_by_ki
 KIND = KindErrors(gpus={"H100 SXM": 0.2}, families=["Hopper"], sibling=0.25, stranger=0.4)
 ERRORS = Errors(
     step=0.1,
-    training_lag=0.05,
+    attention_lag=0.2,
     training=0.12,
     carried=0.15,
     kinds={"16-bit products": KIND, ranges.ELEMENTWISE: KIND},
@@ -57,6 +58,14 @@ def test_the_range_of_training_lies_later_as_published_runs_did():
     )
     assert (low, high) == pytest.approx((1e9 * math.exp(0.05 - 0.13), 1e9 * math.exp(0.05 + 0.13)))
     assert unchecked == (ranges.ATTENTION_BACKWARD,)
+
+
+def test_the_range_always_holds_the_prediction():
+    errors = replace(ERRORS, attention_lag=2)
+    low, high, _ = range_of(
+        1e9, {ranges.ATTENTION_BACKWARD: 0.25e9}, *chosen_devices("H100 SXM"), errors=errors
+    )
+    assert (low, high) == pytest.approx((1e9, 1e9 * math.exp(2 * 0.13)))
 
 
 def test_a_carried_trace_has_measured_its_copies_and_compiled_kernels():

@@ -69,14 +69,14 @@ class Card:
         self.unit, self.vector_unit = unit_for(device, dtype), unit_for(device, "float32")
         single = device.vector.get("float32", np.inf)
         self.steps_per_ns = (device.vector.get("float64", single) if dtype == "float64" else single) / 1e9
-        self._device, self._sustained = device, sustained
+        self._device, self.sustained = device, sustained
 
     def rate(self, unit: Unit, c: Constants) -> float:
         """The FLOPs that the largest products get through in a nanosecond."""
         device, needed = self._device, c["watts_per_tflops"]
         if unit.is_matrix:
             share, tflops = c["matrix_share"], device.matrix_tflops.get("float16")
-            needed *= c["matrix_power"] * (c["sustained_power"] if self._sustained else 1)
+            needed *= c["matrix_power"] * (c["sustained_power"] if self.sustained else 1)
         else:
             share, tflops = c["vector_share"], self.vector_unit.flops_per_ns / 1e3
         lack = needed * tflops / device.watts if device.watts and tflops else 0

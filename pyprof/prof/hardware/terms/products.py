@@ -72,7 +72,8 @@ def product_ns(work: Work, card: Card, c: Constants) -> Floats:
         traffic += (
             work.batch * work.m * work.n * c[f"{_SCALED[unit.rate_type]}_scaling_bytes"] / card.bytes_per_ns
         )
-    limits = _arithmetic_ns(work, card, unit, c), traffic, _depth_ns(work, unit, c)
+    kept = min(c["sustained_share"], 1) if card.sustained and unit.is_matrix else 1
+    limits = _arithmetic_ns(work, card, unit, c) / kept, traffic, _depth_ns(work, unit, c)
     return c[kernels.floor_us] * 1e3 + overlapped(c[kernels.overlap], *limits)
 
 
