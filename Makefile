@@ -38,6 +38,7 @@ lint: .venv/installed-dev
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/everything.py
 	$(BIN)/python benchmarks/distinct.py
 	$(BIN)/python benchmarks/report.py
 

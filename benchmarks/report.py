@@ -18,7 +18,7 @@ from contextlib import closing
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
-from speed import PYPROF, Bench, run
+from whole_processes import PYPROF, Bench, run
 
 REPEATS = 5
 DRAWN = "() => new Promise(done => requestAnimationFrame(() => setTimeout(done)))"

@@ -3,38 +3,18 @@
     python benchmarks/speed.py [--work FOLDER] [--repeats N] [--only NAME…]
 
 It needs ../shared. `nsys stats` runs if nsys is on PATH. HolisticTraceAnalysis needs pandas 2, so it is
-installed into an environment of its own in the work folder. Inputs are kept there (about 9 GB); no result is.
+installed into an environment of its own in the work folder. Inputs are kept there (about 4 GB); no result is.
+`ten_million` needs 10 GB more, and runs only if it is named.
 """
 
-import argparse
-import os
 import shutil
-import statistics
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
-PYPROF = [sys.executable, "-m", "pyprof"]
+from whole_processes import JSON_LOAD, PYPROF, SCAN, SHARED, Bench, Cost, bench_from, parser_for, run
 
-SCAN = """
-import sqlite3, sys
-database = sqlite3.connect(f"file:{sys.argv[1]}?mode=ro", uri=True)
-for query in (
-    "start, end, deviceId, streamId, correlationId, globalPid, demangledName, gridX, gridY, gridZ,"
-    " blockX, blockY, blockZ FROM CUPTI_ACTIVITY_KIND_KERNEL",
-    "start, end, globalTid, correlationId FROM CUPTI_ACTIVITY_KIND_RUNTIME",
-    "start, end, globalTid, text, textId FROM NVTX_EVENTS",
-):
-    for row in database.execute("SELECT " + query):
-        pass
-"""
-JSON_LOAD = "import json, os, sys; json.load(open(sys.argv[1])); os._exit(0)"
 ONLY_MEMORY = """
 import gzip, json, sys
 events = [event for event in json.load(gzip.open(sys.argv[1]))["traceEvents"] if event.get("name") == "[memory]"]
@@ -54,70 +34,6 @@ analysis.get_temporal_breakdown(visualize=False)
 analysis.get_gpu_kernel_breakdown(visualize=False)
 """
 
-Command = Sequence[object]
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    megabytes: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
-
-
-def run(command: Command, output: Path | str = os.devnull) -> Cost:
-    with open(output, "wb") as stdout, tempfile.TemporaryFile() as stderr:
-        started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=stdout, stderr=stderr)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            stderr.seek(0)
-            sys.exit(f"{command} failed:\n{stderr.read().decode()[-2000:]}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
-
-
-class Bench:
-    def __init__(self, work: Path, repeats: int) -> None:
-        self.work, self.repeats = work, repeats
-        work.mkdir(parents=True, exist_ok=True)
-
-    def made(self, name: str, make: Callable[[Path], object]) -> Path:
-        path = self.work / name
-        if not path.exists():
-            unfinished = path.with_name(f"partial-{name}")
-            make(unfinished)
-            unfinished.rename(path)
-        return path
-
-    def repeated(self, source: str, times: int) -> Path:
-        original = SHARED / "corpus" / source
-        stem, _, suffix = original.name.removesuffix(".gz").rpartition(".")
-
-        def make(path: Path) -> None:
-            if suffix in ("dict", "log"):
-                with path.open("wb") as stream:  # a child's peak memory starts from this process's
-                    stream.writelines([original.read_bytes()] * times)
-            else:
-                run([sys.executable, SHARED / "tools/repeat_trace.py", original, times, path])
-
-        return self.made(f"{stem}-x{times}.{suffix}", make)
-
-    def compare(self, title: str, contestants: dict[str, Callable[[], Cost]]) -> None:
-        """Takes turns, so that a slow spell of the machine hits all alike. Ratios are to the first one."""
-        rounds = [{name: measure() for name, measure in contestants.items()} for _ in range(self.repeats)]
-        print(f"\n{title}", flush=True)
-        first = None
-        for name in contestants:
-            cost = Cost(
-                statistics.median(costs[name].seconds for costs in rounds),
-                max(costs[name].megabytes for costs in rounds),
-            )
-            first = first or cost
-            print(f"  {name:<24}{cost!s:>22}{cost.seconds / first.seconds:>8.2f}×", flush=True)
-
 
 def summary(path: Path) -> Callable[[], Cost]:
     return lambda: run([*PYPROF, "summary", path])
@@ -131,6 +47,7 @@ def million(bench: Bench) -> None:
     trace = bench.repeated("nsys/transformer-train-a100.sqlite", 274)
     contestants = {"scan": script(SCAN, trace), "pyprof summary": summary(trace)}
     contestants["pyprof critical"] = partial(run, [*PYPROF, "critical", trace])
+    contestants["pyprof report"] = partial(run, [*PYPROF, "report", trace, "-o", "-"])
     bench.compare(f"{trace.name}: 1,001,470 kernels", contestants)
 
 
@@ -194,58 +111,40 @@ def allocations(bench: Bench) -> None:
         bench.compare(title, {"json.load": script(JSON_LOAD, trace), "pyprof memory": partial(run, memory)})
 
 
-def scaling(bench: Bench) -> None:
-    sources = {
-        "Nsight Systems": ("nsys/cnn-train-no-sizes.sqlite", 11),
-        "nvprof": ("nvprof/language-model.sql", 200),
-        "torch.profiler": ("kineto/resnet18-train-mi300.json.gz", 20),
-        "oneDNN": ("onednn/unet-hang-v2.6.log", 5000),
-        "PyProf's .dict": ("dict/language-model.dict", 200),
-    }
-    pairs = {
-        name: [bench.repeated(file, size * factor) for factor in (1, 10)]
-        for name, (file, size) in sources.items()
-    }
-    for suffix in (".dict", ".jsonl", ".parquet"):
-        pairs[suffix] = [
-            bench.made(
-                trace.stem + suffix, lambda path, trace=trace: run([*PYPROF, "parse", trace, "-o", path])
-            )
-            for trace in pairs["Nsight Systems"]
-        ]
-    for name, (small, large) in pairs.items():
-        bench.compare(
-            f"{name}: {small.name}, and ten times that", {"once": summary(small), "ten times": summary(large)}
-        )
+def ten_million(bench: Bench) -> None:
+    once, ten_times = (bench.repeated("nsys/transformer-train-a100.sqlite", times) for times in (274, 2740))
+    bench.compare(
+        "a million kernels, and ten million", {"once": summary(once), "ten times": summary(ten_times)}
+    )
 
 
 def start_up(bench: Bench) -> None:
+    trace = SHARED / "corpus/nsys/transformer-train-a100.sqlite"
+    contestants = {"import polars": script("import polars", trace), "pyprof summary": summary(trace)}
     bench.compare(
-        "start-up",
-        {
-            "python": lambda: run([sys.executable, "-c", ""]),
-            "pyprof --help": lambda: run([*PYPROF, "--help"]),
-        },
+        f"{trace.name}: 3,655 kernels", contestants | {"pyprof --help": partial(run, [*PYPROF, "--help"])}
     )
+
+
+def streams(bench: Bench) -> None:
+    traces = {
+        f"{count} streams": bench.made_up(f"streams-{count}.json", 100_000, f"--streams={count}")
+        for count in (4, 400)
+    }
+    contestants = {name: partial(run, [*PYPROF, "critical", trace]) for name, trace in traces.items()}
+    bench.compare("pyprof critical: 100,000 made-up kernels that wait for each other", contestants)
 
 
 def main() -> None:
-    cases = {
-        case.__name__: case
-        for case in (million, nsys_stats, pipeline, json_trace, large_json, allocations, scaling, start_up)
-    }
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "pyprof-benchmarks"))
-    parser.add_argument("--repeats", type=int, default=3)
+    usual = (million, nsys_stats, pipeline, json_trace, large_json, allocations, start_up, streams)
+    cases = {case.__name__: case for case in (*usual, ten_million)}
+    parser = parser_for(__doc__, repeats=3)
+    default = [case.__name__ for case in usual]
     parser.add_argument(
-        "--only", nargs="+", choices=cases, default=list(cases), metavar="NAME", help=", ".join(cases)
+        "--only", nargs="+", choices=cases, default=default, metavar="NAME", help=", ".join(cases)
     )
     args = parser.parse_args()
-    if not SHARED.is_dir():
-        sys.exit(f"the benchmarks need the real captures in {SHARED}")
-    bench = Bench(args.work.resolve(), args.repeats)
+    bench = bench_from(args)
     for name in args.only:
         cases[name](bench)
 

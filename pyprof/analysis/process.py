@@ -63,7 +63,9 @@ class File:
         if not pids or (not is_alone and self.work["pid"].has_nulls()):
             pids.append(None)
         shared = {each.key[1]: each.shared for each in earlier.processes} if earlier else {}
-        self.processes = [Process(self, pid, is_alone, shared.get(pid) or Memo()) for pid in pids]
+        self.processes: list[Process] = [
+            Process(self, pid, is_alone, shared.get(pid) or Memo()) for pid in pids
+        ]
         self.shown = [process for process in self.processes if process.shown.height]
         self.ranks = [process for process in self.shown if process.is_rank]
 
