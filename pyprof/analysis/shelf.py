@@ -5,10 +5,11 @@ import weakref
 import zlib
 from array import array
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import accumulate
 from tempfile import SpooledTemporaryFile
 from threading import Lock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pyprof.model.errors import PyprofError
 
@@ -55,19 +56,27 @@ def _shelf_with_room() -> _Shelf:
     return shelf
 
 
+@lru_cache(maxsize=64)
+def _numbered(keys: tuple[Any, ...]) -> dict[Any, int]:
+    """Most ranks have the same keys, and so share one dictionary."""
+    return {key: number for number, key in enumerate(keys)}
+
+
 class Shelved(Mapping[Key, Value]):
     """A mapping whose values wait in a temporary file. Each look-up gives a new copy, and pickling moves them."""
 
     def __init__(self, values: Mapping[Key, Value]) -> None:
         packed = [zlib.compress(pickle.dumps(value), 1) for value in values.values()]
-        numbers = {key: number for number, key in enumerate(values)}
-        self.__setstate__((numbers, array("q", accumulate(map(len, packed), initial=0)), b"".join(packed)))
+        self.__setstate__(
+            (tuple(values), array("q", accumulate(map(len, packed), initial=0)), b"".join(packed))
+        )
 
-    def __getstate__(self) -> tuple[dict[Key, int], "array[int]", bytes]:
-        return self._numbers, self._bounds, self._shelf.get(self._offset, self._offset + self._bounds[-1])
+    def __getstate__(self) -> tuple[tuple[Key, ...], "array[int]", bytes]:
+        return tuple(self), self._bounds, self._shelf.get(self._offset, self._offset + self._bounds[-1])
 
-    def __setstate__(self, state: tuple[dict[Key, int], "array[int]", bytes]) -> None:
-        self._numbers, self._bounds, data = state
+    def __setstate__(self, state: tuple[tuple[Key, ...], "array[int]", bytes]) -> None:
+        keys, self._bounds, data = state
+        self._numbers: dict[Key, int] = _numbered(keys)
         self._shelf = _shelf_with_room()
         self._offset = self._shelf.put(data)
 

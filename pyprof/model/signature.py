@@ -67,9 +67,12 @@ class Signature:
 
 def value_to_json(value: Value) -> Any:
     if isinstance(value, Tensor):
-        fields = {"t": value.shape, "d": value.dtype, "s": value.strides}
-        complete = value.dtype is not None and value.strides is not None
-        return fields if complete else {key: field for key, field in fields.items() if field is not None}
+        fields: dict[str, object] = {"t": value.shape}
+        if value.dtype is not None:
+            fields["d"] = value.dtype
+        if value.strides is not None:
+            fields["s"] = value.strides
+        return fields
     if isinstance(value, Unknown):
         return {"u": value.hint}
     if isinstance(value, tuple):

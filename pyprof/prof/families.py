@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from pyprof.model.numberless import NUMBER
 from pyprof.model.signature import Signature, Tensor, Value, decode_ops
 from pyprof.model.tables import PRICES
 from pyprof.prof.labels import Labels
 from pyprof.prof.lanes import Batch, Diverged, Lanes, NeedsOneValue
 from pyprof.prof.ownership import Launch
-from pyprof.prof.patterns import NUMBER, OP_CELLS, Patterns
+from pyprof.prof.patterns import OP_CELLS, Patterns
 
 _COLUMN_TYPES = {**PRICES, "depth": pl.Int32, "assumed": pl.Boolean}
 LABELS = {name: _COLUMN_TYPES[name] for name in Labels._fields}

@@ -6,7 +6,6 @@ laid end to end in one table. A row of that table is a *slot*, and every row of 
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.engine_steps import parse_step
+from pyprof.model.numberless import map_numberless, without_numbers
 from pyprof.model.signature import Signature, decode_ops
 from pyprof.model.tables import COPY_KINDS, map_distinct
 from pyprof.prof.formulas import formula_for
@@ -33,9 +33,6 @@ _FOLLOWING = ("next1", "next2", "next3")
 OP_CELLS = ("ops", "forward_ops", "backward_ops", *_FOLLOWING)
 _OTHER_CELLS = ("kernel", "kind", "step_range", "window")
 _CELLS = (*OP_CELLS, *_OTHER_CELLS)
-_DIGITS, _GENERATED = r"[0-9]{1,17}\b", r'"triton_[a-z0-9_]+_'
-# In a cell of ops, a size, a stride or an integer argument; or the number of a generated kernel.
-NUMBER = rf"(?:[\[,]|{_GENERATED}){_DIGITS}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,19 +69,15 @@ class Patterns:
         """The groups of at least `smallest` patterns that differ only in the numbers in their ops."""
         if len(self.bounds) <= smallest:
             return []
-        outlines = (_without_numbers(pl.col(name)) for name in OP_CELLS)
-        keys = pl.struct(*outlines, *(pl.col(name).to_physical() for name in _OTHER_CELLS), "shared", "place")
+        numberless = (without_numbers(pl.col(name)) for name in OP_CELLS)
+        keys = pl.struct(
+            *numberless, *(pl.col(name).to_physical() for name in _OTHER_CELLS), "shared", "place"
+        )
         hashes = np.add.reduceat(self.cells.select(keys.hash()).to_series().to_numpy(), self.bounds[:-1])
         families = pl.DataFrame({"hash": hashes}).with_row_index().group_by("hash", maintain_order=True).all()
         return [
             members.to_numpy() for members in families.filter(pl.col("index").list.len() >= smallest)["index"]
         ]
-
-
-def _without_numbers(cells: pl.Expr) -> pl.Expr:
-    """Each NUMBER becomes 1. Three passes are quicker than one that has to capture a group."""
-    text = cells.cast(pl.String).str.replace_all(rf"\[{_DIGITS}", "[1").str.replace_all(f",{_DIGITS}", ",1")
-    return text.str.replace_all(f"({_GENERATED}){_DIGITS}", "${1}1")
 
 
 def find_patterns(work: pl.DataFrame, user: UserFormulas, serving: Serving) -> Patterns:
@@ -129,7 +122,7 @@ def _in_groups(work: pl.DataFrame, user: UserFormulas) -> pl.DataFrame:
     def root_depth(cell: str | None) -> int | None:
         return next((depth for depth, op in enumerate(decode_ops(cell)) if has_formula(op)), None)
 
-    roots = map_distinct(work["ops"], root_depth, pl.Int32) if user else _by_outline(work["ops"], root_depth)
+    roots = (map_distinct if user else map_numberless)(work["ops"], root_depth, pl.Int32)
     # A copy is priced by itself, so that kernels cost the same in records that leave copies out.
     group = pl.when(~pl.col("kind").is_in(COPY_KINDS)).then(
         pl.col("calls").list.get(pl.lit(roots), null_on_oob=True)
@@ -146,14 +139,6 @@ def _in_groups(work: pl.DataFrame, user: UserFormulas) -> pl.DataFrame:
         _neighbours(work)
     )
     return order.hstack(cells[order["row"]]).with_columns(shared=_shared_calls(work["calls"], order))
-
-
-def _by_outline(ops: pl.Series, depth_of: Callable[[str | None], int | None]) -> pl.Series:
-    """`map_distinct`, for a function to which the ops' numbers don't matter."""
-    distinct = ops.unique().to_frame("ops")
-    outlines = distinct.select(_without_numbers(pl.col("ops"))).to_series()
-    depths = distinct.with_columns(depth=map_distinct(outlines, depth_of, pl.Int32))
-    return ops.to_frame("ops").join(depths, "ops", "left", maintain_order="left")["depth"]
 
 
 def _shared_calls(calls: pl.Series, order: pl.DataFrame) -> np.ndarray:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from tests.analysis.made import write_trace
+from tests.analysis.memory.made import MB, answer, memory_event, trace
 
 # Formula files load wherever a trace is priced, which lets a test end a worker in the middle of its work.
 DIES = """
@@ -138,6 +139,15 @@ def test_paths_and_predictions_are_the_same_on_a_cluster(cli, job, cluster, monk
     assert serial.returncode == 0, serial.stderr
     other = cli(*arguments, "--scheduler", cluster)
     assert (other.returncode, other.stdout, other.stderr) == (0, serial.stdout, serial.stderr)
+
+
+def test_a_cluster_finds_the_rank_with_the_highest_peak(cli, cluster, tmp_path):
+    for rank, size in enumerate((3 * MB, 7 * MB, 5 * MB)):
+        events = [memory_event(1, MB, 1), memory_event(2, size, 2), memory_event(3, -size, 2)]
+        trace(tmp_path / f"rank{rank}.json", events, schemaVersion=1, distributedInfo={"rank": rank})
+    record = answer(cli, tmp_path, "--scheduler", cluster)
+    assert record["peak_bytes"] == 8 * MB
+    assert record == answer(cli, tmp_path, "--jobs", 1)
 
 
 def test_the_report_is_the_same_from_workers_and_from_a_cluster(cli, job, cluster, tmp_path):

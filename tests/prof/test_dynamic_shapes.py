@@ -8,7 +8,7 @@ from pyprof.parse.reading import read
 from pyprof.prof import families, patterns, pricing
 from pyprof.prof.kernels.names import describe
 from pyprof.prof.kernels.numbered import stand_ins
-from tests.prof.building import ADD, HGEMM, REDUCE, capture, op, row, t
+from tests.prof.building import ADD, HGEMM, REDUCE, capture, nvtx, op, row, sizes, t
 
 
 def alone_and_together(unpriced, monkeypatch, smallest):
@@ -63,6 +63,7 @@ def two_passes(n):
         (lambda n: [row(name := f"triton_poi_fused_add_{n + 1000}", op(name, t(n), t(n), n))], 100),
         (lambda n: [row(name := f"triton_red_fused_sum_{n + 1000}", op(name, t(n, 8), t(n), n, 8))], 100),
         (two_passes, 110),
+        (lambda n: [row(HGEMM, nvtx("mm", sizes(n, 64), sizes(64, 8)))], 110),  # the dtype is deduced
     ],
 )
 def test_sizes_priced_together_cost_what_they_do_alone(monkeypatch, rows, least):

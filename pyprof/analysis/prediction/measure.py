@@ -12,6 +12,7 @@ from pyprof.analysis.prediction.changes import as_unrecorded, change_of
 from pyprof.analysis.process import File, ProcessKey
 from pyprof.analysis.request import Faster
 from pyprof.analysis.schedule.spans import Times
+from pyprof.analysis.shelf import Shelved
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.units import share_of
 from pyprof.analysis.what_if.outline import Marks, Meetings, Outline, Ports, outline_of
@@ -33,7 +34,7 @@ class Surveyed(NamedTuple):
 @dataclass
 class Survey(Measure[Surveyed]):
     applied: list[Faster | str] = field(default_factory=list)
-    outlines: list[tuple[ProcessKey, Ports, Outline]] = field(default_factory=list)
+    outlines: list[Shelved[ProcessKey, tuple[Ports, Outline]]] = field(default_factory=list)
     paced_ranks: int = 0
     trials: list[tuple[ProcessKey, Trials]] = field(default_factory=list)
 
@@ -54,21 +55,23 @@ class Survey(Measure[Surveyed]):
                 tasks, ports = ports_of(rank, rank.graph)
                 if len(tasks):
                     change *= as_unrecorded(rank, scenario)
-                    yield Survey([], [(rank.key, ports, outline_of(rank.graph, change, tasks, Marks.of([])))])
+                    outline = outline_of(rank.graph, change, tasks, Marks.of([]))
+                    yield Survey([], [Shelved({rank.key: (ports, outline)})])
 
     def finish(self, summary: Summary) -> Surveyed:
-        shifts = {}
+        ends = {}
         if self.outlines:
             # Fixes are replayed as the summary replays them, so that their tables fit their saving.
             has_fixes = bool(summary.request.scenario and summary.request.scenario.fixes)
-            ports = {rank: ports for rank, ports, _ in self.outlines}
+            shelves = {rank: shelved for shelved in self.outlines for rank in shelved}
+            ports = ((rank, shelved[rank][0]) for rank, shelved in shelves.items())
             meetings = Meetings(ports, summary[Collectives].sequences, begun_together=has_fixes)
-            shifts = meetings.shifts({rank: outline for rank, _, outline in self.outlines})
+            shifts = meetings.shifts(shelves, lambda rank: shelves[rank][rank][1])
+            ends = {rank: own for rank, own, _ in shifts}
         share = None
         if self.trials and len(self.trials) == summary.run.ranks:
             replays = Replays(dict(self.trials), summary[Collectives].sequences, {})
             share = replays.share_left([_ALL_CHANGES], unrecorded=True)
-        ends = {rank: own for rank, (own, _) in shifts.items()}
         return Surveyed(set(self.applied), ends, self.paced_ranks > 0, share)
 
 

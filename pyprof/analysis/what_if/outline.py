@@ -5,7 +5,7 @@ collective ends as much later as its last arrival is later, and each rank says h
 earlier collectives.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from pyprof.analysis.what_if.change import Change
 ORIGIN = -1
 # To keep outlines small, a moment depends on at most this many earlier collectives: those with the least slack.
 MOST_SOURCES = 8
+_RANKS_AT_ONCE = 64  # so many outlines are in memory together
 
 
 class Ports(NamedTuple):
@@ -127,7 +128,10 @@ class Meetings:
     """Which ports of different ranks are one collective. With `begun_together`, late starts are no slack."""
 
     def __init__(
-        self, ports: Mapping[ProcessKey, Ports], sequences: matching.Sequences, begun_together: bool = False
+        self,
+        ports: Iterable[tuple[ProcessKey, Ports]],
+        sequences: matching.Sequences,
+        begun_together: bool = False,
     ) -> None:
         shared = {
             (member.key, key): ((key, group), sequence, late if begun_together else 0)
@@ -137,10 +141,8 @@ class Meetings:
             for member, late in zip(sequence.members, sequence.late_starts(), strict=True)
         }
         numbers: dict[object, int] = {}
-        self._meeting: dict[ProcessKey, Times] = {}
-        self._waited: dict[ProcessKey, Times] = {}
-        self._transfer: dict[ProcessKey, Times] = {}
-        for rank, own in ports.items():
+        self._of_ports: dict[ProcessKey, Times] = {}  # three rows: the meeting, the waiting and the transfer
+        for rank, own in ports:
             entries = []
             for (key, position), lasted in zip(own.places, own.duration.tolist(), strict=True):
                 name, sequence, late = shared.get((rank, key), ((rank, key), None, 0))
@@ -148,35 +150,38 @@ class Meetings:
                 number = numbers.setdefault((name, position), len(numbers))
                 waited = lasted - transfer - (late if position == 0 else 0)
                 entries.append((number, waited, transfer))
-            columns = np.array(entries, np.int64).reshape(-1, 3).T
-            self._meeting[rank], self._waited[rank], self._transfer[rank] = columns
+            self._of_ports[rank] = np.array(entries, np.int64).reshape(-1, 3).T
         self._count = len(numbers)
 
-    def shifts(self, outlines: Mapping[ProcessKey, Outline]) -> dict[ProcessKey, tuple[Times, Times]]:
-        """For each rank, the shift of each port's end and of each mark. Ranks not given hold nobody up."""
-        ends = self._ends(outlines)
-        found = {}
-        for rank, outline in outlines.items():
-            own = ends[np.r_[self._meeting[rank], ORIGIN]]
+    def shifts(
+        self, ranks: Collection[ProcessKey], outline_for: Callable[[ProcessKey], Outline]
+    ) -> Iterator[tuple[ProcessKey, Times, Times]]:
+        """Each rank, with the shift of each port's end and of each mark. Ranks not given hold nobody up."""
+        ends = self._ends(list(ranks), outline_for)
+        for rank in ranks:
+            outline, own = outline_for(rank), ends[np.append(self._of_ports[rank][0], ORIGIN)]
             targets = np.full(outline.target.max(initial=-1) + 1, np.iinfo(np.int64).min)
             np.maximum.at(targets, outline.target, own[outline.source] + outline.extra)
-            found[rank] = own[:-1], targets[len(own) - 1 :]
-        return found
+            yield rank, own[:-1], targets[len(own) - 1 :]
 
-    def _ends(self, outlines: Mapping[ProcessKey, Outline]) -> Times:
+    def _needs_of(self, rank: ProcessKey, outline: Outline) -> Times:
+        """The outline's entries for the rank's arrivals, with meetings in place of its ports."""
+        meeting, waited, transfer = self._of_ports[rank]
+        meeting = np.append(meeting, ORIGIN)
+        arriving = outline.target < len(meeting) - 1
+        port, source, extra = (column[arriving] for column in outline[:3])
+        faster = (transfer * (1 - outline.transfer.astype(float))).round().astype(np.int64)
+        return np.column_stack([meeting[port], meeting[source], extra - waited[port] - faster[port]])
+
+    def _ends(self, ranks: list[ProcessKey], outline_for: Callable[[ProcessKey], Outline]) -> Times:
         """The shift of each meeting's end, and last of the origin."""
-        parts = []
-        for rank, outline in outlines.items():
-            meeting = np.r_[self._meeting[rank], ORIGIN]
-            arriving = outline.target < len(meeting) - 1
-            port, source, extra = (column[arriving] for column in outline[:3])
-            faster = (self._transfer[rank] * (1 - outline.transfer.astype(float))).round().astype(np.int64)
-            parts.append((meeting[port], meeting[source], extra - self._waited[rank][port] - faster[port]))
-        columns = dict(
-            zip(("target", "source", "extra"), map(np.concatenate, zip(*parts, strict=True)), strict=True)
-        )
+        entries = pl.DataFrame(schema=dict.fromkeys(("target", "source", "extra"), pl.Int64))
+        for first in range(0, len(ranks), _RANKS_AT_ONCE):
+            more = [self._needs_of(rank, outline_for(rank)) for rank in ranks[first : first + _RANKS_AT_ONCE]]
+            entries = entries.vstack(pl.DataFrame(np.concatenate(more), entries.schema, orient="row"))
+            entries = entries.group_by("target", "source").max()
         needs: dict[int, dict[int, int]] = {}
-        for target, source, extra in pl.DataFrame(columns).group_by("target", "source").max().iter_rows():
+        for target, source, extra in entries.iter_rows():
             needs.setdefault(target, {})[source] = extra
         try:
             order = list(TopologicalSorter(needs).static_order())

@@ -39,7 +39,7 @@ class Trial(NamedTuple):
 class Trials:
     """One rank's replays."""
 
-    ports: Ports
+    ports: Mapping[ProcessKey, Ports]  # its own
     outlines: Mapping[Trial, Outline]
     stopwatch: Stopwatch
     scope_ns: int
@@ -84,7 +84,8 @@ def try_out(rank: Process, scope_ns: int, changes: Mapping[str, Change], asked: 
 
     outlines = {trial: outline(trial) for trial in dict.fromkeys(trials)}
     true_ns = overhead.true_share and overhead.true_share * scope_ns
-    return Trials(window.ports, Shelved(outlines), window.stopwatch, scope_ns, true_ns, frozenset(pair))
+    ports = Shelved({rank.key: window.ports})
+    return Trials(ports, Shelved(outlines), window.stopwatch, scope_ns, true_ns, frozenset(pair))
 
 
 def _pair_of(window: Window, changes: Mapping[str, Change], unrecorded: Change) -> tuple[str, ...]:
@@ -179,9 +180,8 @@ class Replays:
         by_turns: Collection[str] = (),
     ) -> None:
         self._trials, self._late, self._by_turns = trials, late, frozenset(by_turns)
-        self._meetings = Meetings(
-            {rank: each.ports for rank, each in trials.items()}, sequences, begun_together=True
-        )
+        ports = ((rank, each.ports[rank]) for rank, each in trials.items())
+        self._meetings = Meetings(ports, sequences, begun_together=True)
         self._known: dict[Trial, dict[ProcessKey, int]] = {}
         self.is_timed = all(each.true_ns for each in trials.values())
         if self.is_timed:
@@ -244,9 +244,8 @@ class Replays:
 
     def _together(self, trial: Trial, ranks: Collection[ProcessKey]) -> dict[ProcessKey, int]:
         """The times of some ranks that wait only for each other."""
-        outlines = {rank: self._trials[rank].nearest(trial) for rank in ranks}
         times = {}
-        for rank, (_, shifts) in (self._meetings.shifts(outlines) if outlines else {}).items():
+        for rank, _, shifts in self._meetings.shifts(ranks, lambda rank: self._trials[rank].nearest(trial)):
             own = self._trials[rank]
             recorded, replayed = own.stopwatch.length_ns(), own.stopwatch.length_ns(shifts)
             times[rank] = own.scope_ns * replayed // recorded if recorded else own.scope_ns

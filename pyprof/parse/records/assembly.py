@@ -11,6 +11,7 @@ import polars as pl
 
 from pyprof.model.copies import with_copy_columns
 from pyprof.model.errors import InputError, Warnings
+from pyprof.model.numberless import map_numberless
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import COPY_KINDS, TEXT, WORK, Capture, known_columns, map_distinct
 from pyprof.parse.dialects.literals import MAX_VALUES, has_more_values
@@ -66,6 +67,8 @@ def _nested(column: pl.Series, file: str, warnings: Warnings) -> pl.Series:
             )
         return nested_cell(column.name, text, is_uniform, warnings)
 
+    if column.name in OPS and map_numberless(column, lambda text: cell(text) == text, pl.Boolean).all():
+        return column  # as in any file that no other program saved
     return map_distinct(column, cell)
 
 
@@ -78,7 +81,7 @@ def _with_separate_ids(work: pl.DataFrame, part: pl.Series) -> pl.DataFrame:
 
 
 def _usable_rows(work: pl.DataFrame, file: str, warnings: Warnings) -> pl.DataFrame:
-    length = map_distinct(work["ops"], lambda ops: len(decode_ops(ops)), pl.UInt32)
+    length = map_numberless(work["ops"], lambda ops: len(decode_ops(ops)), pl.UInt32)
     calls = pl.col("calls").list
     checks: dict[str, pl.Expr | pl.Series] = {
         **{name: pl.col(name).ne_missing(DAMAGED) for name in NESTED},

@@ -32,6 +32,7 @@ def dict_lines(work: pl.DataFrame) -> pl.Series:
     def markers(modules: bool) -> Callable[[str | None], list[str]]:
         return lambda cell: [text for text in decode_list(cell) if (_MODULE_MARKER in text) == modules]
 
+    sizeless = _without_tensor_sizes(work["ops"])
     values = {
         "kShortName": _spelt(work["short_name"]),
         "kDuration": _spelt(work["duration"]),
@@ -39,13 +40,13 @@ def dict_lines(work: pl.DataFrame) -> pl.Series:
         "trace": literal("trace", decode_list),
         "reprMarkers": literal("markers", markers(modules=True)),
         "marker": literal("markers", markers(modules=False)),
-        "seqMarker": _sequence_markers(work),
+        "seqMarker": _sequence_markers(work, sizeless),
         "seqId": _number_list("seq"),
         "subSeqId": _spelt(work["sub"]),
         "altSeqId": _number_list("alt_seq"),
         "dir": _spelt(work["dir"]),
-        "mod": literal("ops", lambda cell: _named_ops(cell)[0]),
-        "op": literal("ops", lambda cell: _named_ops(cell)[1]),
+        "mod": _spelt(sizeless, lambda cell: ascii(_named_ops(cell)[0])),
+        "op": _spelt(sizeless, lambda cell: ascii(_named_ops(cell)[1])),
         **{key: _spelt(work[key]) for key in ("tid", "device", "stream")},
         **{key: literal(key, _dimensions) for key in ("grid", "block")},
         "kLongName": _spelt(work["kernel"]),
@@ -88,6 +89,11 @@ def _dimensions(cell: str | None) -> tuple[int, ...] | None:
     return tuple(map(int, cell.split(","))) if cell else None
 
 
+def _without_tensor_sizes(ops: pl.Series) -> pl.Series:
+    """The same ops, with far fewer distinct cells to decode where shapes are dynamic."""
+    return ops.cast(pl.String).str.replace_all(r'"([ts])":\[[0-9,]*\]', '"$1":[]').cast(TEXT)
+
+
 def _named_ops(cell: str | None) -> tuple[list[str], list[str]]:
     """PyProf's `mod` and `op`: its own markers if there are any, else torch's ops."""
     ops = decode_ops(cell)
@@ -97,10 +103,10 @@ def _named_ops(cell: str | None) -> tuple[list[str], list[str]]:
     return spaces, [op.op.removeprefix("aten::") for op in ops]
 
 
-def _sequence_markers(work: pl.DataFrame) -> pl.Expr:
+def _sequence_markers(work: pl.DataFrame, ops: pl.Series) -> pl.Expr:
     """`['MulBackward0, seq = 12', 'aten::mul, seq = 40']`, outermost first."""
     quoted = map_distinct(
-        work["ops"], lambda cell: [_open_quote(op.op) for op in decode_ops(cell)], pl.List(pl.String)
+        ops, lambda cell: [_open_quote(op.op) for op in decode_ops(cell)], pl.List(pl.String)
     )
     calls = (
         work.select(row=pl.int_range(pl.len()), name=quoted, seq="seqs").drop_nulls().explode("name", "seq")

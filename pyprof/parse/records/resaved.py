@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from pyprof.model.errors import Warnings
-from pyprof.model.tables import map_distinct
+from pyprof.model.numberless import map_numberless
 
 # We write neither a null for a missing key nor a tensor as a string, nor a size as a float.
 _MADE_UNIFORM = (
@@ -62,7 +62,7 @@ def count_values(ops: pl.Series) -> int:
             return sum(map(count, value.values() if isinstance(value, dict) else value))
         return value is not None
 
-    return int(map_distinct(ops, lambda cell: count(json.loads(cell or "null")), pl.Int64).sum())
+    return int(map_numberless(ops, lambda cell: count(json.loads(cell or "null")), pl.Int64).sum())
 
 
 def warn_of_lost_values(ops: pl.Series, written: int, warnings: Warnings) -> None:

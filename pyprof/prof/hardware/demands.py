@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,9 +19,9 @@ CROSSES_A_LINK = pl.col("category").eq_missing("communication") | (
 )
 # Sizes are those of the row's product if they account for this share of its FLOPs. The rest is a bias or an activation.
 _LEAST_PRODUCT_SHARE = 0.6
-_MOST_DECODED = (
-    8  # queries of one sequence; up to here, attention runs the kernels that are made for decoding
-)
+# Up to so many queries of one sequence, attention runs the kernels that are made for decoding.
+_MOST_DECODED = 8
+_DEMANDS_KEPT = 2**16  # A prediction asks for each on both GPUs, and in both its passes.
 _SIZE = re.compile(
     r"(\w+)=\(?(\d+(?:,\d+)*)\)?,"
 )  # A linear layer's rows can be a shape, such as `N=(2,3),`.
@@ -80,6 +81,7 @@ def demands_of(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     return demand_table([_demand(*row) for row in distinct.drop("modelled").iter_rows()]), places["index"]
 
 
+@lru_cache(maxsize=_DEMANDS_KEPT)
 def _demand(
     is_copy: bool,
     category: str | None,
@@ -92,16 +94,15 @@ def _demand(
     demand = Demand("stream" if is_copy else form_of(category), dtype, flops or 0, size or 0)
     if is_copy or not signature:
         return demand
+    if demand.form == "product":
+        return _product(demand, _sizes(params))
     call = decode_ops(signature)[0]
     first, *rest = call.args or (None,)
     tensors = [arg for arg in (first, *rest) if isinstance(arg, Tensor) and arg.numel > 1]
-    sizes = {name: math.prod(map(int, shape.split(","))) for name, shape in _SIZE.findall(params or "")}
-    if demand.form == "product":
-        return _product(demand, sizes)
     if demand.form == "conv":
-        return _convolution(demand, sizes, tensors)
+        return _convolution(demand, _sizes(params), tensors)
     if demand.form == "attention":
-        return _attention(demand, sizes, call.op)
+        return _attention(demand, _sizes(params), call.op)
     if demand.form == "norm" and not ("layer_norm" in call.op or "rms" in call.op):
         return _batch_norm(demand, call, tensors[0]) if tensors else demand._replace(form="other")
     if demand.form in ("norm", "softmax") and tensors:
@@ -114,6 +115,10 @@ def _demand(
     if tensors and (category == "copy" or (category == "elementwise" and _is_strided(tensors))):
         return demand._replace(indexed=min(max(tensor.numel for tensor in tensors), demand.bytes))
     return demand
+
+
+def _sizes(params: str | None) -> dict[str, int]:
+    return {name: math.prod(map(int, shape.split(","))) for name, shape in _SIZE.findall(params or "")}
 
 
 def _product(demand: Demand, sizes: dict[str, int]) -> Demand:
