@@ -1,7 +1,9 @@
 """Sums that add up across ranks. All are Python integers, so no order of adding changes a result."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 Summed = TypeVar("Summed", bound="Additive")
@@ -15,6 +17,11 @@ class Additive:
 
     def __add__(self: Summed, other: Summed) -> Summed:
         return type(self)(*[getattr(self, name) + getattr(other, name) for name in self.__dataclass_fields__])
+
+    @classmethod
+    def sum_of(cls: type[Summed], many: Sequence[Summed]) -> Summed:
+        """Far quicker than `sum`, which makes an object for each addition."""
+        return cls(*[sum(map(attrgetter(name), many), zero) for name, zero in vars(cls()).items()])
 
 
 def add_into(sums: dict[Any, Any], more: dict[Any, Any]) -> None:

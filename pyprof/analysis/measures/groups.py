@@ -74,7 +74,7 @@ class Groups(Measure[Grouped]):
     def finish(self, summary: Summary) -> Grouped:
         keys = summary.request.keys
         by = {key: _ordered(self.by_key.get(key, {}), key) for key in keys}
-        total = sum((group.totals for group in by[keys[0]]), Totals())
+        total = Totals.sum_of([group.totals for group in by[keys[0]]])
         return Grouped(by, total if counts_rows(keys[0]) else replace(total, calls=self.calls))
 
 

@@ -102,7 +102,7 @@ class GroupSection(Section):
             ]
             if len(shown) < len(groups):
                 kept = set(map(id, shown))
-                rest = sum((group.totals for group in groups if id(group) not in kept), Totals())
+                rest = Totals.sum_of([group.totals for group in groups if id(group) not in kept])
                 footer = [sum_row(f"({len(groups) - len(shown):,} more)", rest)]
         per_step = summary.per_step and key != "step"
         label = f"{key}, per step" if per_step else key
