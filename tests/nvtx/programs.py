@@ -150,10 +150,10 @@ def torch_func():
     )
 
 
-def _inference(x):
+def _inference(x, recurrent=nn.LSTM):
     attended = F.scaled_dot_product_attention(x, x, x, is_causal=True)
     chained = torch.einsum("bij,bkj->bik", x, x), torch.linalg.multi_dot([x[0], x[0].T, x[1]])
-    return small_model().eval()(x), nn.LSTM(8, 4)(x), attended, chained, x.reshape(-1)._is_view()
+    return small_model().eval()(x), recurrent(8, 4)(x), attended, chained, x.reshape(-1)._is_view()
 
 
 @program
@@ -166,8 +166,10 @@ def inference_mode():
 @program
 def inference_mode_with_autocast():
     x = torch.randn(5, 3, 8)
+    # Torch's own LSTM raises under autocast on a CPU without bfloat16.
+    recurrent = nn.LSTM if torch.ops.mkldnn._is_mkldnn_bf16_supported() else nn.GRU
     with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
-        return _inference(x)
+        return _inference(x, recurrent)
 
 
 @program
