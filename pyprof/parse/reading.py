@@ -126,7 +126,7 @@ def _read(source: Source, its_format: Format) -> Capture:
             return onednn.read(lines, source.name)
     if packer := other_packer(source.head):
         raise InputError(source.name, f"is packed with {packer}, which pyprof does not read; unpack it first")
-    advice = ". If it is text, such as UTF-16, save it as UTF-8" if its_format is Format.BINARY else ""
+    advice = ". If it is text, save it as UTF-8" if its_format is Format.BINARY else ""
     raise InputError(source.name, f"is not a file that pyprof reads: {_SUPPORTED}{advice}")
 
 

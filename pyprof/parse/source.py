@@ -103,8 +103,13 @@ class Source:
         self.name, self.warnings = name, Warnings()
         unpacker = _Unpacker(name, self.warnings, raw, block)
         self._blocks = unpacker.blocks()
-        self.head = next(self._blocks, b"").removeprefix(codecs.BOM_UTF8)  # as the utf-8-sig codec does
+        self.head = next(self._blocks, b"")
         self.path = None if unpacker.packings else path
+        # PowerShell 5 stores `pyprof parse net.sqlite > net.dict` as UTF-16, and stored records must always open.
+        if self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            self._blocks = map(str.encode, codecs.iterdecode(self.blocks(), "utf-16", errors="replace"))
+            self.head = next(self._blocks, b"")
+        self.head = self.head.removeprefix(codecs.BOM_UTF8)
 
     def blocks(self) -> Iterator[bytes]:
         return chain([self.head], self._blocks)

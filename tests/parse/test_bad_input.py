@@ -226,6 +226,8 @@ def test_a_trace_whose_whole_numbers_became_floats(samples, saved):
 SAVED_AS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf16-big": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "blank": lambda text: ("\n" + text.replace("\n", "\r\n \n")).encode(),
     "banner": lambda text: ("==123== NVPROF is profiling\n[1/1] done\n" + text).encode(),
     "gzip": lambda text: gzip.compress(text[:100].encode()) + gzip.compress(text[100:].encode()),
@@ -241,9 +243,9 @@ def test_records_as_people_save_them(samples, saved, way, suffix):
 
 
 @pytest.mark.parametrize("suffix", [".dict", ".jsonl", ".json"])
-def test_text_in_utf_16_is_refused_with_the_cure(samples, saved, suffix):
+def test_text_in_an_unknown_encoding_is_refused_with_the_cure(samples, saved, suffix):
     with pytest.raises(InputError, match="save it as UTF-8"):
-        read(saved(samples[suffix].decode().encode("utf-16")))
+        read(saved(samples[suffix].decode().encode("utf-16-be")))
 
 
 @pytest.mark.parametrize(("suffix", "rows"), [(".dict", 7), (".jsonl", 7), (".old", 2)])
