@@ -9,7 +9,7 @@ import polars as pl
 
 from pyprof.analysis.request import Selection
 from pyprof.analysis.totals import Hotspot, Place
-from pyprof.model.tables import COPY_KINDS, decode_list
+from pyprof.model.tables import COPY_KINDS, decode_list, distinct_or_null
 
 END = pl.col("start") + pl.col("duration")
 TIME = pl.col("duration").sum()
@@ -23,12 +23,8 @@ IS_PRICED = pl.col("flops").is_not_null() | pl.col("bytes").is_not_null()
 
 
 def distinct(column: pl.Series) -> pl.Series:
-    """A Categorical column's values. Scattering its codes is several times as fast as hashing them."""
-    values = column.drop_nulls()
-    codes = values.to_physical().to_numpy()
-    row_of = np.full(codes.max(initial=0) + 1, -1)
-    row_of[codes] = np.arange(len(codes))
-    return values.gather(row_of[row_of >= 0])
+    """A column's known values, each once."""
+    return distinct_or_null(column).drop_nulls()
 
 
 def where(values: pl.Series, test: Callable[[str], Any]) -> pl.Expr:

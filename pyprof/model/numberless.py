@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from pyprof.model.tables import TEXT, map_distinct
+from pyprof.model.tables import TEXT, distinct_or_null, looked_up, map_distinct
 
 _DIGITS, _GENERATED = r"(?:0|[1-9][0-9]{0,16})\b", r'"triton_[a-z0-9_]+_'
 # In a cell of ops, a size, a stride or an integer argument; or the number of a generated kernel.
@@ -20,8 +20,6 @@ def without_numbers(cells: pl.Expr) -> pl.Expr:
 
 def map_numberless(cells: pl.Series, function: Callable[[str | None], Any], dtype: Any = TEXT) -> pl.Series:
     """`map_distinct`, for a function to which the cells' numbers don't matter."""
-    distinct = cells.unique().to_frame("cell")
-    numberless = distinct.select(without_numbers(pl.col("cell"))).to_series()
-    results = distinct.with_columns(result=map_distinct(numberless, function, dtype))
-    joined = cells.to_frame("cell").join(results, "cell", "left", nulls_equal=True, maintain_order="left")
-    return joined["result"].alias(cells.name)
+    distinct = distinct_or_null(cells)
+    numberless = pl.select(without_numbers(pl.lit(distinct))).to_series()
+    return looked_up(cells, distinct, map_distinct(numberless, function, dtype))

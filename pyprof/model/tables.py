@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 from pyprof.model.errors import Warnings
 from pyprof.model.facts import Facts
+from pyprof.model.large.piles import is_long
+from pyprof.model.large.windows import by_windows, each_window, put_away, table_by_windows
 from pyprof.model.signature import compact_json
 
 Schema = Mapping[str, Any]
@@ -279,26 +281,58 @@ def known_columns(table: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     return conform(table.select(name for name in table.columns if name in schema), schema)
 
 
+def distinct_or_null(column: pl.Series) -> pl.Series:
+    """A column's values, each once, null too. Scattering the codes of texts is several times as fast as hashing."""
+    if is_long(len(column)):
+        column = pl.concat(each_window(len(column), lambda window: column[window].unique()))
+    if column.dtype != TEXT:
+        return column.unique()
+    codes = _codes(column)
+    example = np.full(int(codes.max(initial=0)) + 1, -1)
+    example[codes] = np.arange(len(codes))
+    return column.gather(example[example >= 0])
+
+
+def _codes(texts: pl.Series) -> NDArray[np.uint32]:
+    """Small numbers that can index an array. That of null is 0."""
+    return (texts.to_physical() + 1).fill_null(0).to_numpy()
+
+
 def map_distinct(column: pl.Series, function: Callable[[Any], Any], dtype: Any = TEXT) -> pl.Series:
     """Apply `function` to every value, including null, but call it only once for each distinct value."""
-    if column.dtype == TEXT:  # its codes are small numbers, so they can index an array
-        codes = (column.to_physical() + 1).fill_null(0).to_numpy()
-        example = np.full(int(codes.max(initial=0)) + 1, -1)
-        example[codes] = np.arange(len(codes))
-        present = example >= 0
-        values = pl.Series(column.name, [function(key) for key in column.gather(example[present])], dtype)
-        return values.gather((np.cumsum(present) - 1).astype(np.uint32)[codes])
-    distinct = column.unique().to_frame("key")
-    results = distinct.with_columns(pl.Series("result", [function(key) for key in distinct["key"]], dtype))
-    joined = column.to_frame("key").join(results, "key", "left", nulls_equal=True, maintain_order="left")
-    return joined["result"].alias(column.name)
+    keys = distinct_or_null(column)
+    return looked_up(column, keys, pl.Series([function(key) for key in keys], dtype=dtype))
+
+
+def looked_up(column: pl.Series, keys: pl.Series, results: pl.Series) -> pl.Series:
+    """The result for each value. `keys` has each of the column's values once."""
+    if column.dtype == TEXT:
+        codes = _codes(keys)
+        place = np.zeros(int(codes.max(initial=0)) + 1, np.uint32)
+        place[codes] = np.arange(len(codes))
+
+        def look_up(window: pl.DataFrame) -> pl.DataFrame:
+            return results.gather(place[_codes(window["key"])]).to_frame("result")
+    else:
+        known = pl.DataFrame({"key": keys, "result": results})
+
+        def look_up(window: pl.DataFrame) -> pl.DataFrame:
+            return window.join(known, "key", "left", nulls_equal=True, maintain_order="left").drop("key")
+
+    return by_windows(column.to_frame("key"), look_up).to_series().alias(column.name)
 
 
 def rows_at(table: Table, index: NDArray[np.integer]) -> Table:
     """The rows at `index`, and nulls where it is negative."""
     if table.is_empty():
         return table.clear(len(index))
-    return table.gather(pl.Series(index).cast(pl.UInt32, strict=False))
+    if not is_long(len(index)):
+        return table.gather(pl.Series(index).cast(pl.UInt32, strict=False))
+    frame = put_away(table.to_frame("value") if isinstance(table, pl.Series) else table)
+    rows = table_by_windows(
+        len(index), lambda window: frame.gather(pl.Series(index[window]).cast(pl.UInt32, strict=False))
+    )
+    return rows.to_series().alias(table.name) if isinstance(table, pl.Series) else rows
 
 
 def decode_list(cell: str | None) -> list[str]:

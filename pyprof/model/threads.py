@@ -1,9 +1,10 @@
 """Runs independent steps at once. numpy and Polars release the interpreter's lock."""
 
-from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 First = TypeVar("First")
 Second = TypeVar("Second")
@@ -26,6 +27,17 @@ class Memo:
         return result
 
 
+class shared_property(Generic[First]):
+    """A `cached_property` that is worked out only once, even if several threads ask for it together."""
+
+    def __init__(self, work_out: Callable[[Any], First]) -> None:
+        self._work_out, self.__doc__ = work_out, work_out.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> First:
+        memo: Memo = vars(instance).setdefault("_shared_properties", Memo())
+        return memo.get(self, lambda: self._work_out(instance))
+
+
 def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
     with ThreadPoolExecutor(1) as pool:
         other = pool.submit(second)
@@ -36,3 +48,18 @@ def map_side_by_side(function: Callable[[First], Second], items: Iterable[First]
     """The results in order. Give the longest step first, so that the threads end together."""
     with ThreadPoolExecutor(_THREADS) as pool:
         return list(pool.map(function, items))
+
+
+def in_order(function: Callable[[First], Second], items: Sequence[First], threads: int) -> Iterator[Second]:
+    """Yields the results in order. The threads stay only a little ahead, so that few results wait in memory."""
+    if len(items) < 2 or threads < 2:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Second]] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from pyprof.model.large.windows import array_by_windows, windows
 from pyprof.model.signature import compact_json
 
 Ints = NDArray[np.signedinteger]
@@ -37,6 +38,24 @@ def changes(*columns: NDArray[np.generic]) -> Flags:
     return changed
 
 
+def latest(flags: Flags) -> Ints:
+    """For each row, the place of the last flagged one up to it, or -1."""
+    places = np.arange(len(flags), dtype=np.int32)
+    places[~flags] = -1
+    return np.maximum.accumulate(places, out=places)
+
+
+def is_among(ids: pl.Series, others: pl.Series) -> Flags:
+    """Whether each id is one of the others. Ids count up from 0, so a flag for each is smaller than a hash table."""
+    is_listed = np.zeros(int(others.to_frame().max().item() or 0) + 2, bool)  # the last is for all the rest
+    for window in windows(len(others)):
+        is_listed[others[window].drop_nulls().to_numpy()] = True
+    unlisted = len(is_listed) - 1
+    return array_by_windows(
+        len(ids), lambda window: is_listed[ids[window].fill_null(-1).clip(-1, unlisted).to_numpy()]
+    )
+
+
 def first_of_each(keys: NDArray[np.generic]) -> tuple[Ints, Ints]:
     """Number the distinct keys in order of appearance. Returns each one's first position, and every key's number."""
     series = pl.Series(keys)
@@ -58,9 +77,10 @@ def positions_of(order: Ints, length: int) -> Ints:
     return positions
 
 
-def distinct_indices(index: Ints) -> Ints:
-    """The distinct values that are not negative, in ascending order."""
-    return np.flatnonzero(np.bincount(index[index >= 0]))
+def distinct_indices(index: Ints) -> tuple[Ints, Ints]:
+    """The distinct values that are not negative, in ascending order; and each value's place among them, or -1."""
+    distinct, place = np.unique(np.append(index, -1), return_inverse=True)
+    return distinct[1:], place[:-1] - 1
 
 
 def row_hashes(table: pl.DataFrame) -> Hashes:

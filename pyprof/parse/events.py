@@ -3,15 +3,20 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from pyprof.model.errors import Warnings
 from pyprof.model.facts import Facts
+from pyprof.model.large.piles import piled
+from pyprof.model.large.windows import array_by_windows, by_windows, filtered, put_away, sorted_by, windows
 from pyprof.model.signature import Signature
 from pyprof.model.tables import ALLOCATIONS, COUNTERS, TEXT, Schema, conform
+from pyprof.parse.arrays import Ints, take
 
 MAX_TIME = 2**61  # times are doubled in the linker; this is the year 2043 in epoch nanoseconds
 FIRST_SPARE_PID = 5_000_000  # above every Linux process id
+_IDS_OF_A_PROCESS = 2**40  # CUPTI's correlation ids have 32 bits
 
 RANGES: Schema = {
     "pid": pl.Int32,
@@ -120,15 +125,15 @@ class Events:
         self, table: pl.DataFrame, schema: Schema, good: pl.Expr, what: str, needs: str = "thread"
     ) -> pl.DataFrame:
         table = conform(table, schema)
-        keep = table.select(good.fill_null(False)).to_series()
-        self.warnings.add(f"left out {what} without a usable time or {needs}", len(keep) - int(keep.sum()))
-        return table if keep.all() else table.filter(keep)
+        usable = filtered(table, good)
+        self.warnings.add(f"left out {what} without a usable time or {needs}", len(table) - len(usable))
+        return put_away(usable)
 
 
 def _lost_its_times(work: pl.DataFrame) -> pl.Expr:
     """A profiler that misses a kernel's timestamps gives it no duration. Kept, it would add FLOPs and no time."""
     duration = pl.col("end") - pl.col("start")
-    if not conform(work, GPU_WORK).select((duration == 0).any()).item():
+    if not conform(work, GPU_WORK).select((pl.col("end") == pl.col("start")).any()).item():
         return pl.lit(False)
     shortest_alike = duration.filter(duration > 0).min().over("kernel", "grid")
     takes_longer = (pl.col("kind") == "kernel") & (shortest_alike > _SURELY_NOT_INSTANT_NS)
@@ -142,10 +147,33 @@ def known_id(column: str, least: int = 0) -> pl.Expr:
 
 def launch_keys(work: pl.DataFrame, calls: pl.DataFrame) -> list[str]:
     """The columns that join work to its launch call. Ids restart in each process, but one column joins sooner."""
-    pids = pl.concat([work["pid"], calls["pid"]])
+    pids = pl.concat([work["pid"], calls["pid"]], rechunk=False)
     is_one_process = not pids.has_nulls() and pids.min() == pids.max()
     return ["correlation"] if is_one_process or work["pid"].has_nulls() else ["pid", "correlation"]
 
 
+def first_with_id(known: pl.DataFrame, wanted: pl.DataFrame, keys: list[str]) -> Ints:
+    """For each row of `wanted`, the row of `known` with the same `launch_keys` that starts first, or -1."""
+    numbers = pl.col("correlation")
+    if "pid" in keys:
+        numbers += pl.col("pid").cast(pl.Int64) * _IDS_OF_A_PROCESS
+    listed = by_windows(known, lambda window: window.select(id=numbers))
+    listed = filtered(listed.with_columns(known["start"]).with_row_index("row"), pl.col("id").is_not_null())
+    ids, rows = sorted_by(listed, "id", "start").select("id", "row")
+    ids_in_order, row_of_each = ids.to_numpy(), rows.cast(pl.Int32).to_numpy()
+
+    def find(window: slice) -> Ints:
+        sought = wanted[window].select(numbers).to_series()
+        values = sought.fill_null(0).to_numpy()
+        place = np.searchsorted(ids_in_order, values).clip(max=len(ids) - 1)
+        found = (take(ids_in_order, place) == values) & sought.is_not_null().to_numpy()
+        return np.where(found, take(row_of_each, place), -1)
+
+    return array_by_windows(len(wanted), find)
+
+
 def stack_tables(tables: list[pl.DataFrame], schema: Schema) -> pl.DataFrame:
-    return pl.concat(conform(table, schema) for table in tables) if tables else conform({}, schema)
+    filled = [table for table in tables if len(table)]
+    if len(filled) < 2:
+        return conform(filled[0] if filled else {}, schema)
+    return piled(conform(table[window], schema) for table in filled for window in windows(len(table)))

@@ -9,8 +9,9 @@ import msgspec
 import polars as pl
 
 from pyprof.model.facts import NOTABLE_LOSS
+from pyprof.model.large.windows import filtered
 from pyprof.model.tables import Capture, map_distinct
-from pyprof.parse.events import Events, launch_keys
+from pyprof.parse.events import Events, first_with_id, launch_keys
 from pyprof.parse.link.ops.captured_launches import calls_in_captures
 
 _STEPS_LOST = "a step lacks some of the kernels that it launched, so it counts as partial"
@@ -20,28 +21,28 @@ _UNCLAIMED = ((pl.col("kind") == "kernel") & pl.col("launch_start").is_null()).s
 
 
 class Launches:
-    """The launch calls whose kernels were not recorded. Create it before linking, which empties the events."""
+    """The launch calls whose kernels were not recorded. Create it before the linker empties the events."""
 
     def __init__(self, events: Events) -> None:
-        calls = events.calls.select("pid", "tid", "correlation", "start", "end", "name")
-        runs_work = map_distinct(calls["name"], _runs_work, pl.Boolean)
-        self._all = calls.filter(runs_work).drop("name").drop_nulls("correlation")
-        keys = launch_keys(events.work, self._all)
-        self.lost = self._all.join(events.work.select(keys), keys, "anti")
+        calls, work = events.calls.drop("name"), events.work
+        runs_work = (
+            map_distinct(events.calls["name"], _runs_work, pl.Boolean) & calls["correlation"].is_not_null()
+        )
+        has_work = pl.Series(first_with_id(work, calls, launch_keys(work, calls)) >= 0)
+        self.lost = calls.filter(runs_work & ~has_work)
         if len(self.lost) and len(captured := calls_in_captures(events)):
             self.lost = self.lost.join(captured, ["pid", "correlation"], "anti")
         if len(self.lost):
-            self.lost = _apart_from(self.lost, self._all.join(events.work.select(keys), keys, "semi"))
-        else:  # linking needs the memory
-            self._all = self._all.clear()
+            self.lost = _apart_from(self.lost, filtered(calls, runs_work & has_work))
 
     def accounted_for(self, capture: Capture) -> Capture:
         """Mark the steps that lost kernels as partial, so that no per-step figure rests on them."""
-        work = capture.work.filter(pl.col("kind") != "cpu") if len(self.lost) else None
+        work = filtered(capture.work, pl.col("kind") != "cpu") if len(self.lost) else None
         if work is None or work.is_empty():
             return capture
         steps = capture.steps.with_row_index()
-        lost = self._on_the_clock_of(work).join_asof(
+        lost = self.lost.select(pl.col("pid").cast(pl.Int64), moment="start").sort("moment")
+        lost = lost.join_asof(
             steps.sort("start"), left_on="moment", right_on="start", by="pid", check_sortedness=False
         )
         lost = lost.filter(pl.col("moment") < pl.col("end"), ~pl.col("partial"))
@@ -58,18 +59,6 @@ class Launches:
             capture.warnings.add(_WORK_LOST, in_all)
         facts = msgspec.structs.replace(capture.facts, lost_launches=in_all)
         return replace(capture, steps=steps, facts=facts)
-
-    def _on_the_clock_of(self, work: pl.DataFrame) -> pl.DataFrame:
-        """The lost launches' times after linking.
-
-        The linker takes pauses out of the clock, so a lost launch is moved as far as the nearest kept one
-        was.
-        """
-        kept, lost = (table.cast({"pid": pl.Int64}).sort("start") for table in (self._all, self.lost))
-        kept = kept.join(work.select("pid", "correlation", "launch_start"), ["pid", "correlation"])
-        shifts = kept.select("pid", "start", shift=pl.col("launch_start") - pl.col("start")).sort("start")
-        lost = lost.join_asof(shifts, on="start", by="pid", strategy="nearest", check_sortedness=False)
-        return lost.select("pid", moment=pl.col("start") + pl.col("shift").fill_null(0)).sort("moment")
 
 
 def with_cut_step_partial(capture: Capture) -> Capture:
@@ -96,6 +85,10 @@ def _apart_from(lost: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
 
     A runtime call can have the driver's call inside it, and the kernel then carries the id of only one.
     """
+    lost = lost.sort("start")
+    starts, reach = lost["start"], lost["end"].cum_max()
+    near = pl.lit(starts).search_sorted(pl.col("end"), "right") > pl.lit(reach).search_sorted(pl.col("start"))
+    kept = filtered(kept, near)
     both = pl.concat([lost.with_columns(is_lost=True), kept.with_columns(is_lost=False)])
     both = both.sort("pid", "tid", "start", -pl.col("end"))
     begins = (pl.col("start") >= pl.col("end").cum_max().shift()).fill_null(True)

@@ -11,7 +11,7 @@ from pyprof.model.tables import WORK, Capture, conform
 from pyprof.parse.collection import Collection
 from pyprof.parse.events import Events
 from pyprof.parse.formats import ONEDNN, Format, format_of
-from pyprof.parse.lost_work import Launches, with_cut_step_partial
+from pyprof.parse.lost_work import with_cut_step_partial
 from pyprof.parse.packing import other_packer
 from pyprof.parse.readers.cupti import nsys_report
 from pyprof.parse.source import STDIN, Source, open_source
@@ -150,5 +150,4 @@ def _linked(events: Events) -> Capture:
     from pyprof.parse.link.linker import link
 
     number_by_order(events)
-    launches = Launches(events)
-    return launches.accounted_for(link(events))
+    return link(events)

@@ -13,9 +13,17 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.engine_steps import parse_step
+from pyprof.model.large.windows import (
+    array_by_windows,
+    array_put_away,
+    by_windows,
+    sorted_by,
+    windows,
+    with_columns,
+)
 from pyprof.model.numberless import map_numberless, without_numbers
 from pyprof.model.signature import Signature, decode_ops
-from pyprof.model.tables import COPY_KINDS, map_distinct
+from pyprof.model.tables import COPY_KINDS, looked_up, map_distinct
 from pyprof.prof.formulas import formula_for
 from pyprof.prof.kernels.names import describe
 from pyprof.prof.kernels.numbered import stand_ins
@@ -83,30 +91,36 @@ class Patterns:
 def find_patterns(work: pl.DataFrame, user: UserFormulas, serving: Serving) -> Patterns:
     """A pattern is the rows beneath one outermost op that has a formula. Any other row is one by itself."""
     rows = _in_groups(work.hstack(serving.cells).with_columns(stand_ins(work["kernel"])), user)
-    starts = np.flatnonzero(rows["first"].to_numpy())
-    lengths = np.diff(starts, append=rows.height)
-    places = np.arange(rows.height) - np.repeat(starts, lengths)
+    edges = array_put_away(np.flatnonzero(np.append(rows["first"].to_numpy(), True)))
     keys = pl.struct(*(pl.col(name).to_physical() for name in _CELLS), "shared", "place").hash()
-    hashes = rows.with_columns(place=places).select(keys).to_series().to_numpy()
-    examples, pattern_of_group = _distinct(np.add.reduceat(hashes, starts))
-    bounds = np.concatenate(([0], np.cumsum(lengths[examples])))
-    slots = np.empty(rows.height, np.uint32)
-    slots[rows["row"].to_numpy()] = np.repeat(bounds[pattern_of_group], lengths) + places
-    weights = np.bincount(slots, work["duration"].fill_null(0).to_numpy()).astype(np.int64)
-    shown = np.repeat(starts[examples] - bounds[:-1], lengths[examples]) + np.arange(bounds[-1])
-    cells = rows.select(*_CELLS, "shared")[shown].with_columns(place=places[shown], weight=weights)
+
+    def rows_of(groups: slice) -> tuple[pl.DataFrame, np.ndarray]:
+        """Those groups' rows, each with its `place` in its group; and the groups' lengths."""
+        own = edges[groups.start : groups.stop + 1]
+        places = np.arange(own[0], own[-1]) - np.repeat(own[:-1], np.diff(own))
+        return rows[int(own[0]) : int(own[-1])].with_columns(place=places), np.diff(own)
+
+    def hashes_of(groups: slice) -> np.ndarray:
+        own, lengths = rows_of(groups)
+        return np.add.reduceat(own.select(keys).to_series().to_numpy(), np.cumsum(lengths) - lengths)
+
+    hashes = pl.Series(array_by_windows(len(edges) - 1, hashes_of))
+    examples = hashes.arg_unique().to_numpy()
+    lengths = edges[examples + 1] - edges[examples]
+    bounds = np.concatenate(([0], np.cumsum(lengths)))
+    first_slots = looked_up(hashes, hashes[examples], pl.Series(bounds[:-1])).to_numpy()
+    slots, weights = np.empty(rows.height, np.uint32), np.zeros(bounds[-1], np.int64)
+    for groups in windows(len(hashes)):
+        own, own_lengths = rows_of(groups)
+        own_slots = np.repeat(first_slots[groups], own_lengths) + own["place"].to_numpy()
+        slots[own["row"].to_numpy()] = own_slots
+        np.add.at(weights, own_slots, work["duration"].gather(own["row"]).fill_null(0).to_numpy())
+    places = np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
+    shown = np.repeat(edges[examples], lengths) + places
+    cells = rows.select(*_CELLS, "shared")[shown].with_columns(place=places, weight=weights)
     return Patterns(
         cells, bounds, pl.Series(slots), Context(usual_dtype=_usual_dtype(cells), model=serving.model)
     )
-
-
-def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The index of each distinct value's first occurrence, and for each value, the number of its distinct value."""
-    values = pl.DataFrame({"hash": hashes})
-    firsts = values["hash"].arg_unique()
-    numbered = values[firsts].with_row_index("number")
-    numbers = values.join(numbered, "hash", "left", maintain_order="left")["number"]
-    return firsts.to_numpy(), numbers.to_numpy()
 
 
 def _in_groups(work: pl.DataFrame, user: UserFormulas) -> pl.DataFrame:
@@ -125,26 +139,34 @@ def _in_groups(work: pl.DataFrame, user: UserFormulas) -> pl.DataFrame:
     roots = (map_distinct if user else map_numberless)(work["ops"], root_depth, pl.Int32)
     # A copy is priced by itself, so that kernels cost the same in records that leave copies out.
     group = pl.when(~pl.col("kind").is_in(COPY_KINDS)).then(
-        pl.col("calls").list.get(pl.lit(roots), null_on_oob=True)
+        pl.col("calls").list.get("root", null_on_oob=True)
     )
-    order = work.select("launch_start", group=group).with_row_index("row")
+    order = with_columns(work.select("launch_start", "kind", "calls", root=roots), group=group)
+    order = order.select("launch_start", "group").with_row_index("row")
     first = (pl.col("group") != pl.col("group").shift()).fill_null(True)
     # Rows are ordered by start, which mostly keeps a group together and in launch order already.
     in_order = (first | (pl.col("launch_start").diff() >= 0).fill_null(True)).all()
-    groups = np.sort(order.filter(first)["group"].drop_nulls().to_numpy())
-    if not (order.select(in_order).item() and np.diff(groups).all()):
-        order = order.sort("group", "launch_start", maintain_order=True)
+    groups = order.select(pl.col("group").filter(first).drop_nulls().sort()).to_series()
+    if not (order.select(in_order).item() and (groups[1:] != groups[:-1]).all()):
+        order = sorted_by(order, "group", "launch_start")
     order = order.select("row", first=first)
     cells = work.select("ops", "forward_ops", "kernel", "kind", "step_range", "window").hstack(
         _neighbours(work)
     )
-    return order.hstack(cells[order["row"]]).with_columns(shared=_shared_calls(work["calls"], order))
+    order = order.with_columns(previous=pl.col("row").shift())
+    return by_windows(
+        order,
+        lambda window: (
+            window.hstack(cells[window["row"]])
+            .with_columns(shared=_shared_calls(work["calls"], window))
+            .drop("previous")
+        ),
+    )
 
 
 def _shared_calls(calls: pl.Series, order: pl.DataFrame) -> np.ndarray:
     later = np.flatnonzero(~order["first"].to_numpy())
-    rows = order["row"].to_numpy()
-    these, previous = calls.gather(rows[later]), calls.gather(rows[later - 1])
+    these, previous = (calls.gather(order[rows].gather(later)) for rows in ("row", "previous"))
     shared = np.zeros(order.height, np.int32)
     for depth in range(int(np.max(these.list.len().to_numpy(), initial=0))):
         same = these.list.get(depth, null_on_oob=True) == previous.list.get(depth, null_on_oob=True)

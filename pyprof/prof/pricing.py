@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.errors import Warnings
+from pyprof.model.large.windows import table_by_windows
 from pyprof.model.tables import COPY_KINDS, PRICES, TEXT, Capture, conform
 from pyprof.prof import user_formulas
 from pyprof.prof.evaluation import Failure
@@ -88,8 +89,12 @@ def _prices(
         for message in complaints:
             warnings.add(message, count)
     tables.append(pl.DataFrame(labels, LABELS, orient="row").insert_column(0, pl.Series("slot", slots)))
-    cells = pl.concat(tables).sort("slot").drop("slot")[patterns.slots]
-    return conform(_by_row(cells, work, recorder), PRICES)
+    cells = pl.concat(tables).sort("slot").drop("slot")
+
+    def in_window(window: slice) -> pl.DataFrame:
+        return conform(_by_row(cells[patterns.slots[window]], work[window], recorder), PRICES)
+
+    return table_by_windows(len(work), in_window)
 
 
 def _complaints(launches: list[Launch], charges: list[Charge] | list[None]) -> list[str]:

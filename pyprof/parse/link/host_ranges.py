@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from pyprof.model.large.windows import array_by_windows, with_columns
 from pyprof.parse.arrays import Flags, Ints
 from pyprof.parse.dialects.decoding import decode_texts
 from pyprof.parse.dialects.labels import Label
@@ -32,11 +33,12 @@ class HostRanges:
         ranges = self._without_leaks(events.ranges)
         ends = [table["end"].max() for table in (ranges, events.calls, events.work)] + [ranges["start"].max()]
         last = max((end for end in ends if isinstance(end, int)), default=0)
-        self._thread = self.thread_of(ranges)
+        self._thread = array_by_windows(len(ranges), lambda window: self.thread_of(ranges[window]))
+        ranges = with_columns(ranges, pl.col("end").fill_null(last), pl.col("counter").fill_null(-1))
         self._start = ranges["start"].to_numpy()
-        self._end = ranges["end"].fill_null(last).to_numpy()
+        self._end = ranges["end"].to_numpy()
         self._label = ranges["text"].to_numpy()
-        self._counter = ranges["counter"].fill_null(-1).to_numpy()
+        self._counter = ranges["counter"].to_numpy()
 
     def thread_of(self, table: pl.DataFrame) -> Ints:
         """Each row's thread number, or -1 for a thread that has no ranges and no calls."""
@@ -56,13 +58,18 @@ class HostRanges:
 
     def longest(self, threads: Ints, most: int) -> tuple[Ints, Ints, Ints, Ints]:
         """The thread, start, end and label of the longest named ranges on these threads, about `most` of them."""
-        length = self._end - self._start
-        sample = length[:: max(len(length) // most, 1)]
-        shortest = np.quantile(sample, 1 - most / len(length)) if len(length) > most else 0
-        rows = np.flatnonzero(length > shortest)
+        start, end, count = self._start, self._end, len(self._start)
+        sample = slice(None, None, max(count // most, 1))
+        shortest = np.quantile(end[sample] - start[sample], 1 - most / count) if count > most else 0
+        rows = self._rows(lambda window: end[window] - start[window] > shortest)
         is_named = np.array([bool(text.name) for text in self.texts], bool)  # unlike those that we add
         rows = rows[np.isin(self._thread[rows], threads) & is_named[self._label[rows]]]
         return self._thread[rows], self._start[rows], self._end[rows], self._label[rows]
+
+    def _rows(self, are_wanted: Callable[[slice], Flags]) -> Ints:
+        return array_by_windows(
+            len(self._label), lambda window: window.start + np.flatnonzero(are_wanted(window))
+        )
 
     def per_label(self, question: Callable[[Label], object], dtype: Any = bool) -> NDArray[Any]:
         return np.array(list(map(question, self.labels)), dtype)
@@ -76,7 +83,7 @@ class HostRanges:
         """The ranges whose label `belongs`. With `counts_rows`, their counters are the rows that `relabel` takes."""
         counter = np.arange(len(self._label)) if counts_rows else self._counter
         wanted: Flags = np.fromiter(map(bool, map(belongs, self.labels)), bool, len(self.labels))
-        rows = np.flatnonzero(wanted[self._label]) if wanted.any() else np.zeros(0, int)
+        rows = self._rows(lambda window: wanted[self._label[window]]) if wanted.any() else np.zeros(0, int)
         track = Track(self._thread, self._start, self._end, self._label, counter, rows)
         too_deep = track.depth >= MAX_DEPTH
         if too_deep.any():
@@ -129,4 +136,4 @@ def _thread_changes(table: pl.DataFrame) -> Ints:
     """The rows at which the thread changes. A thread's rows come in long runs, so these are few."""
     pid, tid = pl.col("pid"), pl.col("tid")
     changed = pid.ne_missing(pid.shift()) | tid.ne_missing(tid.shift())
-    return np.flatnonzero(table.select(changed).to_series().to_numpy())
+    return table.select(changed.arg_true()).to_series().to_numpy().astype(np.int64)

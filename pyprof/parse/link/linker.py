@@ -9,9 +9,9 @@ import msgspec
 import polars as pl
 
 from pyprof.model.errors import Warnings
-from pyprof.model.tables import ALLOCATIONS, HOST, STEPS, WORK, Capture, conform, rows_at
+from pyprof.model.large.windows import put_away, with_columns
+from pyprof.model.tables import ALLOCATIONS, HOST, STEPS, WORK, Capture, conform
 from pyprof.model.threads import side_by_side
-from pyprof.parse.arrays import positions_of
 from pyprof.parse.events import Events
 from pyprof.parse.link.columns import ROWS, SCRATCH
 from pyprof.parse.link.host.allocations import tensor_marks, with_marks
@@ -30,6 +30,7 @@ from pyprof.parse.link.scopes.phases import with_phases
 from pyprof.parse.link.scopes.placing import placed
 from pyprof.parse.link.scopes.unmarked_phases import with_unmarked_phases
 from pyprof.parse.link.steps.finding import with_steps
+from pyprof.parse.lost_work import Launches
 from pyprof.parse.replay.orphans import with_matches
 
 _ONLY_CAPTURES = (
@@ -45,7 +46,9 @@ def link(events: Events) -> Capture:
     """Link the events. This empties their tables on the way, because those take most of the memory."""
     file, warnings, naming = events.file, events.warnings, Warnings()
     apply_notes(events)
-    host, work = side_by_side(lambda: HostRanges(events), lambda: launched_work(events, naming))
+    (host, launches), work = side_by_side(
+        lambda: (HostRanges(events), Launches(events)), lambda: launched_work(events, naming)
+    )
     if borrow_from_marked_step(host, warnings):
         events.facts = msgspec.structs.replace(events.facts, timed_without_markers=True)
     warnings.update(naming)
@@ -64,7 +67,7 @@ def link(events: Events) -> Capture:
     why = _ONLY_CAPTURES if why and len(captured) else why
     rows, facts = conform({}, ROWS), events.facts
     if len(work):
-        rows = _gpu_rows(work, host, attributor)
+        rows = _gpu_rows(work, attributor)
     elif not why:
         rows = with_phases(cpu_rows(host, attributor))
     if rows.is_empty():
@@ -78,9 +81,10 @@ def link(events: Events) -> Capture:
     )
     allocations = with_marks(allocations, marks)
     rank = pl.col("pid").replace_strict(events.ranks, default=None) if events.ranks else pl.lit(events.rank)
-    rows = conform(rows.drop(*SCRATCH).with_columns(rank=rank), WORK)
+    rows = put_away(conform(with_columns(rows.drop(*SCRATCH), rank=rank), WORK))
     beside = (captured, spells, events.counters)
-    return Capture(file, events.format, rows, waits, steps, syncs, allocations, facts, warnings, *beside)
+    capture = Capture(file, events.format, rows, waits, steps, syncs, allocations, facts, warnings, *beside)
+    return launches.accounted_for(capture)
 
 
 def _in_steps(
@@ -88,7 +92,9 @@ def _in_steps(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     if rows.is_empty():
         return rows, conform({}, STEPS)
-    return with_steps(with_pyprofs_columns(with_borrowed_flags(rows, attributor)), attributor.host, waits)
+    return with_steps(
+        put_away(with_pyprofs_columns(with_borrowed_flags(rows, attributor))), attributor.host, waits
+    )
 
 
 def _placed_beside(
@@ -104,13 +110,11 @@ def _placed_beside(
     )
 
 
-def _gpu_rows(work: pl.DataFrame, host: HostRanges, attributor: Attributor) -> pl.DataFrame:
-    launches = work.select("pid", "tid", start="launch_start", end="launch_end").with_row_index().drop_nulls()
-    points, order = host.points(launches)
-    point = positions_of(launches["index"].to_numpy()[order], len(work))
-    rows = work.hstack(rows_at(attributor.at(points), point)).with_columns(pl.col("dir").fill_null("fprop"))
+def _gpu_rows(work: pl.DataFrame, attributor: Attributor) -> pl.DataFrame:
+    launches = work.select("pid", "tid", start="launch_start", end="launch_end")
+    rows = with_columns(work.hstack(attributor.of(launches)), pl.col("dir").fill_null("fprop"))
     rows = with_phases(_with_own_ops(rows, first_free_id=len(attributor.ops.track)))
-    return with_unmarked_phases(with_matches(rows))
+    return put_away(with_unmarked_phases(with_matches(put_away(rows))))
 
 
 def _with_own_ops(rows: pl.DataFrame, first_free_id: int) -> pl.DataFrame:

@@ -6,12 +6,13 @@ includes both its bounds, unless another of its track starts just as it ends: th
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
+from pyprof.model.large.windows import array_put_away, gathered
+from pyprof.model.threads import shared_property
 from pyprof.parse.arrays import Flags, Ints, changes, first_of_each, mix
 
 _SEARCHED_AT_ONCE = 16_384
@@ -38,9 +39,9 @@ def thread_order(thread: Ints, time: Ints) -> Ints:
     small = thread.astype(np.int16) if thread.max(initial=0) < 2**15 else thread  # 16 bits get a radix sort
     order = np.argsort(small, kind="stable")
     for _, rows in _by_thread(small[order]):
-        times = time[order[rows]]
+        times = gathered(time, order[rows])
         if (times[1:] < times[:-1]).any():
-            order[rows] = order[rows][np.argsort(times, kind="stable")]
+            order[rows] = gathered(order[rows], np.argsort(times, kind="stable"))
     return order
 
 
@@ -62,14 +63,14 @@ class Track:
     """Ranges of one kind, sorted by thread and start, the outer one first."""
 
     def __init__(self, thread: Ints, start: Ints, end: Ints, label: Ints, counter: Ints, rows: Ints) -> None:
-        order = rows[thread_order(thread[rows], start[rows])]
-        self.thread, self.start = thread[order], start[order]
+        order = rows[thread_order(gathered(thread, rows), gathered(start, rows))]
+        self.thread, self.start = gathered(thread, order), gathered(start, order)
         tied = ~changes(self.thread, self.start)
         if tied.any():
             involved = np.flatnonzero(tied | np.append(tied[1:], False))
             ties = order[involved]
             order[involved] = ties[np.lexsort((-end[ties], start[ties], thread[ties]))]
-        self.end, self.label, self.counter = end[order], label[order], counter[order]
+        self.end, self.label, self.counter = (gathered(column, order) for column in (end, label, counter))
 
     def __len__(self) -> int:
         return len(self.thread)
@@ -77,19 +78,19 @@ class Track:
     def subset(self, keep: Flags) -> "Track":
         return Track(self.thread, self.start, self.end, self.label, self.counter, np.flatnonzero(keep))
 
-    @cached_property
+    @shared_property
     def _reach(self) -> Ints:
         """The latest end of each range and those before it on its thread."""
         reach = np.empty_like(self.end)
         for _, rows in self._threads:
             np.maximum.accumulate(self.end[rows], out=reach[rows])
-        return reach
+        return array_put_away(reach)
 
-    @cached_property
+    @shared_property
     def _threads(self) -> list[tuple[int, slice]]:
         return list(_by_thread(self.thread))
 
-    @cached_property
+    @shared_property
     def depth(self) -> Ints:
         """How many ranges were open as each one started."""
         depth = np.empty(len(self), np.int32)
@@ -97,29 +98,32 @@ class Track:
             start, end = self.start[rows], self.end[rows]
             over = end + (end <= start)  # an instant is still open for a range that starts with it
             over.sort(kind="stable")  # the quickest on what is nearly sorted
-            depth[rows] = np.arange(len(start), dtype=np.int32) - _places(over, start, "right")
-        return depth
+            depth[rows] = np.arange(len(start), dtype=np.int32)
+            depth[rows] -= _places(over, start, "right")
+        return array_put_away(depth)
 
-    def levels(self) -> list[Ints]:
-        return [np.flatnonzero(self.depth == level) for level in range(self.depth.max(initial=0) + 1)]
+    def levels(self, first: int = 0, upwards: bool = False) -> Iterator[Ints]:
+        """The ranges at each depth from `first` on, or from the deepest to `first`."""
+        depths = range(first, self.depth.max(initial=0) + 1)
+        return (np.flatnonzero(self.depth == depth) for depth in (reversed(depths) if upwards else depths))
 
-    @cached_property
+    @shared_property
     def parent(self) -> Ints:
         """The range directly around each one, or -1. Like `is_inside` and `contains`, it needs ranges that nest."""
         parent = np.full(len(self), -1, np.int32)
         for outer, inner in pairwise(self.levels()):
             parent[inner] = outer[_places(outer, inner) - 1]
-        return parent
+        return array_put_away(parent)
 
     def is_inside(self, flagged: Flags) -> Flags:
         inside = np.zeros(len(self), bool)
-        for level in self.levels()[1:]:
+        for level in self.levels(1):
             inside[level] = inside[self.parent[level]] | flagged[self.parent[level]]
         return inside
 
     def contains(self, flagged: Flags) -> Flags:
         contains = np.zeros(len(self), bool)
-        for level in reversed(self.levels()[1:]):
+        for level in self.levels(1, upwards=True):
             contains[self.parent[level[contains[level] | flagged[level]]]] = True
         return contains
 
@@ -163,7 +167,7 @@ class Track:
         last = np.zeros(len(points), np.int64)
         for thread, rows in self._threads:
             asked = points.thread == thread
-            last[asked] = rows.start + np.searchsorted(2 * self.start[rows], points.moment[asked]) - 1
+            last[asked] = rows.start + np.searchsorted(self.start[rows], (points.moment[asked] + 1) >> 1) - 1
         return last
 
     def starts(self, index: Ints) -> Points:

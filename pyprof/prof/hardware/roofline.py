@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pyprof.model.device import Device
 from pyprof.model.errors import Warnings
+from pyprof.model.large.windows import filtered, table_by_windows, with_columns
 from pyprof.model.tables import TEXT, Gpu
 from pyprof.prof.hardware import winograd
 from pyprof.prof.hardware.constants import family_of
@@ -48,7 +49,7 @@ def add_roofline(work: pl.DataFrame, device: str | None, warnings: Warnings) -> 
     """Fills peak_flops, peak_bytes, ideal_ns, tflops, gbps, bound and eff. `device` is `--device`."""
     chosen = chosen_devices(device)
     keys = work.select(_KEYS).with_columns(stand_ins(work["kernel"]))
-    distinct = keys.unique()
+    distinct = keys.lazy().unique().collect()
     places = {(kind == "cpu", gpu) for kind, gpu in distinct.select("kind", "gpu").unique().iter_rows()}
     devices = {(cpu, gpu): match_device(None if cpu else Gpu.decode(gpu), chosen) for cpu, gpu in places}
     caches = {
@@ -62,8 +63,14 @@ def add_roofline(work: pl.DataFrame, device: str | None, warnings: Warnings) -> 
         peaks.append(limits._replace(cache_bytes=caches.get((kind == "cpu", gpu))))
     schema = dict.fromkeys(_Peaks._fields, pl.Float64) | {"lack": TEXT}
     table = distinct.hstack(pl.DataFrame(peaks, schema, orient="row"))
-    looked_up = keys.join(table, _KEYS, "left", nulls_equal=True, maintain_order="left").drop(_KEYS)
-    work = with_rates(work.with_columns(looked_up), winograd.gains(work))
+    gains = winograd.gains(work)
+
+    def rates_in(window: slice) -> pl.DataFrame:
+        found = keys[window].join(table, _KEYS, "left", nulls_equal=True, maintain_order="left").drop(_KEYS)
+        gain = 1.0 if gains is None else pl.lit(gains[window])
+        return with_rates(work[window].with_columns(found), gain).select(*_Peaks._fields, *_RATES, "tflops")
+
+    work = work.with_columns(table_by_windows(len(work), rates_in))
     work = _without_impossible_rates(_without_refuted_attention(work, warnings))
     _warn(work, devices, chosen, warnings)
     return work.drop("least_flops", "lack", "cache_bytes")
@@ -88,7 +95,7 @@ def _without_refuted_attention(work: pl.DataFrame, warnings: Warnings) -> pl.Dat
     guessed = ((pl.col("category") == "attention") & (pl.col("basis") == "inferred")).fill_null(False)
     guessed &= ~pl.col("params").cast(pl.String).str.contains("window=", literal=True).fill_null(False)
     assumed = {match[1]: text for text in warnings if (match := _NO_WINDOW.match(text))}
-    too_quick = work.filter(_beats_the_device()).filter(guessed)["op"].unique() if assumed else ()
+    too_quick = filtered(work, _beats_the_device()).filter(guessed)["op"].unique() if assumed else ()
     ops = sorted(assumed.keys() & set(too_quick))
     if not ops:
         return work
@@ -99,7 +106,8 @@ def _without_refuted_attention(work: pl.DataFrame, warnings: Warnings) -> pl.Dat
             "that the trace doesn't record"
         )
     kept = ~(guessed & pl.col("op").is_in(ops))
-    return work.with_columns(
+    return with_columns(
+        work,
         *(pl.when(kept).then(name) for name in ("flops", "bytes", "tflops", *_RATES)),
         basis=pl.when(kept).then("basis").otherwise(pl.lit("none", TEXT)),
         unpriced=pl.when(kept).then("unpriced").otherwise(pl.lit("data-dependent", TEXT)),
@@ -112,7 +120,9 @@ def _without_impossible_rates(work: pl.DataFrame) -> pl.DataFrame:
     The cache held the rest, or an operand was broadcast and the trace has no strides to show it.
     """
     known = ~(_beats_the_device() & (pl.col("bound") == "memory"))
-    return work.with_columns(pl.when(known).then(name) for name in _RATES)
+    if work.lazy().select(known.all()).collect().item():
+        return work
+    return with_columns(work, *(pl.when(known).then(name) for name in _RATES))
 
 
 def rate_type_of(dtype: str | None) -> str | None:

@@ -26,15 +26,15 @@ def _gain_of_next(kernel: str | None) -> float | None:
     return _gain(kernel) if re.search(_INPUT_TRANSFORM, kernel or "") else None
 
 
-def gains(work: pl.DataFrame) -> pl.Expr:
-    """For each row, the counted FLOPs over those that its algorithm does."""
+def gains(work: pl.DataFrame) -> pl.Series | None:
+    """For each row, the counted FLOPs over those that its algorithm does. None if that is 1 in all."""
     rows = work.select("kind", "category", "kernel", "call").with_row_index("row")
     rows = rows.filter(kind="kernel", category="conv")
     own = map_distinct(rows["kernel"], _gain, pl.Float64)
     if not own.count():
-        return pl.lit(1.0)
+        return None
     handed_on = pl.lit(map_distinct(rows["kernel"], _gain_of_next, pl.Float64)).alias("handed_on")
     found = rows.with_columns(handed_on, own=own).select(
         pl.coalesce("own", pl.col("handed_on").shift().over("call"), 1.0)
     )
-    return pl.lit(pl.repeat(1.0, work.height, eager=True).scatter(rows["row"], found.to_series()))
+    return pl.repeat(1.0, work.height, eager=True).scatter(rows["row"], found.to_series())

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from pyprof.model.tables import looked_up
+
 # The only long numbers in `names.yaml` follow a letter: three digits, or an instruction's shape, from 16 or 88.
 _AFTER_A_SIGN = r"([^A-Za-z0-9][0-9])[0-9]{2,}"
 _AFTER_A_LETTER = r"([A-Za-z](?:[02-79][0-9]|1[0-57-9]|8[0-79]))[0-9]{2,}"
@@ -17,8 +19,4 @@ def stand_ins(kernels: pl.Series) -> pl.Series:
     firsts = names.with_columns(outline=outline).select("name", first=pl.col("name").first().over("outline"))
     if firsts["name"].equals(firsts["first"]):
         return kernels
-    return (
-        kernels.to_frame("name")
-        .join(firsts, "name", "left", maintain_order="left")["first"]
-        .alias(kernels.name)
-    )
+    return looked_up(kernels, firsts["name"], firsts["first"])

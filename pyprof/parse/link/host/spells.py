@@ -9,6 +9,7 @@ import re
 import numpy as np
 import polars as pl
 
+from pyprof.model.large.windows import by_windows, parts_by, sorted_by
 from pyprof.model.tables import SHORTEST_GAP_NS, SPELLS, TEXT, conform, rows_at
 from pyprof.parse.arrays import Ints
 from pyprof.parse.dialects.decoding import is_marker
@@ -25,13 +26,10 @@ _ADDRESS = re.compile(r" (of \w+ object )?at 0x[0-9a-f]+")
 def spells_of(host: HostRanges, attributor: Attributor, rows: pl.DataFrame) -> pl.DataFrame:
     """Make the SPELLS table. Each moment is named after the open range that began last on a launching thread."""
     on_cpu = pl.col("kind") == "cpu"
-    acts = rows.select(
-        "pid",
-        "tid",
-        start=pl.when(on_cpu).then("start").otherwise("launch_start"),
-        end=pl.when(on_cpu).then(pl.col("start") + pl.col("duration")).otherwise("launch_end"),
-    ).drop_nulls()
-    parts = [_in_process(host, own) for own in acts.partition_by("pid")]
+    start = pl.when(on_cpu).then("start").otherwise("launch_start")
+    end = pl.when(on_cpu).then(pl.col("start") + pl.col("duration")).otherwise("launch_end")
+    acts = by_windows(rows, lambda window: window.select("pid", "tid", start=start, end=end).drop_nulls())
+    parts = [_in_process(host, own) for _, own in parts_by(acts, "pid")]
     if not parts:
         return conform({}, SPELLS)
     spells = placed(pl.concat(parts), SPELLS, attributor, rows)
@@ -44,7 +42,7 @@ def spells_of(host: HostRanges, attributor: Attributor, rows: pl.DataFrame) -> p
 def _in_process(host: HostRanges, acts: pl.DataFrame) -> pl.DataFrame:
     threads = host.thread_of(acts.select("pid", "tid").unique())
     thread, start, end, label = host.longest(threads, MOST_RANGES_TRIED)
-    acts = acts if acts["start"].is_sorted() else acts.sort("start")
+    acts = sorted_by(acts.select("start", "end"), "start")
     reach, begins = acts["end"].cum_max().to_numpy(), acts["start"].to_numpy()
     opens, closes = np.r_[start.min(initial=begins[0]), reach], np.r_[begins, end.max(initial=reach[-1])]
     long = np.flatnonzero(closes - opens >= SHORTEST_GAP_NS)

@@ -32,7 +32,7 @@ def _stem(label: Label) -> str:
 def outward(track: Track, flagged: Flags) -> Ints:
     """For each range, itself if it is flagged, or else the nearest flagged range around it, or -1."""
     nearest = np.where(flagged, np.arange(len(track)), -1)
-    for level in track.levels()[1:]:
+    for level in track.levels(1):
         nearest[level] = np.where(flagged[level], level, nearest[track.parent[level]])
     return nearest
 

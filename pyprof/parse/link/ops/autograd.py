@@ -1,15 +1,17 @@
 """Finds each execution of an autograd node, called a *run*, and the forward op that created the node."""
 
 import re
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
+from pyprof.model.large.windows import array_put_away, filtered, sorted_by, table_by_windows
 from pyprof.model.tables import TEXT, rows_at
+from pyprof.model.threads import shared_property
 from pyprof.parse.arrays import Flags, Ints, changes, take
 from pyprof.parse.link.host_ranges import HostRanges
-from pyprof.parse.link.nesting import Track
+from pyprof.parse.link.nesting import Points, Track
 from pyprof.parse.link.ops.creators import creators
 from pyprof.parse.link.ops.op_calls import OpCalls
 
@@ -41,7 +43,8 @@ class Nodes:
             | (track.counter < 0)
             | changes(track.thread, self._names[track.label], track.counter)
         )
-        self.run = np.maximum.accumulate(np.where(begins, np.arange(len(track)), 0))
+        self.run = array_put_away(np.maximum.accumulate(np.where(begins, np.arange(len(track)), 0)))
+        self._name_of_label = pl.Series([label.node for label in host.labels], dtype=TEXT)
 
     def _outermost_of_each_run(self, track: Track) -> Track:
         ours = self._host.per_label(lambda label: label.ours)[track.label]
@@ -54,18 +57,18 @@ class Nodes:
         numbered = np.flatnonzero(
             repeats & same_node & (track.counter >= 0) & (take(track.counter, parent) < 0)
         )
+        track.counter = track.counter.copy()
         track.counter[parent[numbered]] = track.counter[numbered]
         return track.subset(~repeats)
 
     def names(self, nodes: Ints) -> pl.Series:
-        return rows_at(
-            pl.Series([label.node for label in self._host.labels], dtype=TEXT), take(self.track.label, nodes)
-        )
+        return rows_at(self._name_of_label, take(self.track.label, nodes))
 
     def is_named(self, pattern: str) -> Flags:
         fits = self._host.per_label(lambda label: bool(label.node and re.search(pattern, label.node)))
         return fits[self.track.label]
 
+    @shared_property
     def backward_threads(self) -> Ints:
         """The threads on which everything is backward work.
 
@@ -83,40 +86,61 @@ class Nodes:
         is_main = (self._host.threads["pid"] == self._host.threads["tid"]).to_numpy()[threads]
         return threads[starts_with_node & ~is_main] if changes(ops.thread).sum() > 1 else threads[:0]
 
-    def producers(self, nodes: Ints) -> Ints:
+    @shared_property
+    def producers(self) -> Ints:
         """For each AccumulateGrad, the node that made its gradient, which is the one run just before. Otherwise -1."""
         accumulates = self.is_named("AccumulateGrad$")
         latest = np.maximum.accumulate(np.where(accumulates, -1, np.arange(len(self.track))))
         usable = accumulates & (take(self.track.thread, latest) == self.track.thread)
-        return take(np.where(usable, latest, -1), nodes)
+        return array_put_away(np.where(usable, latest, -1))
 
-    def forward_calls(self, nodes: Ints) -> Ints:
-        """The op call that created each of these nodes, or -1."""
-        return take(self._forward_calls, nodes) if (nodes >= 0).any() else np.full(len(nodes), -1)
+    @shared_property
+    def reruns_forward(self) -> Flags:
+        """The runs in which an op that creates a node is a recomputed forward op, and no part of a double backward."""
+        reruns, ops, track = self.is_named("Checkpoint"), self._ops, self.track
+        if not self.has_engine_ranges:
+            return reruns
+        # A double backward creates nodes to the end of the run. A custom Function has a number regardless.
+        before, last = (
+            ops.track.last_before(Points(track.thread, 2 * bound)) for bound in (track.start, track.end)
+        )
+        numbered = ops.seq >= 0
+        aten = np.flatnonzero(numbered & ops.is_aten())
+        ends_plainly = ~(numbered | ops.track.is_inside(numbered))[last]
+        return reruns | ends_plainly & (
+            np.searchsorted(aten, last, "right") > np.searchsorted(aten, before, "right")
+        )
 
-    @cached_property
-    def _forward_calls(self) -> Ints:
+    @shared_property
+    def forward_calls(self) -> Ints:
+        """The op call that created each node, or -1."""
         wanted = np.flatnonzero(self.track.counter >= 0)
-        forward = np.full(len(self.track), -1)
-        if len(wanted):
-            forward[wanted] = self._link(wanted)
-        return forward
+        return array_put_away(self._link(wanted) if len(wanted) else np.full(len(self.track), -1))
 
     def _link(self, wanted: Ints) -> Ints:
         host, ops = self._host, self._ops
         stem_of = host.numbered(lambda label: _stem(label.node or label.name))
 
-        def table(track: Track, rows: Ints, seq: Ints, within: Ints) -> pl.DataFrame:
+        def table(track: Track, rows: Ints, seq: Ints, **more: Ints) -> pl.DataFrame:
             thread = track.thread[rows]
-            columns = {"row": rows, "seq": seq[rows], "thread": thread, "start": track.start[rows]}
+            columns = {"seq": seq[rows], "thread": thread, "start": track.start[rows]}
             columns |= {"pid": host.pid_of_thread[thread], "stem": stem_of[track.label[rows]]}
-            return pl.DataFrame(columns | {"within": within})
+            return pl.DataFrame(columns | more)
 
-        runs = table(self.track, wanted, self.track.counter, self.track.parent[wanted])
-        runs = runs.with_columns(maker=host.forward_thread_of_label[self.track.label[wanted]]).sort("start")
+        def runs_in(window: slice) -> pl.DataFrame:
+            rows, track = wanted[window], self.track
+            maker = host.forward_thread_of_label[track.label[rows]]
+            return table(track, rows, track.counter, row=rows, within=track.parent[rows], maker=maker)
+
+        def calls_in(window: slice) -> pl.DataFrame:
+            rows = numbered[window]
+            return table(
+                ops.track, rows, ops.seq, call=rows, within=self.track.innermost(ops.track.starts(rows))
+            )
+
         numbered = np.flatnonzero(ops.seq >= 0)
-        within = self.track.innermost(ops.track.starts(numbered))
-        calls = table(ops.track, numbered, ops.seq, within).rename({"row": "call"})
+        runs = sorted_by(table_by_windows(len(wanted), runs_in), "start")
+        calls = sorted_by(table_by_windows(len(numbered), calls_in), "start")
         by_name = creators(runs, calls, "stem")
         if by_name["call"].count() < _FEW_LINKED * len(runs):
             for shifted in (runs.with_columns(pl.col("seq") + offset) for offset in (-1, 1)):
@@ -125,7 +149,9 @@ class Nodes:
                     runs, by_name = shifted, attempt
         # Numbers restart in each thread, so a number alone is trusted only where names have agreed.
         confirmed = by_name["call_thread"].drop_nulls().unique()
-        trusted = calls.filter(pl.col("thread").is_in(confirmed.implode())) if len(confirmed) else calls
-        by_number = creators(runs.filter(by_name["call"].is_null()), trusted.drop("stem"))
-        linked = pl.concat([by_name.drop_nulls("call"), by_number])
-        return linked.sort("row")["call"].fill_null(-1).to_numpy()
+        trusted = filtered(calls, pl.col("thread").is_in(confirmed.implode())) if len(confirmed) else calls
+        by_number = creators(filtered(runs, by_name["call"].is_null()), trusted.drop("stem"))
+        forward = np.full(len(self.track), -1)
+        for linked in (by_name, by_number):
+            forward[linked["row"].to_numpy()] = linked["call"].fill_null(-1).to_numpy()
+        return forward

@@ -6,8 +6,8 @@ import re
 import polars as pl
 
 from pyprof.model.errors import Warnings
-from pyprof.model.tables import CAPTURED, TEXT, conform, decode_list, map_distinct, rows_at
-from pyprof.parse.arrays import list_cell, positions_of
+from pyprof.model.tables import CAPTURED, TEXT, conform, decode_list, map_distinct
+from pyprof.parse.arrays import list_cell
 from pyprof.parse.events import Events, launch_keys
 from pyprof.parse.link.ops.kernel_names import long_name
 from pyprof.parse.link.ops.pyprof_columns import with_pyprofs_columns
@@ -62,8 +62,7 @@ def calls_in_captures(events: Events) -> pl.DataFrame:
 def captured_launches(calls: pl.DataFrame, attributor: Attributor, events: Events) -> pl.DataFrame:
     if calls.is_empty():
         return conform({}, CAPTURED)
-    points, order = attributor.host.points(calls)
-    rows = calls.hstack(rows_at(attributor.at(points), positions_of(order, len(calls))))
+    rows = calls.hstack(attributor.of(calls))
     begins = rows.filter(kind="begin").select("graph", around="ops", outer_ranges="ranges", begun="start")
     rows = rows.filter(pl.col("kind") != "begin").join(begins, "graph", maintain_order="left")
     if rows.is_empty():

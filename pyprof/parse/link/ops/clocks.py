@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.errors import Warnings
+from pyprof.model.large.windows import sorted_by
 from pyprof.model.tables import map_distinct
 from pyprof.parse.arrays import Ints
 
@@ -90,7 +91,7 @@ def _shifted(work: pl.DataFrame, offsets: dict[tuple[int, int], int], warnings: 
         pl.when(pl.col("pid") == pid, pl.col("device") == device).then(pl.lit(ns, pl.Int64))
         for (pid, device), ns in offsets.items()
     )
-    return work.with_columns(pl.col("start", "end") + offset).sort("start", maintain_order=True)
+    return sorted_by(work.with_columns(pl.col("start", "end") + offset), "start")
 
 
 def _after_their_launches(work: pl.DataFrame, warnings: Warnings) -> pl.DataFrame:
@@ -110,4 +111,4 @@ def _after_their_launches(work: pl.DataFrame, warnings: Warnings) -> pl.DataFram
     end = (pl.max_horizontal(free, ready.cum_max()) + queued).over(*_STREAM, "run")
     shift = pl.when("misplaced").then(end - pl.col("end")).otherwise(0)
     work = work.with_columns(pl.col("start") + shift, pl.col("end") + shift)
-    return work.drop("misplaced", "run").sort("start", maintain_order=True)
+    return sorted_by(work.drop("misplaced", "run"), "start")

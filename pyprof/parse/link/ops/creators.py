@@ -1,9 +1,12 @@
 """Finds the op call that created an autograd node. Sequence numbers restart in each thread.
 
-Runs and calls are tables with `pid`, `seq`, `thread`, `start`, and `within`: the run around them, or -1.
+Runs and calls are tables in order of `start`. They have `pid`, `seq`, `thread`, and `within`: the run around
+them, or -1.
 """
 
 import polars as pl
+
+from pyprof.model.large.windows import by_windows, filtered, sorted_by
 
 _COLUMNS = ("row", "call", "call_thread")
 _MOST_THREADS = 16  # only the latest are tried, since DataParallel starts new ones for every step
@@ -16,18 +19,28 @@ def creators(runs: pl.DataFrame, calls: pl.DataFrame, *also: str) -> pl.DataFram
     number before the run.
     """
     keys = ["pid", "seq", *also]
-    calls = calls.filter(pl.col("seq").is_in(runs["seq"].implode())).sort("start", "call")
+    calls = filtered(calls, pl.col("seq").is_in(runs["seq"].implode()))
     calls = calls.rename({"thread": "call_thread", "within": "call_within"}).with_columns(called="start")
-    latest = runs.join_asof(calls, on="start", by=keys, check_sortedness=False)
     if calls["call_thread"].n_unique() <= calls["pid"].n_unique():
-        return latest.select(_COLUMNS)
+        return _latest(runs, calls, keys)
     firsts = calls.unique([*keys, "call_thread"], keep="first", maintain_order=True)
     firsts = firsts.select(*keys, "start", "call_thread", place=pl.int_range(pl.len()).over(keys))
     if not firsts["place"].max():
-        return latest.select(_COLUMNS)
+        return _latest(runs, calls, keys)
     options = _with_each_thread(runs.with_columns(previous=pl.col("start").shift(1).over(keys)), firsts, keys)
     options = options.join_asof(calls, on="start", by=[*keys, "call_thread"], check_sortedness=False)
     return runs.select("row").join(_best(options).select(_COLUMNS), "row", "left", maintain_order="left")
+
+
+def _latest(runs: pl.DataFrame, calls: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    calls = sorted_by(calls.select(*keys, "start", "call", "call_thread"), "seq")
+
+    def in_window(runs: pl.DataFrame) -> pl.DataFrame:
+        first = calls["seq"].search_sorted(runs["seq"].min() or 0, "left")
+        stop = calls["seq"].search_sorted(runs["seq"].max() or 0, "right")
+        return runs.join_asof(calls[first:stop], on="start", by=keys, check_sortedness=False).select(_COLUMNS)
+
+    return by_windows(runs, in_window)
 
 
 def _with_each_thread(runs: pl.DataFrame, firsts: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

@@ -6,6 +6,7 @@ Programmatic dependent launch, from Hopper on, starts such a kernel early. It th
 import polars as pl
 
 from pyprof.model.errors import Warnings
+from pyprof.model.large.windows import sorted_by
 
 _STREAM = ("pid", "device", "stream")
 # Of a GPU's summed time. Less overlap is only the kernels' own set-up, and the times stay as other tools show them.
@@ -38,4 +39,4 @@ def without_early_starts(work: pl.DataFrame, warnings: Warnings) -> pl.DataFrame
     if not (count := int((waited > 0).sum())):
         return work
     warnings.add(_MENDED, count)
-    return work.with_columns(start + waited).sort("start", maintain_order=True)
+    return sorted_by(work.with_columns(start + waited), "start")

@@ -31,7 +31,7 @@ def add_inner_tensors(host: HostRanges, track: Track) -> None:
         return
     calls = np.flatnonzero(opaque[track.label])
     stops = track.last_before(Points(track.thread[calls], 2 * track.end[calls])) + 1
-    labels, known = track.label.copy(), dict[bytes, int]()
+    labels, track.label, known = track.label, track.label.copy(), dict[bytes, int]()
     for call, stop in zip(calls.tolist(), stops.tolist(), strict=True):
         run = labels[call : max(stop, call + 1)]
         if (key := run.tobytes()) not in known:

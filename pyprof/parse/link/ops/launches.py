@@ -1,12 +1,11 @@
 """Ties each piece of GPU work to the API call that launched it."""
 
-import numpy as np
 import polars as pl
 
 from pyprof.model.errors import Warnings
+from pyprof.model.large.windows import put_away, sorted_by, with_columns
 from pyprof.model.tables import TEXT, map_distinct, rows_at
-from pyprof.parse.arrays import Ints
-from pyprof.parse.events import Events, launch_keys
+from pyprof.parse.events import Events, first_with_id, launch_keys
 from pyprof.parse.link.ops.clocks import on_the_hosts_clock
 from pyprof.parse.link.ops.dependent_launches import without_early_starts
 from pyprof.parse.link.ops.kernel_names import long_name, short_name
@@ -15,8 +14,9 @@ from pyprof.parse.link.ops.streams import with_possible_times
 
 def launched_work(events: Events, warnings: Warnings) -> pl.DataFrame:
     """The GPU work in order of start, with its names, its launch call, and the `moment` of its launch."""
-    work = events.work.sort("start", maintain_order=True)
-    launches = rows_at(events.calls, _launch_of(work, events.calls))
+    work, calls = sorted_by(events.work, "start"), events.calls
+    # Of two nested calls with one id, the outer one counts.
+    launches = rows_at(calls.drop("correlation"), first_with_id(calls, work, launch_keys(work, calls)))
     kernel = map_distinct(work["kernel"], lambda name: long_name(name, warnings))
     pid = work["pid"].fill_null(launches["pid"])
     if pid.has_nulls():  # the file holds one process
@@ -31,10 +31,10 @@ def launched_work(events: Events, warnings: Warnings) -> pl.DataFrame:
         kernel=kernel,
         short_name=map_distinct(kernel, short_name),
     )
-    work = on_the_hosts_clock(_with_peer_copies(work, launches["name"]), events.calls, warnings)
+    work = on_the_hosts_clock(put_away(_with_peer_copies(work, launches["name"])), calls, warnings)
     work = with_possible_times(work, warnings)
     work = without_early_starts(work, warnings)
-    return _with_moments(work.with_columns(duration=pl.col("end") - pl.col("start")).drop("end"))
+    return put_away(_with_moments(with_columns(work, duration=pl.col("end") - pl.col("start")).drop("end")))
 
 
 def _with_peer_copies(work: pl.DataFrame, call: pl.Series) -> pl.DataFrame:
@@ -47,18 +47,6 @@ def _with_peer_copies(work: pl.DataFrame, call: pl.Series) -> pl.DataFrame:
     return work.with_columns(
         copy_direction=pl.when(is_peer).then(pl.lit("PtoP", TEXT)).otherwise("copy_direction")
     )
-
-
-def _launch_of(work: pl.DataFrame, calls: pl.DataFrame) -> Ints:
-    """The row in `calls` that launched each piece of work, or -1. Of two nested calls, the outer one counts."""
-    keys = launch_keys(work, calls)
-    launches = calls.select(*keys, "start").with_row_index("row")
-    pairs = work.select(keys).with_row_index("piece").join(launches, keys)
-    if np.bincount(pairs["piece"].to_numpy()).max(initial=0) > 1:
-        pairs = pairs.sort("start", "row").unique("piece", keep="first")
-    launch = np.full(len(work), -1)
-    launch[pairs["piece"].to_numpy()] = pairs["row"].to_numpy()
-    return launch
 
 
 def _with_moments(rows: pl.DataFrame) -> pl.DataFrame:

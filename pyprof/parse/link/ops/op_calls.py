@@ -1,7 +1,6 @@
 """The op calls of a trace, and the chain of nested calls around any moment."""
 
 from dataclasses import replace
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -10,8 +9,10 @@ from msgspec import structs
 
 from pyprof.model.collectives import describes_message, is_frontend_op
 from pyprof.model.dispatch import OUTCOME, RAISED, SPARSE
+from pyprof.model.large.windows import array_put_away, windows
 from pyprof.model.signature import Signature, encode_ops
 from pyprof.model.tables import rows_at
+from pyprof.model.threads import shared_property
 from pyprof.parse.arrays import (
     Flags,
     Ints,
@@ -53,6 +54,9 @@ class OpCalls:
         self._cells_by_hash: dict[int, tuple[object, ...]] = {}  # of the chains that were described so far
         if self.ours.any():
             self._fold_into_markers()
+        self.seq = array_put_away(self.seq)
+        self._is_weak = host.per_label(lambda label: label.weak)
+        self._has_signature = host.per_label(lambda label: label.signature is not None)
 
     def work(self) -> Ints:
         return self._host.per_label(lambda label: label.work, np.int8)[self.track.label]
@@ -78,16 +82,25 @@ class OpCalls:
         self.seq[markers] = np.maximum(self.seq[markers], self.seq[parent[markers]])
         self.seq[self.folded] = -1
         self.folded |= self._host.per_label(lambda label: label.anchor)[track.label]
-        self.timed_by = np.arange(len(track))
-        self.timed_by[parent[inner]] = inner
+        timed_by = np.arange(len(track))
+        timed_by[parent[inner]] = inner
+        self.timed_by = array_put_away(timed_by)
 
     def timing(self, calls: Ints) -> Ints:
         return calls if self.timed_by is None else take(self.timed_by, calls)
 
-    @cached_property
+    @shared_property
+    def markers(self) -> Ints:
+        """The calls that are our own markers."""
+        return array_put_away(np.flatnonzero(self.ours))
+
+    @shared_property
     def time_in_children(self) -> Ints:
-        track = self.track
-        return np.bincount(track.parent + 1, track.end - track.start, len(track) + 1)[1:].astype(np.int64)
+        track, parent = self.track, self.track.parent
+        times = np.zeros(len(track) + 1, np.int64)  # the last is for the calls without a parent
+        for window in windows(len(track)):
+            np.add.at(times, parent[window], track.end[window] - track.start[window])
+        return array_put_away(times[:-1])
 
     def chains(self, points: Points, deepest: Ints | None = None, since: Ints | None = None) -> pl.DataFrame:
         """Describe the calls around each point, down to the call `deepest`, but not those begun before `since`."""
@@ -126,7 +139,7 @@ class OpCalls:
         self, points: Points, deepest: Ints | None, since: Ints | None
     ) -> tuple[pl.DataFrame, Ints, Ints]:
         """The text columns for each point; and each point paired with every call around it that has a signature."""
-        track, host = self.track, self._host
+        track = self.track
         point, call = track.pairs(points)
         keep = ~self.folded[call]
         if deepest is not None:
@@ -134,11 +147,11 @@ class OpCalls:
         if since is not None:
             keep &= track.start[call] >= since[point]
         point, call = point[keep], call[keep]
-        keep = ~host.per_label(lambda label: label.weak)[track.label[call]] | _is_last(point)
+        keep = ~self._is_weak[track.label[call]] | _is_last(point)
         point, call = point[keep], call[keep]
         described = self._described(point, call, len(points))
 
-        keep = host.per_label(lambda label: label.signature is not None)[track.label[call]]
+        keep = self._has_signature[track.label[call]]
         return described, point[keep], call[keep]
 
     def _described(self, point: Ints, call: Ints, count: int) -> pl.DataFrame:

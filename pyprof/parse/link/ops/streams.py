@@ -3,6 +3,7 @@
 import polars as pl
 
 from pyprof.model.errors import Warnings
+from pyprof.model.large.windows import sorted_by
 from pyprof.parse.link.ops.clocks import CLOCKS_APART_NS
 
 _STREAM = ("pid", "device", "stream")
@@ -39,7 +40,7 @@ def with_possible_times(work: pl.DataFrame, warnings: Warnings) -> pl.DataFrame:
     changes = pl.concat(mended)
     warnings.add(_MENDED, len(changes))
     columns = (work[name].clone().scatter(changes["index"], changes[name]) for name in ("start", "end"))
-    return work.with_columns(columns).sort("start", maintain_order=True)
+    return sorted_by(work.with_columns(columns), "start")
 
 
 def _mended(wrong: pl.DataFrame, stream: pl.DataFrame) -> pl.DataFrame:

@@ -1,13 +1,13 @@
 """Tells the ops that did work from those that only passed it on or failed, by what lies inside their ranges."""
 
 from collections.abc import Callable
-from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
 
 from pyprof.model.dispatch import MADE_OF_PRODUCTS, call_key
 from pyprof.model.signature import Tensor, Unknown
+from pyprof.model.threads import shared_property
 from pyprof.parse.arrays import Flags, take
 from pyprof.parse.dialects.labels import Label, Work
 from pyprof.parse.link.host_ranges import HostRanges
@@ -46,12 +46,12 @@ class WhatRan:
     def __init__(self, host: HostRanges, track: Track) -> None:
         self._host, self._track = host, track
 
-    @cached_property
+    @shared_property
     def raised(self) -> Flags:
         """The calls that raised an exception, as our marker reports."""
         return self._directly_around(self._host.track(lambda label: label.raised))
 
-    @cached_property
+    @shared_property
     def sparse(self) -> Flags:
         """The calls with a sparse operand. Torch records its dense shape, but the op gives it away by reading its
         parts.
@@ -61,7 +61,7 @@ class WhatRan:
             return asks
         return self._track.contains(asks) & self._flags(_may_have_sparse_operand)
 
-    @cached_property
+    @shared_property
     def passes_on(self) -> Flags:
         """The calls that left all their work to ops inside them, which may have other shapes or dtypes."""
         track, product = self._track, self._named(_PRODUCTS)
@@ -78,7 +78,7 @@ class WhatRan:
         custom = again | (take(again, track.parent, False) & self._calls_its_like(attrgetter("name")))
         return np.where(self._flags(_is_aten), passes, custom) & ~self.sparse & ~self.raised
 
-    @cached_property
+    @shared_property
     def unpacks(self) -> Flags:
         """The calls on nested tensors, whose sizes are not recorded, that call dense ops for their main work."""
         nested = self._flags(_has_nested_operand)
@@ -88,7 +88,7 @@ class WhatRan:
         by_twin = self._flags(lambda label: label.ours) & self._has_child(nested & dense)
         return nested & (dense | by_twin) & ~self.sparse & ~self.raised
 
-    @cached_property
+    @shared_property
     def did_nothing(self) -> Flags:
         """Calls that torch.profiler records though they computed nothing."""
         track, detaches = self._track, self._named(_aten("detach") | {"detach"})
@@ -109,12 +109,12 @@ class WhatRan:
         faked |= self._flags(lambda label: label.device == "meta" and _is_aten(label))
         return stopped | faked | track.is_inside(faked)
 
-    @cached_property
+    @shared_property
     def _calls_itself_again(self) -> Flags:
         again = self._calls_its_like(lambda label: label.signature and call_key(label.signature))
         return again & self._flags(lambda label: label.signature and label.signature.args)
 
-    @cached_property
+    @shared_property
     def _handlers(self) -> tuple[Flags, Flags]:
         """The calls that were given to a dispatch mode, and those given to a tensor subclass."""
         modes = self._host.track(lambda label: label.handler == "mode")
@@ -131,7 +131,7 @@ class WhatRan:
         modes, subclasses = self._handlers
         return modes | (subclasses & self._has_work_inside)
 
-    @cached_property
+    @shared_property
     def _has_work_inside(self) -> Flags:
         return self._track.contains(self._flags(lambda label: label.work in (Work.WHOLE, Work.OPAQUE)))
 

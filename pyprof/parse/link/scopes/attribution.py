@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from pyprof.model.large.windows import array_put_away, by_windows
 from pyprof.model.tables import TEXT, rows_at
-from pyprof.model.threads import side_by_side
+from pyprof.model.threads import shared_property, side_by_side
 from pyprof.parse.arrays import Flags, Ints, distinct_indices, nullable, positions_of, take
 from pyprof.parse.link.host_ranges import HostRanges
-from pyprof.parse.link.nesting import Points
+from pyprof.parse.link.nesting import Points, thread_order
 from pyprof.parse.link.ops.autograd import Nodes
 from pyprof.parse.link.ops.op_calls import OpCalls
-from pyprof.parse.link.scopes.backward_ranges import joined_names, points_in_callers
+from pyprof.parse.link.scopes.backward_ranges import calling_threads, joined_names
 from pyprof.parse.link.scopes.enclosing import Scopes
 
 # Backward work takes each of these groups from its forward op, if the group's first column is known there.
@@ -29,20 +30,33 @@ class Attributor:
         node_ranges, self._scopes = others
         self.nodes = Nodes(host, self.ops, node_ranges)
 
+    def of(self, spans: pl.DataFrame) -> pl.DataFrame:
+        """One row for each of these, which have `pid`, `tid`, `start` and perhaps `end`. It is null if one of those is.
+
+        Only the spans are cut into windows. Each finds the ranges around it among all of them, wherever those begin.
+        """
+
+        def in_window(spans: pl.DataFrame) -> pl.DataFrame:
+            known = spans.with_row_index().drop_nulls()
+            points, order = self.host.points(known)
+            return rows_at(self.at(points), positions_of(known["index"].to_numpy()[order], len(spans)))
+
+        # Every window would wait for these.
+        side_by_side(lambda: self.nodes.forward_calls, lambda: self.ops.time_in_children)
+        return by_windows(
+            spans.select(name for name in ("pid", "tid", "start", "end") if name in spans), in_window
+        )
+
     def at(self, points: Points, deepest: Ints | None = None) -> pl.DataFrame:
         """One row for each point. `phase` is null where the ranges around the point don't determine it."""
         nodes = self.nodes
         node = nodes.track.innermost(points)
         since = np.where(take(nodes.from_torch, node, False), take(nodes.track.start, node), _EARLIEST)
-        producer = nodes.producers(node)
-
-        def places() -> tuple[pl.DataFrame, pl.DataFrame, Ints]:
-            calls = nodes.forward_calls(np.where(producer >= 0, producer, node))
-            return self._scopes.at(points), *self._forward(calls)
-
-        own, placed = side_by_side(lambda: self.ops.chains(points, deepest, since), places)
-        scopes, forward, forward_row = placed
-        own = own.hstack(scopes)
+        producer = take(nodes.producers, node)
+        own = self.ops.chains(points, deepest, since).hstack(self._scopes.at(points))
+        forward, forward_row = self._forward(
+            take(nodes.forward_calls, np.where(producer >= 0, producer, node))
+        )
         recompute = self._is_recompute(own, node)
 
         # A bucket's all-reduce isn't the work of the parameter that happened to fill the bucket.
@@ -52,7 +66,7 @@ class Attributor:
         forward = rows_at(forward, np.where(declines, -1, forward_row))
         created_node = pl.Series((producer < 0) & ~recompute)
 
-        backward = (node >= 0) | np.isin(points.thread, nodes.backward_threads())
+        backward = (node >= 0) | np.isin(points.thread, nodes.backward_threads)
         is_backward, is_recompute = pl.lit(pl.Series(backward)), pl.lit(pl.Series(recompute))
         # Our backward markers have a module and line only where no forward op has the node's sequence number.
         prefers_own = pl.Series(recompute) | (own["path"].is_not_null() & own["line_is_def"].ne_missing(True))
@@ -96,9 +110,11 @@ class Attributor:
         run = node[rows]
         if (outside := np.flatnonzero(run < 0)).size:  # old releases summed gradients between nodes
             run[outside] = self.nodes.track.last_before(points.subset(rows[outside]))
-        moments, runs = points_in_callers(self.host, self.nodes, self.ops.track, named, distinct_indices(run))
-        callers = self._scopes.at(moments, only_named=True)
-        callers = rows_at(callers, take(positions_of(runs, len(self.nodes.track)), run))
+        runs, place = distinct_indices(run)
+        thread, moment = self._callers[runs], 2 * self.nodes.track.start[runs] + 1
+        order = thread_order(thread, moment)
+        callers = self._scopes.at(Points(thread[order], moment[order]), only_named=True)
+        callers = rows_at(callers, take(positions_of(order, len(runs)), place))
         for caller, track in zip(callers, named, strict=True):
             if len(track):
                 name = caller.name
@@ -108,18 +124,22 @@ class Attributor:
                 joined = rows_at(joined, positions_of(rows, len(own)))
                 yield joined.zip_with(pl.Series(backward), own[name]).alias(name)
 
+    @shared_property
+    def _callers(self) -> Ints:
+        return array_put_away(calling_threads(self.host, self.nodes, self.ops.track, self._scopes.named))
+
     def _forward(self, calls: Ints) -> tuple[pl.DataFrame, Ints]:
         """Describe each distinct forward call in a row. Also returns the row of each of the calls given."""
-        distinct = distinct_indices(calls)
+        distinct, row = distinct_indices(calls)
         # A custom Function's own range has no marker; the first one inside it says where it was called.
-        track, markers = self.ops.track, np.flatnonzero(self.ops.ours)
+        track, markers = self.ops.track, self.ops.markers
         marker = take(markers, np.searchsorted(markers, distinct).clip(max=len(markers) - 1))
         inside = (marker >= distinct) & (take(track.thread, marker) == track.thread[distinct])
         inside &= take(track.start, marker) < track.end[distinct]
         places, place = np.unique(np.where(inside, marker, distinct), return_inverse=True)
         scopes = rows_at(self._scopes.at(track.starts(places)), place)
         table = self.ops.chains_down_to(distinct).select("ops", "outer_call", "op_owner").hstack(scopes)
-        return table, take(positions_of(distinct, len(track)), calls)
+        return table, row
 
     def _is_recompute(self, own: pl.DataFrame, node: Ints) -> Flags:
         """Flag the ops that a checkpoint runs again.
@@ -127,22 +147,8 @@ class Attributor:
         Backward ops create no autograd nodes. So an op inside a node that does create one is either a
         recomputed forward op or part of a double backward.
         """
-        nodes, ops = self.nodes, self.ops
         recompute: Flags = own["phase"].eq_missing("recompute").to_numpy()
         creates_node = own["seq"].is_not_null().to_numpy() & (node >= 0)
         if not creates_node.any():
             return recompute
-        reruns = nodes.is_named("Checkpoint")
-        if nodes.has_engine_ranges:
-            # A double backward creates nodes to the end of the run. A custom Function has a number regardless.
-            runs = distinct_indices(node[creates_node])
-            thread = nodes.track.thread[runs]
-            before, last = (
-                ops.track.last_before(Points(thread, 2 * bound[runs]))
-                for bound in (nodes.track.start, nodes.track.end)
-            )
-            numbered = ops.seq >= 0
-            aten_so_far = np.append(0, np.cumsum(numbered & ops.is_aten()))
-            ends_plainly = ~(numbered | ops.track.is_inside(numbered))[last]
-            reruns[runs] |= ends_plainly & (aten_so_far[last + 1] > aten_so_far[before + 1])
-        return recompute | (creates_node & take(reruns, node, False))
+        return recompute | (creates_node & take(self.nodes.reruns_forward, node, False))

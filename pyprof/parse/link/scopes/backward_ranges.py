@@ -8,21 +8,19 @@ import polars as pl
 from pyprof.model.tables import TEXT, decode_list, rows_at
 from pyprof.parse.arrays import Ints, changes, first_of_each, list_cell, row_hashes, take
 from pyprof.parse.link.host_ranges import HostRanges
-from pyprof.parse.link.nesting import Points, Track, thread_order
+from pyprof.parse.link.nesting import Track
 from pyprof.parse.link.ops.autograd import Nodes
 
 _NAMES_THE_FORWARD = re.compile(r"(?<![a-z])(?<!feed.)(forward|fwd|fprop)(?![a-z])", re.IGNORECASE)
 
 
-def points_in_callers(
-    host: HostRanges, nodes: Nodes, ops: Track, named: list[Track], runs: Ints
-) -> tuple[Points, Ints]:
-    """The start of each run of a node, on the thread that called `backward()`; and the run that each point is.
+def calling_threads(host: HostRanges, nodes: Nodes, ops: Track, named: list[Track]) -> Ints:
+    """For each run of a node, the thread that called `backward()`.
 
     That is the thread of the forward op, unless it has ended, as DataParallel's do. Then it is the main one.
     """
     track, count = nodes.track, len(host.threads)
-    thread, start = track.thread[runs], track.start[runs]
+    thread, start = track.thread, track.start
     first_node, first_op = (_first_starts(each, count) for each in (track, ops))
     last_end = np.full(count, np.iinfo(np.int64).min)
     for each in filter(len, (ops, *named)):
@@ -31,20 +29,17 @@ def points_in_callers(
 
     only_runs_nodes = (first_node <= first_op) & (first_node < np.iinfo(np.int64).max)
     is_main = (host.threads["pid"] == host.threads["tid"]).to_numpy()
-    busy = np.diff(np.searchsorted(ops.thread, np.arange(count + 1)))
+    busy = np.diff(np.searchsorted(ops.thread, np.arange(count + 1, dtype=ops.thread.dtype)))
     ranked = np.lexsort((busy, last_end > np.iinfo(np.int64).min, ~only_runs_nodes, is_main))
     main = dict(zip(host.pid_of_thread[ranked].tolist(), ranked.tolist(), strict=True))
     home = np.array([main[pid] for pid in host.pid_of_thread.tolist()])
 
-    forward = take(ops.thread, nodes.forward_calls(runs))
+    forward = take(ops.thread, nodes.forward_calls)
     calls_it = (forward >= 0) & ~only_runs_nodes[forward] & (last_end[forward] >= start)
     # A node without a forward op, such as AccumulateGrad, is of the same pass as the one before it.
-    latest = np.maximum.accumulate(np.where((forward >= 0) | changes(thread), np.arange(len(runs)), 0))
+    latest = np.maximum.accumulate(np.where((forward >= 0) | changes(thread), np.arange(len(track)), 0))
     caller = np.where(calls_it, forward, home[thread])[latest]
-    caller = np.where(only_runs_nodes[thread] & ~is_main[thread], caller, thread).astype(thread.dtype)
-    moment = 2 * start + 1
-    order = thread_order(caller, moment)
-    return Points(caller[order], moment[order]), runs[order]
+    return np.where(only_runs_nodes[thread] & ~is_main[thread], caller, thread).astype(thread.dtype)
 
 
 def _first_starts(track: Track, threads: int) -> Ints:

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from pyprof.model.large.windows import windows
 from pyprof.model.marker import DEF_MARK
 from pyprof.model.tables import TEXT, Schema, rows_at
 from pyprof.parse.arrays import list_cell
@@ -21,17 +23,12 @@ class Scopes:
 
     def __init__(self, host: HostRanges) -> None:
         self._labels = host.labels
-        self._outer_path: dict[str, list[str]] = {}
+        modules = host.track(lambda label: label.path or label.instance)
         self._questions: list[tuple[Track, Schema, Callable[[Stack], tuple[Any, ...]]]] = [
             (host.track(lambda label: label.layer is not None), {"layer": TEXT}, _layers),
             (host.track(lambda label: label.user), {"ranges": TEXT}, _user_ranges),
             (host.track(lambda label: label.phase), {"phase": TEXT}, _phase),
-            (
-                host.track(lambda label: label.path or label.instance),
-                {"path": TEXT, "module": TEXT},
-                # A bound method would make a reference cycle, and keep the tracks alive.
-                partial(_path, self._outer_path),
-            ),
+            (modules, {"path": TEXT, "module": TEXT}, partial(_path, _parents(modules, host.labels))),
             (
                 host.track(lambda label: label.stack or label.frame),
                 {"trace": TEXT, "line": TEXT, "line_is_def": pl.Boolean},
@@ -49,19 +46,24 @@ class Scopes:
         for track, schema, answer in self._questions[: 2 if only_named else None]:
             numbered_stacks, numbers = track.stacks(points)
             stacks = [[self._labels[number] for number in stack] for stack in numbered_stacks]
-            if "path" in schema:
-                self._learn_parents(stacks)
             distinct = pl.DataFrame([answer(stack) for stack in stacks], dict(schema), orient="row")
             columns += rows_at(distinct, numbers).get_columns()
         return pl.DataFrame(columns)
 
-    def _learn_parents(self, stacks: list[list[Label]]) -> None:
-        """Remember each module's parents, which are missing when it is recomputed on the backward thread."""
+
+def _parents(modules: Track, labels: Sequence[Label]) -> dict[str, list[str]]:
+    """Each module's parents, which are missing when it is recomputed on the backward thread."""
+    parents: dict[str, list[str]] = {}
+    if not any(label.instance for label in labels):
+        return parents
+    for window in windows(len(modules)):
+        stacks, _ = modules.stacks(modules.starts(np.arange(window.start, window.stop)))
         for stack in stacks:
-            instances = _instances(stack)
+            instances = _instances([labels[number] for number in stack])
             for depth, instance in enumerate(instances):
-                if depth > len(self._outer_path.get(instance, ())):
-                    self._outer_path[instance] = instances[:depth]
+                if depth > len(parents.get(instance, ())):
+                    parents[instance] = instances[:depth]
+    return parents
 
 
 def _path(outer_path: dict[str, list[str]], stack: Stack) -> tuple[str | None, str | None]:

@@ -1,8 +1,11 @@
 """Gives a phase to the rows whose ranges do not determine one."""
 
+import numpy as np
 import polars as pl
 
+from pyprof.model.large.windows import sorted_by, with_columns
 from pyprof.model.tables import TEXT
+from pyprof.parse.arrays import changes, is_among, latest
 
 PHASE_COLUMNS = ("pid", "moment", "phase", "dir", "ops", "path", "seq", "outer_call", "forward_call")
 
@@ -11,11 +14,11 @@ def with_phases(rows: pl.DataFrame) -> pl.DataFrame:
     """Fill in `phase` as forward or other. The rows need `moment`, the time of their launch."""
     phase = pl.col("phase")
     has_op, has_module = pl.col("ops").is_not_null(), pl.col("path").is_not_null()
-    is_forward = has_module | has_op
-    if rows["forward_call"].is_not_null().any():
-        is_forward = has_module | (has_op & ~pl.lit(_after_backward(rows)))
+    after_backward = _after_backward(rows) if rows["forward_call"].count() else False
+    is_forward = has_module | (has_op & ~pl.col("after_backward"))
     guess = pl.when(is_forward).then(pl.lit("forward", TEXT)).otherwise(pl.lit("other", TEXT))
-    return rows.with_columns(phase=pl.coalesce(phase, guess))
+    rows = rows.with_columns(after_backward=after_backward)
+    return with_columns(rows, phase=pl.coalesce(phase, guess)).drop("after_backward")
 
 
 def _after_backward(rows: pl.DataFrame) -> pl.Series:
@@ -25,31 +28,20 @@ def _after_backward(rows: pl.DataFrame) -> pl.Series:
     rise.
     """
     undecided = pl.col("phase").is_null() | (pl.col("phase") == "forward")
-    in_order = (
-        rows.lazy()
-        .select(
-            "pid",
-            "moment",
-            backward=pl.col("dir") == "bprop",
-            seq=pl.when(undecided).then("seq"),
-            sure=undecided
-            & (
-                pl.col("path").is_not_null()
-                | pl.col("outer_call").is_in(pl.col("forward_call").drop_nulls().implode())
-            ),
-        )
-        .with_row_index()
-        .sort("pid", "moment", maintain_order=True)
-        .with_columns(place=pl.int_range(pl.len()))
+    referred_to = pl.Series(is_among(rows["outer_call"], rows["forward_call"]))
+    signs = with_columns(
+        rows.select("pid", "moment", "phase", "dir", "seq", "path", referred_to=referred_to),
+        backward=pl.col("dir").eq_missing("bprop"),
+        seq=pl.when(undecided).then("seq"),
+        sure=undecided & (pl.col("path").is_not_null() | pl.col("referred_to")),
     )
-
-    begins = pl.col("sure") | (pl.col("seq") > pl.col("seq").forward_fill().shift(1)) & (
-        _latest(pl.col("seq").is_not_null()).shift(1) > _latest(pl.col("backward"))
+    in_order = sorted_by(signs.drop("phase", "dir", "path", "referred_to").with_row_index(), "pid", "moment")
+    in_backward, begins = latest(in_order["backward"].to_numpy()), in_order["sure"].to_numpy().copy()
+    numbered, seq = (
+        in_order["seq"].is_not_null().arg_true().to_numpy(),
+        in_order["seq"].drop_nulls().to_numpy(),
     )
-    new_process = pl.col("pid").ne_missing(pl.col("pid").shift(1))
-    after = _latest(pl.col("backward")) > _latest(begins | new_process)
-    return in_order.select("index", after=after).sort("index").collect()["after"]
-
-
-def _latest(condition: pl.Expr) -> pl.Expr:
-    return pl.when(condition).then("place").otherwise(-1).cum_max()
+    begins[numbered[1:]] |= (seq[1:] > seq[:-1]) & (numbered[:-1] > in_backward[numbered[1:]])
+    after = np.empty(len(rows), bool)
+    after[in_order["index"].to_numpy()] = in_backward > latest(begins | changes(in_order["pid"].to_numpy()))
+    return pl.Series(after)

@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from pyprof.model.tables import Schema, conform, rows_at
-from pyprof.parse.arrays import positions_of
+from pyprof.model.tables import Schema, conform
 from pyprof.parse.link.columns import ROWS
 from pyprof.parse.link.scopes.attribution import Attributor
 from pyprof.parse.link.scopes.phases import PHASE_COLUMNS, with_phases
@@ -15,8 +14,7 @@ def placed(table: pl.DataFrame, schema: Schema, attributor: Attributor, work: pl
     """
     if table.is_empty():
         return conform(table, schema)
-    points, order = attributor.host.points(table)
-    places = rows_at(attributor.at(points), positions_of(order, len(table)))
+    places = attributor.of(table)
     if "phase" in schema:  # outside modules, it depends on the work before and after
         moments = conform(places.with_columns(table["pid"], moment=table["start"]), ROWS)
         both = pl.concat(conform(rows, ROWS).select(PHASE_COLUMNS) for rows in (moments, work))

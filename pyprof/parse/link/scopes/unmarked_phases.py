@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.kernel_signs import Sign, sign_of
+from pyprof.model.large.windows import filtered, parts_by, sorted_by
 from pyprof.model.tables import TEXT, map_distinct
-from pyprof.parse.arrays import Flags, Ints, changes
+from pyprof.parse.arrays import Flags, Ints, changes, latest
 
 # Autograd's thread leaves at least this share of its own count of kernels to others, for the forward pass.
 _LEAST_FORWARD_SHARE = 0.1
@@ -35,7 +36,7 @@ def with_unmarked_phases(rows: pl.DataFrame) -> pl.DataFrame:
         sign=map_distinct(rows["kernel"], lambda name: int(sign_of(name)), pl.Int8),
     )
     found = np.zeros(len(rows), np.uint32)
-    for _, process in facts.with_row_index().sort("moment", maintain_order=True).group_by("pid"):
+    for _, process in parts_by(sorted_by(facts.with_row_index(), "moment"), "pid"):
         found[process["index"].to_numpy()] = _phases(process)
     phase = _PHASES.gather(found)
     return rows.with_columns(
@@ -49,7 +50,7 @@ def _phases(process: pl.DataFrame) -> Ints:
         process[name].fill_null(False).to_numpy()
         for name in ("sign", "is_open", "is_kernel", "is_eager", "has_phase", "known_backward")
     )
-    threads = _autograd_threads(process.filter("is_eager", "is_kernel"))
+    threads = _autograd_threads(filtered(process, pl.col("is_eager") & pl.col("is_kernel")))
     backward = known | (is_open & np.isin(process["tid"].to_numpy(), threads))
     # A graph's replay, or work without a launch, has no thread that tells.
     threadless = is_open & ~has_phase & ~(is_eager & bool(threads))
@@ -58,12 +59,12 @@ def _phases(process: pl.DataFrame) -> Ints:
     phases = np.where(is_open & backward, _BACKWARD, _UNCHANGED)
     undecided = is_open & ~has_phase & ~backward
     in_model = np.isin(sign, (Sign.FORWARD, Sign.LAYER, Sign.GRADIENT)) & ~backward
-    after_backward = _latest(backward) > _latest(in_model | process["is_batch"].to_numpy() & ~backward)
+    after_backward = latest(backward) > latest(in_model | process["is_batch"].to_numpy() & ~backward)
     updates = _updates(sign, is_kernel, after_backward & ~backward)
     phases[undecided & updates] = _OPTIMIZER
     # Where ops were recorded, what lies outside them is not the model's.
     if is_open[is_kernel].all():
-        phases[undecided & is_kernel & (_latest(in_model) > _latest(backward | updates))] = _FORWARD
+        phases[undecided & is_kernel & (latest(in_model) > latest(backward | updates))] = _FORWARD
     return phases
 
 
@@ -96,7 +97,7 @@ def _between_backward_names(sign: Ints) -> Flags:
     """Flag the rows from a backward kernel to the next one or to the optimizer, with no forward kernel between."""
     telling = np.isin(sign, (Sign.BACKWARD, Sign.FORWARD, Sign.UPDATE))
     padded = np.append(sign, Sign.NONE)
-    before, after = padded[_latest(telling)], padded[_next(telling)]
+    before, after = padded[latest(telling)], padded[_next(telling)]
     # What precedes the optimizer can be its own first arithmetic, so the pass ends with its last layer.
     layers = np.isin(sign, (Sign.BACKWARD, Sign.GRADIENT, Sign.LAYER))
     before_a_layer = _next(layers) < _next(telling)
@@ -110,14 +111,9 @@ def _updates(sign: Ints, is_kernel: Flags, between_passes: Flags) -> Flags:
     run = np.cumsum(changes(is_simple))
     sure = between_passes & (sign == Sign.UPDATE)
     sure[kernels] |= is_simple & (np.bincount(run)[run] >= _SHORTEST_UPDATE)
-    return (_latest(sure) > _latest(~between_passes)) & (_next(sure) < _next(~between_passes))
-
-
-def _latest(flags: Flags) -> Ints:
-    """For each row, the place of the last flagged one up to it, or -1."""
-    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
+    return (latest(sure) > latest(~between_passes)) & (_next(sure) < _next(~between_passes))
 
 
 def _next(flags: Flags) -> Ints:
     """For each row, the place of the first flagged one from it on, or the number of rows."""
-    return len(flags) - 1 - _latest(flags[::-1])[::-1]
+    return len(flags) - 1 - latest(flags[::-1])[::-1]

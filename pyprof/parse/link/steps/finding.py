@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pyprof.model.large.windows import filtered, parts_by, sorted_by, windows
 from pyprof.model.tables import COPY_KINDS, STEPS, conform
 from pyprof.parse.arrays import Flags, Ints, nullable, take
 from pyprof.parse.link.host_ranges import HostRanges
@@ -60,10 +61,8 @@ def with_steps(
         "replayed",
         *SEQUENCE_COLUMNS,
     )
-    for (pid,), process in (
-        needed.with_row_index().sort("moment", maintain_order=True).group_by("pid", maintain_order=True)
-    ):
-        recorded = process.filter(~pl.col("before_recording"))
+    for pid, process in parts_by(sorted_by(needed.with_row_index(), "moment"), "pid"):
+        recorded = filtered(process, ~pl.col("before_recording"))
         if recorded.is_empty():  # no launch calls at all
             recorded = process
         own_waits = waits.filter(pl.col("pid") == pid)
@@ -86,11 +85,13 @@ def with_steps(
             continue
         moment = recorded["moment"].to_numpy()
         found = _without_breaks(found, host, moment)
-        index = np.searchsorted(found.start, moment, "right") - 1
-        index = np.where(moment <= take(found.end, index), index, -1)
-        step[recorded["index"].to_numpy()] = take(found.number, index)
-        counted = index[(index >= 0) & ~recorded["kind"].is_in(COPY_KINDS).to_numpy()]
-        counts = np.bincount(counted, minlength=len(found.start))
+        counts = np.zeros(len(found.start), np.int64)
+        for window in windows(len(recorded)):
+            index = np.searchsorted(found.start, moment[window], "right") - 1
+            index = np.where(moment[window] <= take(found.end, index), index, -1)
+            step[recorded["index"][window].to_numpy()] = take(found.number, index)
+            counted = index[(index >= 0) & ~recorded["kind"][window].is_in(COPY_KINDS).to_numpy()]
+            counts += np.bincount(counted, minlength=len(counts))
         partial = found.partial | (counts == 0 if found.named else _is_unlike_the_rest(counts, found.source))
         table: dict[str, Any] = {
             "step": found.number,
@@ -144,13 +145,14 @@ def _with_names(marked: _Found, calls: list[NamedStep]) -> _Found:
 def _from_optimizer(ends: Ints, rows: pl.DataFrame, waits: pl.DataFrame) -> _Found | None:
     if not len(ends):
         return None
-    model = rows.filter(pl.col("phase").is_in(["forward", "backward"]))["moment"].to_numpy()
+    in_model = pl.col("moment").filter(pl.col("phase").is_in(["forward", "backward"]))
+    last_in_model = rows.lazy().select(in_model.max()).collect().item()
     first = _end_of_set_up(rows, waits, ends[0])
-    unfinished = [_last_moment(rows)] if len(model) and model[-1] > ends[-1] else []
+    unfinished = [_last_moment(rows)] if last_in_model is not None and last_in_model > ends[-1] else []
     bounds = np.array([first, *ends, *unfinished], np.int64)
     partial = np.arange(len(bounds) - 1) >= len(ends)
     if (rows["phase"] == "backward").any():  # recording can begin in the middle of the first step
-        partial[0] |= not (rows.filter(pl.col("moment") <= ends[0])["phase"] == "forward").any()
+        partial[0] |= not ((rows["moment"] <= ends[0]) & (rows["phase"] == "forward")).any()
     return _Found("optimizer", np.arange(len(partial)), bounds[:-1], bounds[1:], partial)
 
 
@@ -167,7 +169,7 @@ def _end_of_set_up(rows: pl.DataFrame, waits: pl.DataFrame, first_end: int) -> i
     """When the first step begins: with the first wait for a batch or the first module. All before is set-up."""
     openings = [
         waits.filter(pl.col("activity") == "data")["start"],
-        rows.filter(pl.col("path").is_not_null())["moment"],
+        rows["moment"].filter(rows["path"].is_not_null()),
     ]
     return min(
         (int(times[0]) for times in openings if len(times) and times[0] < first_end),
@@ -198,7 +200,12 @@ def _from_kernels(rows: pl.DataFrame) -> _Found | None:
 
 
 def _last_moment(rows: pl.DataFrame) -> int:
-    return int(rows.select(pl.max_horizontal(pl.col("start") + pl.col("duration"), "moment").max()).item())
+    return int(
+        rows.lazy()
+        .select(pl.max_horizontal(pl.col("start") + pl.col("duration"), "moment").max())
+        .collect()
+        .item()
+    )
 
 
 def _is_unlike_the_rest(counts: Ints, source: str) -> Flags:

@@ -54,7 +54,7 @@ def _ends(moments: Ints, endings: list[Ending]) -> Ints:
 
 
 def _shapes_in(rows: pl.DataFrame, starts: Ints, ends: Ints) -> list[Shapes]:
-    rows = rows.filter(pl.col("phase") == "optimizer").drop_nulls("ops")
+    rows = rows.select("moment", "ops").filter(rows["phase"] == "optimizer").drop_nulls("ops")
     moment = rows["moment"].to_numpy()
     index = np.searchsorted(ends, moment).clip(max=len(ends) - 1)
     inside = (starts[index] <= moment) & (moment <= ends[index])
@@ -116,7 +116,7 @@ def with_skipped_steps(ends: Ints, rows: pl.DataFrame) -> Ints:
     if not names:
         return ends
     scalings, backward = (
-        rows.filter(condition)["moment"].to_numpy()
+        rows.select(pl.col("moment").filter(condition)).to_series().to_numpy()
         for condition in (pl.col("kernel").is_in(names), pl.col("phase") == "backward")
     )
     passes = np.searchsorted(backward, scalings)

@@ -3,7 +3,6 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,11 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.errors import InputError
+from pyprof.model.large.piles import Pile
+from pyprof.model.large.windows import by_windows
 from pyprof.model.progress import progress
 from pyprof.model.tables import TEXT, conform
+from pyprof.model.threads import in_order
 
 BATCH_ROWS = 100_000
 MAX_THREADS = 8
@@ -79,15 +81,14 @@ class Database:
             return reduced.select(pl.all().gather(np.arange(len(reduced))))
 
         bounds = self._batch_bounds(table) if have and selected else []
-        batches = []
-        with (
-            ThreadPoolExecutor(min(MAX_THREADS, pl.thread_pool_size())) as pool,
-            progress(table, len(bounds), "batch") as advance,
-        ):
-            for batch in pool.map(read_batch, bounds):
-                batches.append(batch)
+        if not bounds:
+            return reduce(pl.DataFrame(schema=schema))
+        batches = Pile()
+        with progress(table, len(bounds), "batch") as advance:
+            for batch in in_order(read_batch, bounds, min(MAX_THREADS, pl.thread_pool_size())):
+                batches.add(batch)
                 advance(1)
-        return pl.concat(batches) if batches else reduce(pl.DataFrame(schema=schema))
+        return batches.whole()
 
     def _batch_bounds(self, table: str) -> list[tuple[int, int]]:
         bounds: list[tuple[int, int]] = []
@@ -122,7 +123,11 @@ class Strings:
     def look_up(self, ids: pl.Series) -> pl.Series:
         used = self._known.filter(pl.col("id").is_in(ids.unique().implode()))
         used = used.with_columns(pl.col("value").cast(TEXT))
-        return ids.to_frame("id").join(used, "id", "left", maintain_order="left")["value"]
+        found = by_windows(
+            ids.to_frame("id"),
+            lambda window: window.join(used, "id", "left", maintain_order="left").drop("id"),
+        )
+        return found.to_series()
 
     def ids_matching(self, pattern: str) -> list[int]:
         return self._known.filter(pl.col("value").str.contains(pattern))["id"].to_list()

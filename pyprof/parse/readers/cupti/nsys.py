@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from pyprof.model.facts import Facts
+from pyprof.model.large.windows import by_windows, with_columns
 from pyprof.model.tables import Gpu
 from pyprof.parse.arrays import first_of_each
 from pyprof.parse.events import CALLS, GPU_WORK, Events, RangeText, stack_tables
@@ -44,7 +45,11 @@ def read(database: Database, file: str) -> Events:
     ]
     work = stack_tables(parts, GPU_WORK)
     row_of = _gpu_row_finder(database)
-    work = work.with_columns(gpu=activity.named(work, ["pid", "device"], lambda *ids: _gpu(row_of(*ids))))
+
+    def gpus(window: pl.DataFrame) -> pl.DataFrame:
+        return activity.named(window, ["pid", "device"], lambda *ids: _gpu(row_of(*ids))).to_frame("gpu")
+
+    work = work.with_columns(by_windows(work, gpus))
     samples = pl.DataFrame()
     if "GPU_METRICS" in database.tables:
         samples = counters.samples(database, _devices_by_gpu_id(database, work, row_of))
@@ -102,6 +107,7 @@ def _ranges(database: Database, strings: Strings) -> tuple[list[RangeText], pl.D
     have, texts = database.columns("NVTX_EVENTS"), NvtxTexts()
     # A null column costs as much to fetch as a full one, so the payload columns are fetched as one.
     payloads = ", ".join(name for name in _PAYLOADS if name in have)
+    domains: list[tuple[int, int, int]] = []  # each one's process, number and name
 
     def reduce(batch: pl.DataFrame) -> pl.DataFrame:
         split = texts.split(batch["text"])
@@ -112,7 +118,7 @@ def _ranges(database: Database, strings: Strings) -> tuple[list[RangeText], pl.D
             first, which = first_of_each(ids.to_numpy())
             registered = texts.split(strings.look_up(ids[first]).cast(pl.String).fill_null(""))
             split = pl.DataFrame(own.scatter(rows, registered[own.name].gather(which)) for own in split)
-        return batch.with_columns(split).select(
+        events = batch.with_columns(split).select(
             "start",
             "end",
             *_THREAD,
@@ -121,8 +127,11 @@ def _ranges(database: Database, strings: Strings) -> tuple[list[RangeText], pl.D
             domain=pl.col("domainId").cast(pl.Int32, strict=False),
             counter=pl.coalesce("seq", "payload"),
         )
+        domains.extend(events.filter(pl.col("kind") == _DOMAIN_TYPE).select("pid", "domain", "text").rows())
+        is_range = events["kind"].is_in(_RANGE_TYPES).fill_null(False)
+        return (events if is_range.all() else events.filter(is_range)).drop("kind")
 
-    events = database.scan(
+    ranges = database.scan(
         "NVTX_EVENTS",
         "start end globalTid eventType textId domainId payload",
         {"text": "text" if "text" in have else "NULL"},
@@ -130,23 +139,20 @@ def _ranges(database: Database, strings: Strings) -> tuple[list[RangeText], pl.D
         reduce=reduce,
     )
     known = texts.texts()
-    ranges = events.filter(pl.col("kind").is_in(_RANGE_TYPES))
-    domains = events.filter(pl.col("kind") == _DOMAIN_TYPE).select("pid", "domain", "text")
-    for pid, domain, text in domains.rows():
+    for pid, domain, text in domains:
         if known[text].name == _MODULE_DOMAIN:
             ranges = _as_modules(ranges, (pl.col("pid") == pid) & (pl.col("domain") == domain), known)
-    return known, ranges.drop("kind", "domain")
+    return known, ranges.drop("domain")
 
 
 def _as_modules(ranges: pl.DataFrame, in_domain: pl.Expr, texts: list[RangeText]) -> pl.DataFrame:
     """Mark the ranges in that domain as modules. They get texts of their own, which are appended to `texts`."""
-    numbers = [
-        number for number in ranges.filter(in_domain)["text"].unique() if texts[number].origin == "nvtx"
-    ]
+    used = ranges.select(pl.col("text").filter(in_domain).unique()).to_series()
+    numbers = [number for number in used if texts[number].origin == "nvtx"]
     new = range(len(texts), len(texts) + len(numbers))
     texts += [texts[number]._replace(origin="module") for number in numbers]
-    return ranges.with_columns(
-        text=pl.when(in_domain).then(pl.col("text").replace(numbers, list(new))).otherwise("text")
+    return with_columns(
+        ranges, text=pl.when(in_domain).then(pl.col("text").replace(numbers, list(new))).otherwise("text")
     )
 
 

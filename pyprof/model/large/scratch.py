@@ -1,0 +1,87 @@
+"""Bytes that live in an unnamed temporary file, which the system deletes when nothing refers to them any more."""
+
+import mmap
+import shutil
+import tempfile
+import time
+from io import BytesIO
+from threading import Lock, Thread
+from typing import IO, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEAST_FREE_BYTES = 1 << 30  # others need the disk too
+_SECONDS_RESIDENT = 0.05  # a scan reads about 200 MB in this time
+
+_addresses: WeakKeyDictionary[mmap.mmap, range] = WeakKeyDictionary()
+_lock = Lock()
+_releaser: Thread | None = None
+
+
+class ScratchFile:
+    """Written once, from start to end. If the disk lacks room, the bytes stay in memory instead."""
+
+    def __init__(self) -> None:
+        self._stream: IO[bytes]
+        try:
+            self._stream = tempfile.TemporaryFile(prefix="pyprof-")  # noqa: SIM115 - `finished` closes it
+        except OSError:
+            self._stream = BytesIO()
+
+    def append(self, values: NDArray[Any]) -> None:
+        if not isinstance(self._stream, BytesIO) and not _has_room_for(values.nbytes):
+            with self._stream as file:
+                file.seek(0)
+                self._stream = BytesIO()
+                shutil.copyfileobj(file, self._stream)
+        self._stream.write(np.ascontiguousarray(values).data)
+
+    def finished(self) -> memoryview:
+        if isinstance(self._stream, BytesIO):
+            return self._stream.getbuffer()
+        with self._stream as file:
+            file.flush()
+            return memoryview(_mapped(file) if file.tell() else b"")
+
+
+def is_in_a_file(address: int) -> bool:
+    with _lock:
+        return any(address in addresses for addresses in _addresses.values())
+
+
+def _has_room_for(size: int) -> bool:
+    return shutil.disk_usage(tempfile.gettempdir()).free - size >= LEAST_FREE_BYTES
+
+
+def _mapped(file: IO[bytes]) -> mmap.mmap:
+    global _releaser
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    first = np.frombuffer(mapping, np.uint8).ctypes.data
+    with _lock:
+        _addresses[mapping] = range(first, first + len(mapping))
+        if not (_releaser and _releaser.is_alive()) and hasattr(mapping, "madvise"):
+            _releaser = Thread(target=_keep_releasing, name="pyprof scratch files", daemon=True)
+            _releaser.start()
+    return mapping
+
+
+def _keep_releasing() -> None:
+    """Hands the pages that were read back to the system's cache, from which they return at little cost.
+
+    The system would take them when it ran short. But until then they count as the process's memory, and batch
+    schedulers kill a job by that count.
+    """
+    while _release():
+        time.sleep(_SECONDS_RESIDENT)
+
+
+def _release() -> bool:
+    global _releaser
+    with _lock:
+        for mapping in _addresses:
+            mapping.madvise(mmap.MADV_DONTNEED)
+        if not _addresses:
+            _releaser = None
+        return _releaser is not None
