@@ -23,6 +23,7 @@ from pyprof.analysis.schedule.spans import Spans
 from pyprof.analysis.schedule.steps import holds_its_step, is_timed, measure_steps
 from pyprof.analysis.schedule.unmarked_waits import first_uses, waits_for_batches
 from pyprof.model.device import Device
+from pyprof.model.large.windows import as_slice, filtered
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import Capture
 from pyprof.model.threads import Memo
@@ -57,7 +58,7 @@ class File:
         self.work = self.capture.work
         self.has_moved_lines = not self.work["line"].equals(capture.work["line"])
         if request.selection.devices:
-            self.work = self.work.filter(pl.col("device").is_in(request.selection.devices))
+            self.work = filtered(self.work, pl.col("device").is_in(request.selection.devices))
         pids = self.work["pid"].unique().drop_nulls().sort().to_list()
         is_alone = len(pids) <= 1
         if not pids or (not is_alone and self.work["pid"].has_nulls()):
@@ -115,7 +116,7 @@ class Process:
         if request.per_step and (self.counted.height or (not self.is_rank and capture.steps.height)):
             conditions.append(in_counted)
         self.in_shown = pl.all_horizontal(True, *conditions)
-        self.shown = rows.filter(conditions) if conditions else rows
+        self.shown = filtered(rows, self.in_shown) if conditions else rows
         after_warm_up = int(rows["duration"].sum()) - int(self.steps.filter(left_out="warm-up")["work"].sum())
         holds_enough = self.counted["work"].sum() >= SCOPE_SHARE * after_warm_up and not request.whole
         self.by_step = bool(
@@ -126,8 +127,8 @@ class Process:
     def own(self, table: pl.DataFrame) -> pl.DataFrame:
         """This process's rows of one of the capture's tables."""
         if not self._is_alone:
-            return table.filter(pl.col("pid").eq_missing(self._pid))
-        return table if self._pid is None else table.filter((pl.col("pid") == self._pid).fill_null(True))
+            return filtered(table, pl.col("pid").eq_missing(self._pid))
+        return table if self._pid is None else filtered(table, (pl.col("pid") == self._pid).fill_null(True))
 
     @property
     @_under_any_request
@@ -140,14 +141,19 @@ class Process:
 
     def scope_of(self, table: pl.DataFrame) -> pl.LazyFrame:
         """The scope's part of a table with a row for each of `rows`. Consecutive rows need no copy."""
-        places = self._scope_places
-        if len(places) and places[-1] - places[0] + 1 == len(places):
-            return table.slice(places[0], len(places)).lazy()
-        return table.lazy().filter(self.in_scope)
+        return (
+            table.lazy().filter(self.in_scope)
+            if self._scope_slice is None
+            else table[self._scope_slice].lazy()
+        )
 
     @cached_property
-    def _scope_places(self) -> pl.Series:
-        return self.rows.with_columns(in_scope=self.in_scope)["in_scope"].arg_true()
+    def is_in_scope(self) -> pl.Series:
+        return self.rows.with_columns(in_scope=self.in_scope)["in_scope"]
+
+    @cached_property
+    def _scope_slice(self) -> slice | None:
+        return as_slice(self.is_in_scope)
 
     @cached_property
     def scope_work_ns(self) -> int:
@@ -213,7 +219,7 @@ class Process:
 
     def graph_of(self, chosen: pl.Expr) -> Graph:
         """The graph of some consecutive rows, and of what the host did up to the end of their last step."""
-        rows = self.rows.select(*GRAPH_COLUMNS).with_row_index("row").filter(chosen)
+        rows = filtered(self.rows.select(*GRAPH_COLUMNS).with_row_index("row"), chosen)
         steps = self.own(self.capture.steps).filter(pl.col("step").is_in(rows["step"].unique().implode()))
         moments = pl.concat([steps["start"], steps["end"]]).drop_nulls().to_numpy()
         tables = (self.host_calls, self.own(self.capture.syncs), self.spells.with_row_index("spell"))

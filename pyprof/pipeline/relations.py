@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -43,27 +43,30 @@ Marks = Mapping[Input, tuple[Mark, ...]]
 
 def marks_of(capture: Capture) -> tuple[Mark, ...]:
     """The processes that computed anything, by pid."""
-    steps = _bounds(capture.steps.filter(pl.col("source") == "marker")["step"])
-    work = capture.work.select("rank", "pid", "kind", "duration", "start", "correlation")
-    computing = work.filter(~pl.col("kind").is_in(COPY_KINDS))
-    marks = [
-        Mark(
-            rank,
-            pid,
-            len(own),
-            int(own["duration"].sum()),
-            bool((own["kind"] == "cpu").all()),
-            _bounds(own["start"]),
-            _bounds(own["correlation"].filter(own["correlation"] > 0)),  # ROCm writes 0 for none
-            steps,
+    marked = capture.steps.filter(pl.col("source") == "marker")["step"]
+    steps = _bounds(marked.min(), marked.max())
+    computing = capture.work.lazy().filter(~pl.col("kind").is_in(COPY_KINDS))
+    ids = pl.when(pl.col("correlation") > 0).then("correlation")  # ROCm writes 0 for none
+    sums = (
+        computing.with_columns(ids)
+        .group_by("rank", "pid")
+        .agg(
+            pl.len(),
+            pl.col("duration").sum(),
+            (pl.col("kind") == "cpu").all(),
+            pl.col("start", "correlation").min().name.prefix("least "),
+            pl.col("start", "correlation").max().name.prefix("most "),
         )
-        for (rank, pid), own in computing.group_by("rank", "pid")
+    )
+    marks = [
+        Mark(rank, pid, rows, ns, on_cpu, _bounds(first, last), _bounds(first_id, last_id), steps)
+        for rank, pid, rows, ns, on_cpu, first, first_id, last, last_id in sums.collect().iter_rows()
     ]
     return tuple(sorted(marks, key=lambda mark: (mark.pid or 0, mark.rank or 0)))
 
 
-def _bounds(values: pl.Series) -> Bounds | None:
-    return (cast(int, values.min()), cast(int, values.max())) if values.count() else None
+def _bounds(least: Any, most: Any) -> Bounds | None:
+    return None if least is None else (least, most)
 
 
 def rank_in_name(file: Input) -> int | None:

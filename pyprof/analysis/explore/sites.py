@@ -12,7 +12,7 @@ import polars as pl
 from pyprof.analysis.explore.periods import STEP
 from pyprof.analysis.keys import names_of
 from pyprof.analysis.measures.collective_matching import collective_names
-from pyprof.analysis.measures.groups import SUMS, host_sums
+from pyprof.analysis.measures.groups import HOST_SUMS, SUMS, with_counted_calls
 from pyprof.analysis.numbered_ranges import FOLDED_RANGES
 from pyprof.analysis.process import Process
 from pyprof.analysis.what_if.change import Change
@@ -86,7 +86,8 @@ def sites_of(process: Process, kinds: dict[int, str], fixes: dict[str, Change]) 
     groups, places = _numbered(rows.select("period", site=renumbered.gather(places)))
 
     call = rows["call"].fill_null(rows["calls"].list.last())
-    sums = SUMS | host_sums(rows, call) | {"helpers": pl.col("helper")}
+    rows = with_counted_calls(rows, call)
+    sums = SUMS | HOST_SUMS | {"helpers": pl.col("helper")}
     summed = [name for name in FIGURES if name in sums]
     figures = (
         rows.lazy()

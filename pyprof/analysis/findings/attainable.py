@@ -4,6 +4,7 @@ import polars as pl
 
 from pyprof.analysis.findings.scope import Rows, Scope
 from pyprof.model.device import Device
+from pyprof.model.large.windows import by_windows
 from pyprof.model.tables import Gpu
 from pyprof.prof.hardware.attainable import attainable_ns, demanded_ns
 from pyprof.prof.hardware.demands import DEMAND_COLUMNS, Demand, demand_table
@@ -16,17 +17,24 @@ def device_of(scope: Scope) -> Device | None:
     """None unless the model speaks for all the rows: they are on one kind of known GPU."""
     if scope.on_cpu:
         return None
-    gpus = scope.rows["gpu"].drop_nulls().unique()
+    gpus = scope.distinct("gpu")
     return described_device(Gpu.decode(next(iter(gpus), None)), scope.device) if len(gpus) <= 1 else None
 
 
 def attainable(scope: Scope, mask: Rows, **changes: pl.Expr) -> pl.Series:
     """The time of each of those rows, with some columns changed. Null elsewhere, and where the model can't say."""
-    times = pl.repeat(None, scope.rows.height, dtype=pl.Float64, eager=True)
-    rows = scope.rows.lazy().with_row_index("place").filter(mask).select("place", *DEMAND_COLUMNS).collect()
-    if rows.is_empty() or not (device := device_of(scope)):
-        return times
-    return times.scatter(rows["place"], attainable_ns(rows.with_columns(**changes), device))
+    device = device_of(scope)
+
+    def in_window(rows: pl.DataFrame) -> pl.DataFrame:
+        times = pl.repeat(None, rows.height, dtype=pl.Float64, eager=True)
+        chosen = rows.with_row_index("place").filter("chosen")
+        if chosen.height and device:
+            times = times.scatter(chosen["place"], attainable_ns(chosen.with_columns(**changes), device))
+        return times.to_frame()
+
+    return by_windows(
+        scope.rows.with_columns(chosen=mask).select("chosen", *DEMAND_COLUMNS), in_window
+    ).to_series()
 
 
 def streaming_ns(scope: Scope, sizes: pl.Series) -> pl.Series:

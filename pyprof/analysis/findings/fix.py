@@ -14,6 +14,7 @@ from pyprof.analysis.stored_bytes import with_stored_bytes
 from pyprof.analysis.summary import Summary
 from pyprof.analysis.what_if.change import Change, Shares
 from pyprof.analysis.what_if.overhead import overhead_of
+from pyprof.model.large.windows import array_put_away, filtered, with_columns
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,14 @@ def _find(rank: Process) -> list[tuple[Finding, Change | None]]:
 def _scope_of(rank: Process) -> Scope:
     named_steps, overhead = rank.counted.drop_nulls("kind"), overhead_of(rank)
     columns = (*COLUMNS, *SERVING_COLUMNS) if len(named_steps) else COLUMNS
-    in_scope = rank.scope_of(rank.rows.with_row_index("row"))
+    needed = rank.rows.select(*{*columns, "calls", "launch_end"}).with_row_index("row")
+    in_scope = filtered(needed, rank.is_in_scope)
     first_uses = rank.host_calls.filter(activity="first_use")["end"]
-    rows = in_scope.select(
-        "row",
-        *columns,
+    rows = with_columns(
+        in_scope,
         outer_call=pl.col("calls").list.first(),
         first_use=pl.col("launch_end").is_in(first_uses.implode()).fill_null(False),
-    ).collect()
+    ).select("row", *columns, "outer_call", "first_use")
     if len(named_steps):
         told = named_steps.select("step", "tokens", "requests", "repeated_tokens", step_kind="kind")
         rows = with_stored_bytes(rows.join(told, "step", "left", maintain_order="left"))
@@ -89,7 +90,7 @@ def _of_all_rows(shares: NDArray[np.float64], places: NDArray[np.uint32], rows: 
         return 1.0
     spread = np.ones(rows)
     spread[places] = shares
-    return spread
+    return array_put_away(spread)
 
 
 def _change(scope: Scope, effect: Effect, rows: int) -> Change:

@@ -99,19 +99,22 @@ class Scope:
     def work_ns(self) -> int:
         return int(self.rows["duration"].sum())
 
-    def where(self, column: str, test: Callable[[str], Any]) -> pl.Expr:
-        """The rows whose value in `column` passes `test`, which is called once for each distinct value."""
+    def distinct(self, column: str) -> pl.Series:
         if column not in self._distinct:
             self._distinct[column] = distinct(self.rows[column])
+        return self._distinct[column]
+
+    def where(self, column: str, test: Callable[[str], Any]) -> pl.Expr:
+        """The rows whose value in `column` passes `test`, which is called once for each distinct value."""
         if column != "kernel":
-            return where(self._distinct[column], test)
-        names, alike = self._distinct[column], self._stand_ins
+            return where(self.distinct(column), test)
+        names, alike = self.distinct(column), self._stand_ins
         passing = names.filter(alike.is_in(list(filter(test, distinct(alike)))))
         return pl.col(column).is_in(passing.implode()).fill_null(False) if len(passing) else pl.lit(False)
 
     @cached_property
     def _stand_ins(self) -> pl.Series:
-        return stand_ins(self._distinct["kernel"])
+        return stand_ins(self.distinct("kernel"))
 
     def chosen(self, mask: Rows) -> pl.LazyFrame:
         return self.rows.lazy().filter(mask)

@@ -11,6 +11,8 @@ from pyprof.analysis.process import File, Process
 from pyprof.analysis.rows import IS_BACKWARD, IS_PRICED, TIME
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.totals import Example, Totals, add_into
+from pyprof.model.large.piles import is_long
+from pyprof.model.large.windows import each_window, sorted_by, with_columns
 
 ByName = dict[Name, Totals]
 
@@ -34,6 +36,12 @@ SUMS = {
     "above_peak_ns": _DURATION * _ABOVE_PEAK,
 }
 _WEIGHT = (_DURATION * ~pl.col("helper").fill_null(False)).alias("weight")
+_EXAMPLE = pl.col("weight", "category").get(pl.col("weight").arg_max())
+# These count each call once, however many rows it has. They need the columns of `with_counted_calls`.
+HOST_SUMS = {
+    "host_ns": pl.col("host_ns") * pl.col("counts_whole"),
+    "host_self_ns": pl.col("host_self_ns") * pl.col("counts_self"),
+}
 
 
 @dataclass(frozen=True)
@@ -60,9 +68,8 @@ class Groups(Measure[Grouped]):
     @staticmethod
     def reduce(file: File) -> Iterator["Groups"]:
         for process in file.shown:
-            call = process.shown["call"].fill_null(process.shown["calls"].list.last())
-            calls = int(_first_of_each(call).sum())
-            yield Groups(calls=calls)
+            call = with_columns(process.shown, pl.col("call").fill_null(pl.col("calls").list.last()))["call"]
+            yield Groups(calls=int(_first_of_each(call).sum()))
             for key in file.request.keys:
                 yield Groups({key: _group_rows(process, call, key, file.request.noise)})
 
@@ -81,20 +88,25 @@ class Groups(Measure[Grouped]):
 def _group_rows(process: Process, call: pl.Series, key: str, noise: bool) -> ByName:
     """Sums the rows by group. A row that has no `call` counts as a call of its own."""
     rows, (columns, name) = process.shown, keying(key, process.name)
-    keys, keyed = list(columns), rows.lazy().with_columns(**columns)
-    sums = SUMS | (host_sums(rows, call) if key == "shape" else {})
-    calls = (
-        pl.len() if counts_rows(key) else pl.col("call").drop_nulls().n_unique() + pl.col("call").null_count()
-    )
-    longest = pl.col("index").get(pl.col("weight").arg_max())
+    keys, sums = list(columns), SUMS | (HOST_SUMS if key == "shape" else {})
+    rows = (with_counted_calls(rows, call) if key == "shape" else rows).with_columns(call=call)
+
+    def in_window(window: slice) -> pl.DataFrame:
+        own = rows[window].lazy().with_columns(**columns).select(*keys, _WEIGHT, "category", "call", **sums)
+        ids = pl.col("call").drop_nulls().unique()
+        counts = {"count": pl.len(), "without_id": pl.col("call").null_count(), "ids": ids}
+        return own.group_by(keys, maintain_order=True).agg(pl.col(*sums).sum(), _EXAMPLE, **counts).collect()
+
+    # A call can have rows in two windows.
+    calls = pl.col("without_id").sum() + pl.col("ids").explode().drop_nulls().n_unique()
     table = (
-        keyed.select(*keys, _WEIGHT, call=pl.lit(call), **sums)
-        .with_row_index()
+        pl.concat(each_window(len(rows), in_window))
         .group_by(keys, maintain_order=True)
-        .agg(pl.col(*sums).sum(), count=pl.len(), calls=calls, longest=longest)
-        .collect()
+        .agg(
+            pl.col(*sums, "count").sum(), _EXAMPLE, calls=pl.col("count").sum() if counts_rows(key) else calls
+        )
     )
-    examples = rows.select(_WEIGHT, "category")[table["longest"]]
+    examples = table.select("weight", "category")
 
     groups: ByName = {}
     figures = table.select(*sums, "count", "calls").iter_rows(named=True)
@@ -103,7 +115,8 @@ def _group_rows(process: Process, call: pl.Series, key: str, noise: bool) -> ByN
         add_into(groups, {name(values): Totals(**sum_of, example=Example(*example))})
     if noise:
         by_step: dict[tuple[Name, int], int] = {}
-        for *named, step, time in keyed.group_by(*keys, "step").agg(TIME).collect().iter_rows():
+        times = rows.lazy().with_columns(**columns).group_by(*keys, "step").agg(TIME).collect()
+        for *named, step, time in times.iter_rows():
             add_into(by_step, {(name(tuple(named)), step): time})
         for (group, _), time in by_step.items():
             groups[group].step_squares += time * time
@@ -116,19 +129,21 @@ def counts_rows(key: str) -> bool:
 
 
 def _first_of_each(ids: pl.Series) -> pl.Series:
-    return ids.is_null() | ids.is_first_distinct()
+    """Flags the rows without an id, and the first row of each id."""
+    if not is_long(len(ids)):
+        return ids.is_null() | ids.is_first_distinct()
+    in_order = sorted_by(ids.to_frame("id").with_row_index(), "id")
+    is_first = in_order.select(pl.col("index").filter((pl.col("id") != pl.col("id").shift()).fill_null(True)))
+    return pl.repeat(False, len(ids), eager=True).scatter(is_first.to_series(), True)
 
 
-def host_sums(rows: pl.DataFrame, call: pl.Series) -> dict[str, pl.Expr]:
-    """Expressions that sum the host's time, counting each call once however many rows it has."""
+def with_counted_calls(rows: pl.DataFrame, call: pl.Series) -> pl.DataFrame:
+    """Flags the rows that count their call's time on the host."""
     innermost = rows["calls"].list.last()
     first, own = _first_of_each(innermost), innermost.eq_missing(call)
     # A call that launches work itself already includes the calls inside it.
     outermost = own | ~call.is_in(call.filter(own).implode())
-    return {
-        "host_ns": pl.col("host_ns") * pl.lit(first & outermost),
-        "host_self_ns": pl.col("host_self_ns") * pl.lit(first),
-    }
+    return rows.with_columns(counts_whole=first & outermost, counts_self=first)
 
 
 def _ordered(groups: ByName, key: str) -> list[Group]:

@@ -50,16 +50,12 @@ def causes(rank: Process) -> list[Cause] | None:
 def _parts(rank: Process, numbers: list[int]) -> Counter[tuple[str, bool]]:
     """The time of each op and cause of idling, in one such step on one device."""
     chosen = pl.col("step").is_in(numbers)
-    name = pl.coalesce("op", "short_name", "kernel").cast(pl.String).fill_null("unnamed work")
-    rows = (
-        rank.rows.lazy()
-        .filter(chosen)
-        .select(name, "start", "duration", "device", talks=IS_COMMUNICATION)
-        .collect()
-    )
-    talks = rows.filter("talks")
-    rows = pl.concat([rows.filter(~pl.col("talks")), talks.with_columns(shared_times(talks))])
-    ops = rows.group_by("op", maintain_order=True).agg(TIME)
+    name = pl.coalesce("op", "short_name", "kernel")
+    rows = rank.rows.lazy().filter(chosen)
+    others = rows.filter(~IS_COMMUNICATION).group_by(name, maintain_order=True).agg(TIME).collect()
+    talks = rows.filter(IS_COMMUNICATION).select(name, "start", "duration", "device").collect()
+    both = pl.concat([others, talks.select("op", shared_times(talks))])
+    ops = both.group_by(pl.col("op").cast(pl.String).fill_null("unnamed work"), maintain_order=True).agg(TIME)
     parts = {(op, False): ns for op, ns in ops.iter_rows()}
     if gaps := rank.gaps_in(rank.counted.filter(chosen)):
         parts |= {(cause, True): ns for cause, ns in asdict(gaps.idle).items()}

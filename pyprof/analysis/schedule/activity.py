@@ -8,6 +8,7 @@ import polars as pl
 from pyprof.analysis.rows import END, IS_COMMUNICATION, IS_COPY
 from pyprof.analysis.schedule.spans import Spans, Times
 from pyprof.analysis.totals import Split
+from pyprof.model.large.windows import filtered, parts_by, sorted_by, with_columns
 
 STRAY_SHARE = 0.01  # a device with this share of the busiest one's work is not part of the job
 
@@ -36,14 +37,15 @@ class Activity:
         return Split(*self.splits(window.start, window.end).sum(axis=0).tolist())
 
 
-def _spans(rows: pl.DataFrame) -> Spans:
+def _spans(rows: pl.DataFrame, chosen: pl.Series | None = None) -> Spans:
+    if chosen is not None:
+        rows = filtered(rows.select("start", "end"), chosen)
     return Spans.covering(rows["start"].to_numpy(), rows["end"].to_numpy())
 
 
 def _by_device(rows: pl.DataFrame) -> list[pl.DataFrame]:
-    if rows["device"].n_unique() == 1:
-        return [rows]
-    return rows.sort("device", maintain_order=True).partition_by("device")
+    parts = dict(parts_by(rows, "device"))
+    return [parts[device] for device in sorted(parts, key=lambda device: (device is not None, device))]
 
 
 def busy_and_span(rows: pl.DataFrame) -> tuple[int, int]:
@@ -54,7 +56,9 @@ def busy_and_span(rows: pl.DataFrame) -> tuple[int, int]:
     cpu = pl.when(pl.col("device").is_null()).then(-1 - pl.col("pid").fill_null(0))
     gpu = pl.col("device") + pl.col("rank").fill_null(0) * 2**20
     busy = span = 0
-    for part in _by_device(rows.select("start", end=END, device=pl.coalesce(gpu, cpu))):
+    for part in _by_device(
+        with_columns(rows, end=END, device=pl.coalesce(gpu, cpu)).select("start", "end", "device")
+    ):
         busy += _spans(part).total
         span += part.select(pl.col("end").max() - pl.col("start").min()).item()
     return busy, span
@@ -62,14 +66,13 @@ def busy_and_span(rows: pl.DataFrame) -> tuple[int, int]:
 
 def measure_activity(rows: pl.DataFrame) -> list[Activity]:
     """The devices that one process works on."""
-    narrow = rows.select("device", "start", "launch_end", end=END, copy=IS_COPY, talks=IS_COMMUNICATION)
+    narrow = with_columns(rows, end=END, copy=IS_COPY, talks=IS_COMMUNICATION)
     activities = []
-    for part in _by_device(narrow):
-        times = part.select("start", "end", "copy", "talks")
-        communication = _spans(times.filter("talks"))
-        kernels = _spans(times.filter(pl.col("talks") | ~pl.col("copy")))
-        compute = _spans(times.filter(~pl.col("talks") & ~pl.col("copy"))) if communication.total else kernels
-        ordered = part if part["start"].is_sorted() else part.sort("start")
+    for part in _by_device(narrow.select("device", "start", "end", "launch_end", "copy", "talks")):
+        talks, copy = part["talks"], part["copy"]
+        communication, kernels = _spans(part, talks), _spans(part, talks | ~copy)
+        compute = _spans(part, ~talks & ~copy) if communication.total else kernels
+        ordered = part if part["start"].is_sorted() else sorted_by(part, "start")
         activities.append(Activity(part["device"][0], ordered, compute, communication, kernels, _spans(part)))
     most = max(activity.busy.total for activity in activities)
     return [activity for activity in activities if activity.busy.total > STRAY_SHARE * most]

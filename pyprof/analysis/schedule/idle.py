@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pyprof.analysis.schedule.activity import Activity
 from pyprof.analysis.schedule.spans import Spans, Times
 from pyprof.analysis.totals import Idle, Place, Split
+from pyprof.model.large.windows import filtered, table_by_windows
 
 LONGEST_LAUNCH_NS = 1_000_000  # a host that launches nothing for longer is doing something else
 LAUNCH_LATENCY_NS = 20_000  # from a launch's return to its kernel's start, on an idle device
@@ -97,7 +98,7 @@ def _blame_idle(
     """Blames idle time on loading data, first uses, syncs, allocation and launches. `after` hears what is left."""
     idle_time = window - activity.busy
     # While launched work has yet to start, nothing that the host does is holding the device up.
-    launched = activity.rows.drop_nulls("launch_end")
+    launched = filtered(activity.rows.select("launch_end", "start"), pl.col("launch_end").is_not_null())
     gaps = idle_time - Spans.covering(
         launched["launch_end"].to_numpy() + LAUNCH_LATENCY_NS, launched["start"].to_numpy()
     )
@@ -169,7 +170,10 @@ def _blame_syncs(gaps: Spans, busy: Spans, start: Times, end: Times) -> tuple[Ti
         return during, Spans(start, end)
     waited = busy.within(start, end)
     following = np.searchsorted(busy.end, end, "right")
-    work_resumes = np.r_[busy.start, np.iinfo(np.int64).max][following]
+    has_more = following < len(busy.start)
+    work_resumes = np.where(
+        has_more, busy.start[following.clip(max=len(busy.start) - 1)], np.iinfo(np.int64).max
+    )
     until = np.minimum(work_resumes, np.r_[start[1:], max(end[-1], busy.end[-1]) + waited.sum()])
 
     # In a run of calls the first does the waiting and the gap follows the last, so they share one lead.
@@ -188,11 +192,18 @@ def _blame_syncs(gaps: Spans, busy: Spans, start: Times, end: Times) -> tuple[Ti
 
 def _launch_causes(gaps: Spans, rows: pl.DataFrame) -> dict[str, NDArray[np.bool_]]:
     """Tells each gap's cause. A gap is the host's if it began before the next row's launch returned."""
-    following = np.searchsorted(rows["start"].to_numpy(), gaps.end, "left")
-    unrecorded = np.r_[rows["launch_end"].is_null().to_numpy(), False][following]
-    launched = np.r_[rows["launch_end"].fill_null(0).to_numpy(), np.iinfo(np.int64).max][following]
-    late = ~unrecorded & (launched > gaps.start)
-    long = late & (gaps.end - gaps.start > LONGEST_LAUNCH_NS)
+    starts = rows["start"].to_numpy()
+
+    def in_window(window: slice) -> pl.DataFrame:
+        start, end = gaps.start[window], gaps.end[window]
+        following = np.searchsorted(starts, end, "left")
+        launched = rows["launch_end"].gather(following.clip(max=len(starts) - 1))
+        is_last = pl.Series(following == len(starts))
+        late = is_last | (launched > pl.Series(start)).fill_null(False)
+        long = late & pl.Series(end - start > LONGEST_LAUNCH_NS)
+        return pl.DataFrame({"unrecorded": launched.is_null() & ~is_last, "late": late, "long": long})
+
+    unrecorded, late, long = (flags.to_numpy() for flags in table_by_windows(len(gaps.start), in_window))
     return {
         "launch_ns": late & ~long,
         "host_ns": long,
@@ -205,7 +216,7 @@ def _blame_launches(gaps: Spans, rows: pl.DataFrame) -> tuple[Idle, int, Spans]:
     """The idle time that launches explain, the number of short gaps, and the spans of the long ones."""
     causes, length = _launch_causes(gaps, rows), gaps.end - gaps.start
     idle, long = (
-        Idle(**{cause: int(length[chosen].sum()) for cause, chosen in causes.items()}),
+        Idle(**{cause: int(length.sum(where=chosen)) for cause, chosen in causes.items()}),
         causes["host_ns"],
     )
     return idle, int(np.count_nonzero(causes["launch_ns"])), Spans(gaps.start[long], gaps.end[long])

@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike, NDArray
+
+from pyprof.model.large.piles import is_long
+from pyprof.model.large.windows import array_put_away, gathered, table_by_windows, windows
 
 Times = NDArray[np.int64]
 _FOREVER = np.iinfo(np.int64)
@@ -20,23 +24,26 @@ class Spans:
         """The union of any intervals."""
         start, end = np.asarray(starts, np.int64), np.asarray(ends, np.int64)
         lasting = end > start
-        start, end = start[lasting], end[lasting]
+        if not lasting.all():
+            start, end = array_put_away(start[lasting]), array_put_away(end[lasting])
         if not len(start):
             return Spans(start, end)
         if (start[1:] < start[:-1]).any():
             order = np.argsort(start, kind="stable")
-            start, end = start[order], end[order]
+            start, end = gathered(start, order), gathered(end, order)
         reach = np.maximum.accumulate(end)
         breaks = start[1:] > reach[:-1]
-        return Spans(start[np.r_[True, breaks]], reach[np.r_[breaks, True]])
+        return Spans(array_put_away(start[np.r_[True, breaks]]), array_put_away(reach[np.r_[breaks, True]]))
 
     @cached_property
     def _lengths_before(self) -> Times:
-        return np.r_[0, np.cumsum(self.end - self.start)].astype(np.int64, copy=False)
+        lengths = np.zeros(len(self.start) + 1, np.int64)
+        np.subtract(self.end, self.start, out=lengths[1:])
+        return array_put_away(np.cumsum(lengths, out=lengths))
 
     @property
     def total(self) -> int:
-        return int(self._lengths_before[-1])
+        return sum(int((self.end[window] - self.start[window]).sum()) for window in windows(len(self.start)))
 
     def _before(self, times: Times) -> Times:
         begun = np.searchsorted(self.start, times, "right")
@@ -56,6 +63,21 @@ class Spans:
     def __and__(self, other: "Spans") -> "Spans":
         if len(self.start) > len(other.start):
             return other & self
+        if not is_long(len(other.start)):
+            return self._inside(other)
+
+        def in_window(window: slice) -> pl.DataFrame:
+            theirs = Spans(other.start[window], other.end[window])
+            near = slice(
+                np.searchsorted(self.end, theirs.start[0]), np.searchsorted(self.start, theirs.end[-1])
+            )
+            both = Spans(self.start[near], self.end[near])._inside(theirs)
+            return pl.DataFrame({"start": both.start, "end": both.end})
+
+        start, end = table_by_windows(len(other.start), in_window)
+        return Spans(start.to_numpy(), end.to_numpy())
+
+    def _inside(self, other: "Spans") -> "Spans":
         first = np.searchsorted(other.end, self.start, "right")
         counts = np.maximum(np.searchsorted(other.start, self.end, "left") - first, 0)
         mine = np.repeat(np.arange(len(counts)), counts)

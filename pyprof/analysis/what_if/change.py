@@ -1,6 +1,7 @@
 """A change to a program, as the share of its time that each part keeps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,17 @@ class Change:
     # The part of `work` that a narrower type explains. Of two such changes, only the better counts.
     narrowed: Shares = 1.0
     dispatching: float = 1.0  # of the same time as `host`, but for the pauses in which it calls no op
+    first_row: int = 0  # the one that the shares of rows begin with
+
+    def only_for(self, graph: Graph) -> "Change":
+        """Without the shares of rows before and after the graph's. They would only slow down `*`."""
+        places = graph.rows["row"].to_numpy()
+        rows = slice(int(places.min()), int(places.max()) + 1)
+        shares = {"work": self.work, "launching": self.launching, "narrowed": self.narrowed}
+        cut: dict[str, Any] = {
+            name: each[rows] for name, each in shares.items() if not isinstance(each, float)
+        }
+        return replace(self, **cut, first_row=rows.start)
 
     def __mul__(self, other: "Change") -> "Change":
         """Both changes together."""
@@ -40,14 +52,15 @@ class Change:
             self.sets_pace or other.sets_pace,
             narrowed,
             self.dispatching * other.dispatching,
+            max(self.first_row, other.first_row),
         )
 
     def work_in(self, graph: Graph) -> NDArray[np.float64]:
-        return _picked(self.work, graph.rows["row"].to_numpy())
+        return _picked(self.work, graph.rows["row"].to_numpy() - self.first_row)
 
     def on(self, graph: Graph) -> Variation:
         stretches, rows = graph.stretches, graph.rows["row"].to_numpy().astype(np.int64)
-        led_to = np.r_[rows, -1][stretches["row"].to_numpy()]
+        led_to = np.r_[rows - self.first_row, -1][stretches["row"].to_numpy()]
         ordinary = stretches["activity"].is_null().to_numpy()
         host = np.where(ordinary, self.host * _picked(self.launching, led_to), 1.0)
         if self.dispatching != 1:

@@ -57,6 +57,7 @@ class Trials:
 def try_out(rank: Process, scope_ns: int, changes: Mapping[str, Change], asked: Collection[str]) -> Trials:
     """Replays each fix alone, the combinations that a plan may need, and the `asked` fixes together."""
     window, overhead = Window.of(rank, MOST_ROWS), overhead_of(rank)
+    changes = {name: change.only_for(window.graph) for name, change in changes.items()}
     is_timed = bool(overhead.true_share)
     bases = {} if is_timed else {False: Change()}
     if is_timed or overhead.host_slowdown > 1:

@@ -1,6 +1,8 @@
 """What a narrower type does to the kernels of a float32 run. Both fixes for a GPU's precision estimate with this."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from pyprof.fixes.kernels.common import (
     has_tensor_cores,
 )
 from pyprof.model.device import Device
+from pyprof.model.large.windows import by_windows
 from pyprof.prof.hardware.attainable import Floats, demanded_ns
 from pyprof.prof.hardware.constants import maker_of
 from pyprof.prof.hardware.demands import Demand, demand_table, form_of
@@ -136,7 +139,8 @@ def _narrowed(scope: Scope, products: pl.Expr, dtype: str) -> tuple[pl.Expr, pl.
     )
     # The model times a convolution with its layout conversions. In TF32 those are rows of their own already.
     converts = products & pl.col("category").eq_missing("conv") & pl.col("dtype").eq_missing("tf32")
-    priced = (priced * scope.rows["duration"] / attainable(scope, converts)).fill_null(priced)
+    if scope.has(converts):
+        priced = (priced * scope.rows["duration"] / attainable(scope, converts)).fill_null(priced)
     is_plain, is_attention = on_vector_units(scope), pl.col("category").eq_missing("attention")
     usual, sizes = _as_usual_layers(scope, products & ~IS_PRICED & ~is_attention, device, dtype)
     speed_up = (
@@ -154,7 +158,8 @@ def _narrowed(scope: Scope, products: pl.Expr, dtype: str) -> tuple[pl.Expr, pl.
     is_bounded = is_attention | pl.col("dtype").eq_missing("tf32")
     new_time = pl.when(is_bounded).then(pl.max_horizontal(new_time, DURATION / speed_up)).otherwise(new_time)
     # A product that TF32 passed over has sizes that don't suit tensor cores, such as an image's few channels.
-    in_tf32 = pl.col("dtype").eq_missing("tf32").any().over("category")
+    with_tf32 = scope.chosen(pl.col("dtype").eq_missing("tf32")).select(pl.col("category").unique()).collect()
+    in_tf32 = pl.col("category").is_in(with_tf32.to_series().implode(), nulls_equal=True)
     new_time = pl.when(is_plain & in_tf32 & (dtype != "tf32") & IS_WIDE).then(DURATION).otherwise(new_time)
 
     traffic = pl.when(pl.col("category") == "gemm").then(pl.coalesce("bytes", sizes)).fill_null(0)
@@ -168,7 +173,7 @@ def _narrowed(scope: Scope, products: pl.Expr, dtype: str) -> tuple[pl.Expr, pl.
         basis = f"Attention is up to {ATTENTION_SPEED_UP} times as fast in {named}"
     elif scope.mostly(pl.lit(priced.is_not_null()), among=products):
         basis = f"They reach {USUAL} in {named}"
-    elif scope.mostly(pl.lit(usual.is_not_null()), among=products):
+    elif scope.mostly(usual.is_not_null(), among=products):
         basis = f"Without shapes, each product gains what a usual layer of its duration does in {named}"
     else:
         factor = TENSOR_CORE_SPEED_UP if scope.mostly(is_plain, among=products) else MATRIX_SPEED_UP
@@ -178,17 +183,16 @@ def _narrowed(scope: Scope, products: pl.Expr, dtype: str) -> tuple[pl.Expr, pl.
 
 def _as_usual_layers(
     scope: Scope, products: pl.Expr, device: Device | None, dtype: str
-) -> tuple[pl.Series, pl.Series]:
+) -> tuple[pl.Expr, pl.Series]:
     """Takes each product for the usual layer that runs as long. Gives its time in `dtype`, and its bytes now."""
-    times, sizes = np.full((2, scope.rows.height), np.nan)
-    rows = scope.rows.lazy().with_row_index("place").filter(products & IS_WIDE & bool(device))
-    kinds = rows.group_by("category", "dtype").agg("place", "duration").collect()
-    for category, now, places, durations in kinds.iter_rows():
+
+    def curves(category: str, now: str) -> tuple[Floats, Floats, Floats]:
         before, after = (_usual_layers(form_of(category), each) for each in (now, dtype))
         ladder, narrowed = (demanded_ns(each, device).to_numpy() for each in (before, after) if device)
-        times[places] = _scaled_alike(durations, ladder, narrowed)
-        sizes[places] = np.interp(durations, np.maximum.accumulate(ladder), before["bytes"].to_numpy())
-    return pl.Series(times, nan_to_null=True), pl.Series(sizes, nan_to_null=True)
+        return ladder, ladder / narrowed, before["bytes"].to_numpy()
+
+    gains, sizes = _at_their_durations(scope, products & IS_WIDE & bool(device), pl.col("dtype"), curves, 2)
+    return DURATION / gains, sizes
 
 
 def _with_half_the_bytes(scope: Scope, followers: pl.Expr) -> pl.Expr:
@@ -197,19 +201,17 @@ def _with_half_the_bytes(scope: Scope, followers: pl.Expr) -> pl.Expr:
     A strided kernel keeps the cost of its addresses, and every kernel keeps its fixed cost.
     """
     indexes = scope.where("kernel", lambda name: _INDEXES.search(name) or describe(name).role == "layout")
-    times = np.full(scope.rows.height, np.nan)
-    if device := device_of(scope):
-        rows = scope.rows.lazy().with_row_index("place").with_columns(indexes=indexes).filter(followers)
-        kinds = rows.group_by("category", "indexes").agg("place", "duration").collect()
-        for category, is_strided, places, durations in kinds.iter_rows():
-            ladder, narrowed = (
-                demanded_ns(_usual_passes(form_of(category), dtype, is_strided), device).to_numpy()
-                for dtype in ("float32", "float16")
-            )
-            times[places] = _scaled_alike(durations, ladder, narrowed)
+    device = device_of(scope)
+
+    def curves(category: str, is_strided: bool) -> tuple[Floats, Floats]:
+        passes = (_usual_passes(form_of(category), dtype, is_strided) for dtype in ("float32", "float16"))
+        ladder, narrowed = (demanded_ns(each, device).to_numpy() for each in passes if device)
+        return ladder, ladder / narrowed
+
+    (gains,) = _at_their_durations(scope, followers & bool(device), indexes, curves, 1)
     at_best = (DURATION + _fixed_cost_ns(scope)) / 2
     unmodelled = pl.when(indexes).then(DURATION)
-    return pl.max_horizontal(pl.coalesce(pl.Series(times, nan_to_null=True), unmodelled), at_best)
+    return pl.max_horizontal(pl.coalesce(DURATION / gains, unmodelled), at_best)
 
 
 def _fixed_cost_ns(scope: Scope) -> int:
@@ -218,9 +220,27 @@ def _fixed_cost_ns(scope: Scope) -> int:
     return int(min(shortest or 0, SHORTEST_KERNEL_NS // 2))
 
 
-def _scaled_alike(durations: list[int], ladder: Floats, narrowed: Floats) -> Floats:
-    """`ladder` has the times of ever larger kernels, and `narrowed` their times in the new type."""
-    return np.divide(durations, np.interp(durations, np.maximum.accumulate(ladder), ladder / narrowed))
+def _at_their_durations(
+    scope: Scope, mask: pl.Expr, kind: pl.Expr, curves_of: Callable[..., tuple[Floats, ...]], count: int
+) -> pl.DataFrame:
+    """Reads `count` curves at the duration of each of those rows. The other rows are null.
+
+    `curves_of(category, kind)` gives the times of ever larger kernels, and then each curve's values for them.
+    """
+    known_curves = cache(curves_of)
+
+    def in_window(rows: pl.DataFrame) -> pl.DataFrame:
+        values = np.full((count, rows.height), np.nan)
+        for key, own in rows.with_row_index("place").filter("chosen").group_by("category", "kind"):
+            ladder, *curves = known_curves(*key)
+            for line, curve in zip(values, curves, strict=True):
+                line[own["place"].to_numpy()] = np.interp(
+                    own["duration"], np.maximum.accumulate(ladder), curve
+                )
+        return pl.DataFrame([pl.Series(line, nan_to_null=True) for line in values])
+
+    rows = scope.rows.with_columns(chosen=mask, kind=kind).select("chosen", "category", "kind", "duration")
+    return by_windows(rows, in_window)
 
 
 def _usual_passes(form: str, dtype: str, is_strided: bool) -> pl.DataFrame:

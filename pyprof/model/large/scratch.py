@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 LEAST_FREE_BYTES = 1 << 30  # others need the disk too
-_SECONDS_RESIDENT = 0.05  # a scan reads about 200 MB in this time
+_MOST_RESIDENT_BYTES = 100_000_000
+_SECONDS_BETWEEN_CHECKS = 0.004  # a few scattered reads can map a whole column in this time
 
 _addresses: WeakKeyDictionary[mmap.mmap, range] = WeakKeyDictionary()
 _lock = Lock()
@@ -73,15 +74,26 @@ def _keep_releasing() -> None:
     The system would take them when it ran short. But until then they count as the process's memory, and batch
     schedulers kill a job by that count.
     """
-    while _release():
-        time.sleep(_SECONDS_RESIDENT)
+    import psutil
+
+    process, least = psutil.Process(), 0
+    while _is_needed():
+        resident = process.memory_info().rss
+        if resident - least > _MOST_RESIDENT_BYTES:
+            _release()
+            least = process.memory_info().rss
+        least = min(least, resident)
+        time.sleep(_SECONDS_BETWEEN_CHECKS)
 
 
-def _release() -> bool:
+def _is_needed() -> bool:
     global _releaser
+    with _lock:
+        _releaser = _releaser if _addresses else None
+        return _releaser is not None
+
+
+def _release() -> None:
     with _lock:
         for mapping in _addresses:
             mapping.madvise(mmap.MADV_DONTNEED)
-        if not _addresses:
-            _releaser = None
-        return _releaser is not None

@@ -49,11 +49,17 @@ def filtered(table: pl.DataFrame, keep: pl.Expr | pl.Series) -> pl.DataFrame:
     """`table.filter(keep)`. Consecutive rows need no copy."""
     if not is_long(len(table)):
         return table.filter(keep)
-    flags = table.lazy().with_columns(keep=keep).select(pl.col("keep").fill_null(False)).collect().to_series()
-    first, count = flags.arg_max() or 0, int(flags.sum())
-    if flags.slice(first, count).all():
-        return table.slice(first, count)
+    flags = table.lazy().with_columns(keep=keep).select("keep").collect().to_series()
+    if consecutive := as_slice(flags):
+        return table[consecutive]
     return table_by_windows(len(table), lambda window: table[window].filter(flags[window]))
+
+
+def as_slice(flags: pl.Series) -> slice | None:
+    """The flagged rows, if they are consecutive."""
+    flags = flags.fill_null(False)
+    first, count = flags.arg_max() or 0, int(flags.sum())
+    return slice(first, first + count) if flags.slice(first, count).all() else None
 
 
 def parts_by(table: pl.DataFrame, column: str) -> Iterator[tuple[Any, pl.DataFrame]]:
