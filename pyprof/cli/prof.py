@@ -41,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
 
     import polars as pl
 
+    from pyprof.model.large.windows import filtered
     from pyprof.model.tables import COPY_KINDS
     from pyprof.parse.reading import read
     from pyprof.prof.hardware.roofline import WARNING_PREFIX
@@ -55,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     tell_about(priced)
     listed = priced.work.with_row_index("row")
     if not args.copies:
-        listed = listed.filter(~pl.col("kind").is_in(COPY_KINDS))
+        listed = filtered(listed, ~pl.col("kind").is_in(COPY_KINDS))
 
     if args.explain is not None:
         if not 1 <= args.explain <= listed.height:

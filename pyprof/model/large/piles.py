@@ -15,14 +15,14 @@ class Pile:
     """The pieces must have the same columns and types."""
 
     def __init__(self) -> None:
-        self._rows = 0
+        self.rows = 0
         self._held: list[pl.DataFrame] = []
         self._columns: list[_Column] = []
 
     def add(self, piece: pl.DataFrame) -> None:
-        self._rows += len(piece)
+        self.rows += len(piece)
         self._held.append(piece)
-        if self._rows <= MOST_ROWS_IN_MEMORY:
+        if self.rows <= MOST_ROWS_IN_MEMORY:
             return
         self._columns = self._columns or [_Column(column) for column in piece.clear()]
         for held in self._held:
@@ -35,7 +35,7 @@ class Pile:
             return pl.concat(self._held, rechunk=True)
         known = pl.DataFrame([column.whole() for column in self._columns if column.has_values])
         # A column that is one literal takes no memory.
-        return (known if known.width else pl.DataFrame(height=self._rows)).select(
+        return (known if known.width else pl.DataFrame(height=self.rows)).select(
             column.name
             if column.has_values
             else pl.repeat(None, pl.len(), dtype=column.dtype).alias(column.name)

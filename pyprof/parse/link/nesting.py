@@ -55,7 +55,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.thread)
 
-    def subset(self, index: Ints) -> "Points":
+    def subset(self, index: Ints | slice) -> "Points":
         return Points(self.thread[index], self.moment[index])
 
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from pyprof.model.copies import with_copy_columns
 from pyprof.model.errors import InputError, Warnings
+from pyprof.model.large.windows import filtered, put_away
 from pyprof.model.numberless import map_numberless
 from pyprof.model.signature import decode_ops
 from pyprof.model.tables import COPY_KINDS, TEXT, WORK, Capture, known_columns, map_distinct
@@ -54,7 +55,7 @@ def assemble(file: str, stored: pl.DataFrame, descriptions: Iterable[Any], warni
         work = known_columns(work.drop("ops", "calls", "seqs"), WORK)
     if stored[CAPTURE_KEY].count() > 1:
         work = _with_separate_ids(work, order["part"])
-    return restore(file, _usable_rows(work, file, warnings), stored, descriptions, warnings)
+    return restore(file, put_away(_usable_rows(work, file, warnings)), stored, descriptions, warnings)
 
 
 def _nested(column: pl.Series, file: str, warnings: Warnings) -> pl.Series:
@@ -105,7 +106,7 @@ def _usable_rows(work: pl.DataFrame, file: str, warnings: Warnings) -> pl.DataFr
             if not good.any():
                 raise InputError(file, f"has no usable record: `{passed.name}` holds impossible values")
             warnings.add(f"left out a record with impossible values in `{passed.name}`", faults)
-    return (work if good.all() else work.filter(good)).with_columns(
+    return (work if good.all() else filtered(work, good)).with_columns(
         pl.col("replayed", "matched").fill_null(False),
         pl.col("dir").fill_null(pl.lit("fprop", TEXT)),
         pl.col("phase").fill_null(pl.lit("other", TEXT)),

@@ -30,7 +30,7 @@ def read(source: Source) -> Capture:
 
 
 def _read(source: Source) -> Capture:
-    reader, tables, pyprofs = _OurLines(source), [], []
+    reader, stored, pyprofs = _OurLines(source), jsonl.StoredRows(source), []
     for lines in map(pl.Series, jsonl.batches(source)):
         is_record = lines.str.starts_with("{'")
         source.warnings.add("ignored a line that is no record", int((~is_record).sum()))
@@ -39,13 +39,12 @@ def _read(source: Source) -> Capture:
         source.warnings.add(jsonl.NOT_WHOLE, int((is_record & ~ours & ~theirs).sum()))
         pyprofs += lines.filter(theirs).to_list()
         if ours.any():
-            tables.append(reader.table(lines.filter(ours)))
+            stored.add(reader.table(lines.filter(ours)))
     if not pyprofs:
-        return jsonl.from_tables(tables, source)
+        return stored.capture()
     from pyprof.parse.records import pyprof_dict
 
-    our_rows = sum(map(len, tables))
-    source.warnings.add("left out a record in this format, as others are in PyProf's own", our_rows)
+    source.warnings.add("left out a record in this format, as others are in PyProf's own", stored.lines)
     return pyprof_dict.read(map(as_json, pyprofs), source.name, source.warnings)
 
 

@@ -9,6 +9,7 @@ import msgspec
 import polars as pl
 
 from pyprof.model.errors import InputError, Warnings
+from pyprof.model.large.piles import Pile
 from pyprof.model.tables import SIDE_TABLES, TEXT, WORK, Capture, Schema
 from pyprof.parse.dialects.literals import has_more_values
 from pyprof.parse.records.assembly import LACKS_COPY_COLUMNS, assemble
@@ -32,13 +33,13 @@ _NULL = msgspec.Raw(b"null")
 
 
 def read(source: Source) -> Capture:
-    tables = []
+    stored = StoredRows(source)
     for lines in batches(source):
         records = [line for line in lines if VERSION_KEY in line]
         source.warnings.add(NOT_WHOLE, len(lines) - len(records))
         if records:
-            tables.append(decode(records, WORK, NESTED, source))
-    return from_tables(tables, source)
+            stored.add(decode(records, WORK, NESTED, source))
+    return stored.capture()
 
 
 def batches(source: Source) -> Iterator[list[str]]:
@@ -58,13 +59,26 @@ def batches(source: Source) -> Iterator[list[str]]:
         yield lines
 
 
-def from_tables(tables: list[pl.DataFrame], source: Source) -> Capture:
-    whole = [table.drop_nulls(VERSION_KEY) for table in tables]
-    if not any(map(len, whole)):
-        raise InputError(source.name, none_whole(source.warnings))
-    source.warnings.add(NOT_WHOLE, sum(map(len, tables)) - sum(map(len, whole)))
-    stored = pl.concat(whole, rechunk=True)
-    return assemble(source.name, stored, stored[CAPTURE_KEY].drop_nulls(), Warnings())
+class StoredRows:
+    """Collects the tables that `decode` gives. `lines` counts their rows, whole records or not."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._whole, self.lines = source, Pile(), 0
+
+    def add(self, table: pl.DataFrame) -> None:
+        self.lines += len(table)
+        # Few rows have these, and a missing text takes less room than a missing string.
+        self._whole.add(
+            table.drop_nulls(VERSION_KEY).with_columns(pl.col(CAPTURE_KEY, *SIDE_TABLES).cast(TEXT))
+        )
+
+    def capture(self) -> Capture:
+        source = self._source
+        if not self._whole.rows:
+            raise InputError(source.name, none_whole(source.warnings))
+        source.warnings.add(NOT_WHOLE, self.lines - self._whole.rows)
+        stored = self._whole.whole()
+        return assemble(source.name, stored, stored[CAPTURE_KEY].drop_nulls(), Warnings())
 
 
 def none_whole(warnings: Warnings) -> str:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pyprof.model.errors import InputError, Warnings
+from pyprof.model.large.windows import put_away
 from pyprof.model.tables import ALLOCATIONS, SIDE_TABLES, TEXT, WORK, Capture, conform, known_columns
 from pyprof.parse.records.assembly import LACKS_COPY_COLUMNS, assemble
 from pyprof.parse.records.description import describe, pieces, restore
@@ -104,7 +105,8 @@ def _table(file: pq.ParquetFile, file_name: str, warnings: Warnings) -> pl.DataF
             columns[name] = pl.Series(name, column).rechunk()
             try:
                 if name in schema:
-                    columns[name] = typed(columns[name].to_frame(), {name: schema[name]}, warnings)[name]
+                    as_typed = typed(columns[name].to_frame(), {name: schema[name]}, warnings)
+                    columns[name] = put_away(as_typed).to_series()
             except FAULTS as error:
                 cause = f"has values of the wrong type in `{name}`: {column.type}"
                 raise InputError(file_name, cause) from error

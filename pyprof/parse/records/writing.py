@@ -10,10 +10,12 @@ import msgspec
 import polars as pl
 
 from pyprof.model.errors import InputError, UsageError
+from pyprof.model.large.windows import filtered
 from pyprof.model.output import whole_file
 from pyprof.model.progress import progress
 from pyprof.model.signature import compact_json
 from pyprof.model.tables import COPY_KINDS, SIDE_TABLES, Capture
+from pyprof.model.threads import in_order
 from pyprof.parse.overwriting import check_replaceable
 from pyprof.parse.records.description import describe, pieces
 from pyprof.parse.records.fields import BATCH_ROWS, CAPTURE_KEY
@@ -49,7 +51,7 @@ def write(capture: Capture, path: str | Path, copies: bool = True, inputs: Itera
 
 def write_text(capture: Capture, stream: IO[bytes], suffix: str, copies: bool) -> None:
     if not copies:
-        work = capture.work.filter(~pl.col("kind").is_in(COPY_KINDS))
+        work = filtered(capture.work, ~pl.col("kind").is_in(COPY_KINDS))
         left_out = len(capture.work) - len(work) + capture.facts.copies_left_out
         capture = replace(
             capture, work=work, facts=msgspec.structs.replace(capture.facts, copies_left_out=left_out)
@@ -58,14 +60,13 @@ def write_text(capture: Capture, stream: IO[bytes], suffix: str, copies: bool) -
     lines_of = dict_lines if suffix == ".dict" else json_lines
     extras = _extra_keys(capture, suffix)
     with progress("writing", len(capture.work), "row") as advance:
-        for batch in capture.work.iter_slices(BATCH_ROWS):
-            lines = lines_of(batch)
+        for lines in in_order(lines_of, list(capture.work.iter_slices(BATCH_ROWS)), threads=2):
             extended = 0
             for extended, keys in enumerate(islice(extras, len(lines)), start=1):
                 stream.write(f"{lines[extended - 1][:-1]}{keys}}}\n".encode())
             for some in lines[extended:].to_frame().iter_slices(_ROWS_PER_WRITE):
                 stream.write(some.to_series().str.join("\n").cast(pl.Binary).item() + b"\n")
-            advance(len(batch))
+            advance(len(lines))
 
 
 def _check_nothing_is_dropped(capture: Capture, suffix: str) -> None:

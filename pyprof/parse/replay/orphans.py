@@ -9,8 +9,17 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.collectives import is_library_kernel
+from pyprof.model.large.windows import (
+    array_by_windows,
+    array_put_away,
+    filtered,
+    gathered,
+    put_away,
+    sorted_by,
+    table_by_windows,
+)
 from pyprof.model.tables import TEXT, map_distinct, rows_at
-from pyprof.parse.arrays import Flags, Ints, changes, nullable, positions_of, row_hashes, take
+from pyprof.parse.arrays import Flags, Ints, changes, positions_of, row_hashes, take
 from pyprof.parse.replay.matcher import END, Candidates, Match, Reference
 
 # How many kernels around an orphan are looked up. Fewer than 16 are often the same around another op, and the
@@ -24,6 +33,10 @@ TIME_RATIO, TIME_SLACK_NS = 1.5, 5_000
 
 _OP = ("ops", "markers", "op_owner", "outer_op", "node", "dir")
 _IF_AGREED = ("forward_ops", "phase")
+_COMPARED = (
+    *("pid", "device", "stream", "kind", "kernel", "grid", "block", "duration", "launch_start", "replayed"),
+    *("calls", "inner_call", "outer_call", "node_call"),
+)
 _PLACE = ("path", "module", "trace", "line", "line_is_def", "layer")
 
 
@@ -33,26 +46,31 @@ def with_matches(rows: pl.DataFrame) -> pl.DataFrame:
     possible = (is_kernel & is_orphan).any() & (is_kernel & ~is_orphan & pl.col("ops").is_not_null()).any()
     if not rows.select(possible).item():
         return rows.with_columns(matched=False)
-    kernels = (
-        rows.with_row_index("row")
-        .filter(is_kernel)
-        .sort("pid", "device", "stream", maintain_order=True)
-        .with_columns(
-            orphan=is_orphan,
-            new_outer=pl.col("outer_call").ne_missing(pl.col("outer_call").shift(1)),
-            new_node=pl.col("node_call").ne_missing(pl.col("node_call").shift(1)),
-            offset=pl.col("inner_call") - pl.col("outer_call"),
-            call_size=pl.len().over("inner_call"),
-            call_place=pl.int_range(pl.len()).over("inner_call"),
-        )
+    kernels = filtered(rows.select(*_COMPARED, *_OP, *_IF_AGREED, *_PLACE).with_row_index("row"), is_kernel)
+    kernels = sorted_by(kernels, "pid", "device", "stream")
+    kernels = kernels.hstack(_places_in_calls(kernels["inner_call"])).with_columns(
+        orphan=is_orphan,
+        new_outer=pl.col("outer_call").ne_missing(pl.col("outer_call").shift(1)),
+        new_node=pl.col("node_call").ne_missing(pl.col("node_call").shift(1)),
+        offset=pl.col("inner_call") - pl.col("outer_call"),
     )
-    search = _Search(kernels)
+    search = _Search(put_away(kernels))
     donors = search.op_donors()
     donors["ops"] = np.where(_is_whole_call(kernels, donors["ops"]), donors["ops"], -1)
     donors["place"] = search.place_donors()
-    return _borrow(
-        rows, kernels, {key: np.where(donors["ops"] >= 0, donor, -1) for key, donor in donors.items()}
-    )
+    matched = np.flatnonzero(donors["ops"] >= 0)
+    if not len(matched):
+        return rows.with_columns(matched=False)
+    return _borrow(rows, kernels, matched, {key: donor[matched] for key, donor in donors.items()})
+
+
+def _places_in_calls(calls: pl.Series) -> pl.DataFrame:
+    """How many kernels each one's call has, and which of them it is."""
+    order = np.argsort(calls.fill_null(-1).to_numpy(), kind="stable")
+    first, stop = _bounds(changes(calls.fill_null(-1).to_numpy()[order]))
+    size, place = np.empty((2, len(calls)), np.int32)
+    size[order], place[order] = stop - first, np.arange(len(calls)) - first
+    return put_away(pl.DataFrame({"call_size": size, "call_place": place}))
 
 
 class _Search:
@@ -71,12 +89,16 @@ class _Search:
         self._run_start, self._run_stop = _bounds(changes(stream, self._orphan, replay))
 
         # The reference has END before each stream, so that nothing is found across two.
-        self._kernel_at = np.insert(np.arange(len(kernels)), np.flatnonzero(changes(stream)), -1)
-        self._position = np.flatnonzero(self._kernel_at >= 0)
+        self._kernel_at = array_put_away(
+            np.insert(np.arange(len(kernels)), np.flatnonzero(changes(stream)), -1)
+        )
+        self._position = array_put_away(np.flatnonzero(self._kernel_at >= 0))
         self._is_linked = take(~self._orphan, self._kernel_at, False)
         # Some ROCm releases record the grid with the launch call, so their orphans have only names.
-        geometry = ("grid", "block") if kernels.filter("orphan")["grid"].count() else ()
-        self._tokens = take(_numbers(kernels.select("pid", "kernel", *geometry)), self._kernel_at, END)
+        geometry = ("grid", "block") if kernels["grid"].filter(kernels["orphan"]).count() else ()
+        self._tokens = array_put_away(
+            take(_numbers(kernels.select("pid", "kernel", *geometry)), self._kernel_at, END)
+        )
         self._reference = Reference(self._tokens)
 
     def op_donors(self) -> dict[str, Ints]:
@@ -85,7 +107,7 @@ class _Search:
         facts = {"ops": _numbers(kernels.select(*_OP, "offset", "call_size", "call_place"))}
         facts |= {name: _numbers(kernels.select(name)) for name in _IF_AGREED}
         has_op = kernels["ops"].is_not_null().to_numpy()
-        donors = {name: np.full(len(kernels), -1) for name in facts}
+        donors = {name: np.full(len(kernels), -1, np.int32) for name in facts}
         pending = np.flatnonzero(self._orphan)
         for size in WINDOWS:
             is_disputed = np.zeros(len(kernels), bool)
@@ -109,7 +131,7 @@ class _Search:
     def place_donors(self) -> Ints:
         """For each orphan, a linked kernel to copy the module and line from, or -1."""
         place = _numbers(self._kernels.select(_PLACE))
-        donors = np.full(len(place), -1)
+        donors = np.full(len(place), -1, np.int32)
         settled: dict[object, Ints] = {}
         for start in np.unique(self._run_start[self._orphan]).tolist():
             run = range(start, self._run_stop[start])
@@ -175,12 +197,14 @@ def _bounds(begins: Flags) -> tuple[Ints, Ints]:
     """For each item, where its group starts and stops."""
     starts = np.flatnonzero(begins)
     group = np.cumsum(begins) - 1
-    return starts[group], np.append(starts[1:], len(begins))[group]
+    return gathered(starts, group), gathered(np.append(starts[1:], len(begins)), group)
 
 
 def _numbers(table: pl.DataFrame) -> Ints:
     """A number from 0 up for each row, which is equal for equal rows."""
-    return (row_hashes(table) >> np.uint64(1)).astype(np.int64)
+    return array_by_windows(
+        len(table), lambda window: (row_hashes(table[window]) >> np.uint64(1)).astype(np.int64)
+    )
 
 
 def _is_whole_call(kernels: pl.DataFrame, donor: Ints) -> Flags:
@@ -192,47 +216,50 @@ def _is_whole_call(kernels: pl.DataFrame, donor: Ints) -> Flags:
     return np.bincount(call)[call] == size
 
 
-def _borrow(rows: pl.DataFrame, kernels: pl.DataFrame, donors: dict[str, Ints]) -> pl.DataFrame:
-    kernel_of_row = positions_of(kernels["row"].to_numpy(), len(rows))
+def _borrow(
+    rows: pl.DataFrame, kernels: pl.DataFrame, matched: Ints, donors: dict[str, Ints]
+) -> pl.DataFrame:
+    """`matched` lists the kernels that borrow an op, and `donors` has the donors of each of those."""
+    ids = _fresh_ids(rows, kernels, matched, donors["ops"])
+    match_of_row = array_put_away(positions_of(kernels["row"].to_numpy()[matched], len(rows)))
+    groups = {"ops": _OP, **{name: (name,) for name in _IF_AGREED}, "place": _PLACE}
 
-    def borrowed(key: str, names: tuple[str, ...]) -> list[pl.Series]:
-        donor = take(donors[key], kernel_of_row)
-        theirs = rows_at(kernels.select(names), donor)
-        return [theirs[name].zip_with(pl.Series(donor >= 0), rows[name]) for name in names]
+    def in_window(window: slice) -> pl.DataFrame:
+        own, match = rows[window], match_of_row[window]
+        is_matched = pl.Series("matched", match >= 0)
+        columns = [column.zip_with(is_matched, own[column.name]) for column in rows_at(ids, match)]
+        for key, names in groups.items():
+            donor = take(donors[key], match)
+            theirs = rows_at(kernels.select(names), donor)
+            columns += [column.zip_with(pl.Series(donor >= 0), own[column.name]) for column in theirs]
+        unknown = (
+            pl.when(~is_matched).then(name) for name in ("host_ns", "host_self_ns", "seq", "forward_call")
+        )
+        in_backward = pl.col("matched") & (pl.col("dir") == "bprop") & (pl.col("phase") != "recompute")
+        return own.select(is_matched, *columns, *unknown).with_columns(
+            phase=pl.when(in_backward).then(pl.lit("backward", TEXT)).otherwise("phase")
+        )
 
-    # The borrowed calls keep their structure, under ids of their own.
-    matched = donors["ops"] >= 0
-    theirs = rows_at(
-        kernels.select("calls", "outer_call", "offset", "new_outer", "new_node", "node"), donors["ops"]
-    )
-    follows_gap = ~np.roll(matched, 1) | changes(matched)
+    return rows.with_columns(table_by_windows(len(rows), in_window))
+
+
+def _fresh_ids(rows: pl.DataFrame, kernels: pl.DataFrame, matched: Ints, donors: Ints) -> pl.DataFrame:
+    """The borrowed calls keep their structure, under ids of their own."""
+    theirs = rows_at(kernels.select("calls", "outer_call", "offset", "new_outer", "new_node", "node"), donors)
+    follows_gap = np.diff(matched, prepend=-2) > 1
     first_free = rows.select(pl.max_horizontal("inner_call", "node_call").max()).item() + 1
     span = (theirs["offset"].max() or 0) + 1  # type: ignore[operator]
 
     def fresh(begins: str) -> pl.Series:
-        begun = np.cumsum(theirs[begins].fill_null(True).to_numpy() | follows_gap)
-        return nullable(np.where(matched, first_free + begun * span, -1))
+        # Each kernel that borrows nothing uses up an id too.
+        begun = np.cumsum(theirs[begins].to_numpy() | follows_gap) + matched - np.arange(len(matched))
+        return pl.Series(first_free + begun * span)
 
     outer = fresh("new_outer")
-    ids = theirs.select(
+    return theirs.select(
         calls=pl.col("calls") + (outer - pl.col("outer_call")),
         seqs=pl.col("calls") * 0 - 1,
         outer_call=outer,
         inner_call=outer + pl.col("offset"),
         node_call=pl.when(pl.col("node").is_not_null()).then(fresh("new_node")),
     )
-    is_matched = pl.Series("matched", take(matched, kernel_of_row, False))
-    ids = rows_at(ids, kernel_of_row)
-    matches = rows.with_columns(
-        is_matched,
-        *borrowed("ops", _OP),
-        *(column for name in _IF_AGREED for column in borrowed(name, (name,))),
-        *borrowed("place", _PLACE),
-        *(column.zip_with(is_matched, rows[column.name]) for column in ids),
-        *(
-            pl.when(~is_matched).then(name).alias(name)
-            for name in ("host_ns", "host_self_ns", "seq", "forward_call")
-        ),
-    )
-    in_backward = pl.col("matched") & (pl.col("dir") == "bprop") & (pl.col("phase") != "recompute")
-    return matches.with_columns(phase=pl.when(in_backward).then(pl.lit("backward", TEXT)).otherwise("phase"))

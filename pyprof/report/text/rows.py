@@ -50,7 +50,8 @@ def cost_notes(rows: pl.DataFrame, keys: Sequence[str]) -> Iterator[str]:
         return f"{len(durations):,} of {rows.height:,} rows ({percent} of the time)"
 
     costs = [key for key in ("flops", "bytes") if key in keys]
-    if costs and len(unknown := rows.filter(pl.any_horizontal(pl.col(costs).is_null()))["duration"]):
+    lacks_a_cost = pl.any_horizontal(False, pl.col(costs).is_null())
+    if costs and len(unknown := rows.select(pl.col("duration").filter(lacks_a_cost)).to_series()):
         yield f"the cost of {extent(unknown)} is unknown and prints as 0; `--explain ROW` says why"
     if "eff" in keys and len(above := rows["duration"].filter(rows["eff"] > 1)):
         yield f"{extent(above)} are above the device's peak: their data came from a cache, or the kernel saves work"

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from pyprof.model.collectives import is_frontend_op, is_gloo_range
+from pyprof.model.large.windows import put_away, sorted_by
 from pyprof.model.tables import TEXT, conform, rows_at
 from pyprof.parse.arrays import Flags, Ints, changes, take
 from pyprof.parse.dialects.labels import Label, Work
@@ -69,10 +70,10 @@ def cpu_rows(host: HostRanges, attributor: Attributor) -> pl.DataFrame:
         moment=start,
     )
     rows = rows.hstack(attributor.at(Points(thread, start + end), deepest=call))
-    rows = rows.sort("start", maintain_order=True)
+    rows = sorted_by(rows, "start")
     rows = with_queueing_calls(rows, attributor, enqueueing & ~ops.folded)
     rows = rows.with_columns(short_name="kernel", replayed=False, matched=False, before_recording=False)
-    return conform(rows, ROWS)
+    return put_away(conform(rows, ROWS))
 
 
 def _own_time(ops: OpCalls) -> Ints:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from pyprof.model.large.windows import array_put_away, by_windows
+from pyprof.model.large.windows import array_put_away, by_windows, table_by_windows
 from pyprof.model.tables import TEXT, rows_at
 from pyprof.model.threads import shared_property, side_by_side
 from pyprof.parse.arrays import Flags, Ints, distinct_indices, nullable, positions_of, take
@@ -29,6 +29,8 @@ class Attributor:
         )
         node_ranges, self._scopes = others
         self.nodes = Nodes(host, self.ops, node_ranges)
+        # Every window would wait for these.
+        side_by_side(lambda: self.nodes.forward_calls, lambda: self.ops.time_in_children)
 
     def of(self, spans: pl.DataFrame) -> pl.DataFrame:
         """One row for each of these, which have `pid`, `tid`, `start` and perhaps `end`. It is null if one of those is.
@@ -39,16 +41,24 @@ class Attributor:
         def in_window(spans: pl.DataFrame) -> pl.DataFrame:
             known = spans.with_row_index().drop_nulls()
             points, order = self.host.points(known)
-            return rows_at(self.at(points), positions_of(known["index"].to_numpy()[order], len(spans)))
+            return rows_at(
+                self._in_window(points), positions_of(known["index"].to_numpy()[order], len(spans))
+            )
 
-        # Every window would wait for these.
-        side_by_side(lambda: self.nodes.forward_calls, lambda: self.ops.time_in_children)
         return by_windows(
             spans.select(name for name in ("pid", "tid", "start", "end") if name in spans), in_window
         )
 
     def at(self, points: Points, deepest: Ints | None = None) -> pl.DataFrame:
         """One row for each point. `phase` is null where the ranges around the point don't determine it."""
+        return table_by_windows(
+            len(points),
+            lambda window: self._in_window(
+                points.subset(window), None if deepest is None else deepest[window]
+            ),
+        )
+
+    def _in_window(self, points: Points, deepest: Ints | None = None) -> pl.DataFrame:
         nodes = self.nodes
         node = nodes.track.innermost(points)
         since = np.where(take(nodes.from_torch, node, False), take(nodes.track.start, node), _EARLIEST)

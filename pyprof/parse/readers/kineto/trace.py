@@ -11,8 +11,10 @@ from pyprof.model.collectives import RECORD
 from pyprof.model.copies import with_copy_columns
 from pyprof.model.errors import InputError
 from pyprof.model.facts import Facts
+from pyprof.model.large.piles import Pile
+from pyprof.model.large.windows import filtered, sorted_by
 from pyprof.model.signature import Signature, encode_ops
-from pyprof.model.tables import ALLOCATIONS, TEXT, Schema, map_distinct
+from pyprof.model.tables import ALLOCATIONS, TEXT, Schema, conform, map_distinct, rows_at
 from pyprof.parse.events import (
     CALLS,
     GPU_WORK,
@@ -21,6 +23,7 @@ from pyprof.parse.events import (
     SYNC_DETAILS,
     Events,
     RangeText,
+    first_with_id,
     known_id,
     launch_keys,
     stack_tables,
@@ -79,9 +82,15 @@ _COUNTERS_ONLY = (
     "the trace holds CUPTI counter ranges in place of kernel events, and those have no real times; "
     "record it again without profiler_metrics"
 )
-_RANGE_COLUMNS = {**RANGES, "external": pl.Int64}
-_CALL_COLUMNS = {**CALLS, **LAUNCH_DETAILS, "external": pl.Int64}
+_RANGE_ROLES = ("python", "annotation", "torch")
 _LANE = {"lane": pl.Int32}  # the `pid` of a device's events
+_COLUMNS: dict[str, Schema] = {
+    **{role: {**RANGES, "external": pl.Int64} for role in _RANGE_ROLES},
+    **{role: {**GPU_WORK, **_LANE} for role in _WORK_ROLES},
+    "call": {**CALLS, **LAUNCH_DETAILS, "external": pl.Int64},
+    "sync": {**SYNC_DETAILS, **_LANE},
+    "allocation": ALLOCATIONS,
+}
 
 
 def read(source: Source) -> Events:
@@ -110,7 +119,7 @@ class _Reader:
         self._batches = 0
         self._memory_types: set[int] = set()
         self._kernels_have_grids = False
-        self._tables: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        self._tables: dict[str, Pile] = defaultdict(Pile)
 
     def add(self, batch: list[Event]) -> None:
         waiting = self._waiting
@@ -136,7 +145,7 @@ class _Reader:
                 events = [event for event in events if event.pid == "CPU functions"]
                 role = "torch" if events else None
             if role:
-                self._tables[role].append(self._table_of(events, role))
+                self._keep(role, self._table_of(events, role))
             elif category not in _NO_WORK:
                 launched = sum(bool(event.args and event.args.correlation) for event in events)
                 self._source.warnings.add(
@@ -156,7 +165,7 @@ class _Reader:
         for role in dict.fromkeys(_ROLES.values()):
             events = [event for event in never_ended if _role(event.cat) == role]
             if events and role in ("annotation", "python"):
-                self._tables[role].append(self._table_of(events, role).drop("end"))
+                self._keep(role, self._table_of(events, role).drop("end"))
                 self._source.warnings.add("a range never ended, so it lasts to the trace's end", len(events))
             else:
                 self._source.warnings.add("left out a begin event without an end", len(events))
@@ -217,8 +226,12 @@ class _Reader:
     def _collective(self, args: Any) -> str:
         return encode_ops([self._describe(RECORD, msgspec.json.encode(args))[0]])
 
-    def _table(self, schema: Schema, *roles: str) -> pl.DataFrame:
-        return stack_tables([part for role in roles for part in self._tables.pop(role, ())], schema)
+    def _keep(self, role: str, table: pl.DataFrame) -> None:
+        self._tables[role].add(conform(table, _COLUMNS[role]))
+
+    def _table(self, *roles: str) -> pl.DataFrame:
+        parts = [self._tables.pop(role).whole() for role in roles if role in self._tables]
+        return stack_tables(parts, _COLUMNS[roles[0]])
 
     def _describe(self, name: str, description: bytes) -> tuple[Signature, tuple[str, ...]]:
         try:
@@ -230,11 +243,8 @@ class _Reader:
     def events(self, headers: list[Header]) -> Events:
         self._join_halves()
         self._convert(at_least=1)
-        ranges = self._table(_RANGE_COLUMNS, "python", "annotation", "torch")
-        calls = self._table(_CALL_COLUMNS, "call")
-        work = with_copy_columns(self._table({**GPU_WORK, **_LANE}, *_WORK_ROLES))
-        details = self._table({**SYNC_DETAILS, **_LANE}, "sync")
-        allocations = self._table(ALLOCATIONS, "allocation")
+        ranges, work = self._table(*_RANGE_ROLES), with_copy_columns(self._table(*_WORK_ROLES))
+        calls, details, allocations = map(self._table, ("call", "sync", "allocation"))
         known = self._categories & _OTHER_TORCH_CATEGORIES or any(header.schema_version for header in headers)
         if not (known or len(ranges) or len(calls) or len(work) or len(allocations)):
             cut_off = any("cut off" in warning for warning in self._source.warnings)
@@ -255,7 +265,7 @@ class _Reader:
             for name, origin, numbered, description in self._text_ids
         ]
         # Torch 1.x lists an op after those inside it, but ids always grow with nesting.
-        ranges = ranges.sort("external", maintain_order=True)
+        ranges = sorted_by(ranges, "external")
         pids = (calls if len(work) and len(calls) else ranges)["pid"].unique().drop_nulls().to_list()
         if len(pids) > 1 and len(calls):
             work = self._processes.with_owners(work, calls, self._source.warnings)
@@ -339,13 +349,14 @@ def _external(args: list[Any]) -> pl.Series:
 def _with_launch_geometry(work: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """Fill in grids and blocks from the launch calls, which is the only place where some ROCm releases have them."""
     keys = launch_keys(work, calls)
-    launches = calls.select(*keys, "grid", "block").drop_nulls().unique(keys)
+    geometry = ("grid", "block")
+    launches = filtered(
+        calls.select(*keys, "start", *geometry), pl.all_horizontal(pl.col(geometry).is_not_null())
+    )
     if launches.is_empty():
         return work
-    joined = work.join(launches, keys, "left", suffix="_launch", maintain_order="left")
-    return joined.with_columns(pl.coalesce(part, f"{part}_launch") for part in ("grid", "block")).select(
-        *GPU_WORK
-    )
+    theirs = rows_at(launches.select(geometry), first_with_id(launches, work, keys))
+    return work.with_columns(work[part].fill_null(theirs[part]) for part in geometry)
 
 
 def _on_their_ops_threads(calls: pl.DataFrame, ranges: pl.DataFrame) -> pl.DataFrame:
