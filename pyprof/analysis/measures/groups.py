@@ -90,9 +90,10 @@ def _group_rows(process: Process, call: pl.Series, key: str, noise: bool) -> ByN
     rows, (columns, name) = process.shown, keying(key, process.name)
     keys, sums = list(columns), SUMS | (HOST_SUMS if key == "shape" else {})
     rows = (with_counted_calls(rows, call) if key == "shape" else rows).with_columns(call=call)
+    rows = rows.with_columns(**columns)  # not by windows, as all the steps decide which ranges count a loop
 
     def in_window(window: slice) -> pl.DataFrame:
-        own = rows[window].lazy().with_columns(**columns).select(*keys, _WEIGHT, "category", "call", **sums)
+        own = rows[window].lazy().select(*keys, _WEIGHT, "category", "call", **sums)
         ids = pl.col("call").drop_nulls().unique()
         counts = {"count": pl.len(), "without_id": pl.col("call").null_count(), "ids": ids}
         return own.group_by(keys, maintain_order=True).agg(pl.col(*sums).sum(), _EXAMPLE, **counts).collect()
@@ -115,7 +116,7 @@ def _group_rows(process: Process, call: pl.Series, key: str, noise: bool) -> ByN
         add_into(groups, {name(values): Totals(**sum_of, example=Example(*example))})
     if noise:
         by_step: dict[tuple[Name, int], int] = {}
-        times = rows.lazy().with_columns(**columns).group_by(*keys, "step").agg(TIME).collect()
+        times = rows.lazy().group_by(*keys, "step").agg(TIME).collect()
         for *named, step, time in times.iter_rows():
             add_into(by_step, {(name(tuple(named)), step): time})
         for (group, _), time in by_step.items():

@@ -123,7 +123,10 @@ def predict_on(
 
 def predict(summarise: Callable[[Request], Summary], request: Request, scenario: Scenario) -> Prediction:
     keys = tuple(dict.fromkeys([*request.keys, *(each.key for each in scenario.faster)]))
-    measured = surveyed = summarise(replace(request, keys=keys, scenario=scenario))
+    # The findings that are shown are those of the predicted run.
+    measured = surveyed = summarise(
+        replace(request, keys=keys, scenario=scenario, findings=bool(scenario.fixes))
+    )
     check_timed(measured)
     if scenario.on and measured[PretendedScript]:
         raise PyprofError(
@@ -159,6 +162,7 @@ def predict(summarise: Callable[[Request], Summary], request: Request, scenario:
 
 
 def _unchanged(summarise: Callable[[Request], Summary], request: Request, measured: Summary) -> Summary:
+    request = replace(request, findings=False)
     shifts = summarise(replace(request, scenario=Scenario()))[Survey].shifts if measured.run.ranks > 1 else {}
     return summarise(replace(request, scenario=Scenario(shifts=shifts)))
 

@@ -77,12 +77,16 @@ def _keep_releasing() -> None:
     import psutil
 
     process, least = psutil.Process(), 0
+
+    def resident_bytes() -> int:
+        usage = process.memory_info()
+        return getattr(usage, "shared", usage.rss)  # only Linux counts the pages of files apart
+
     while _is_needed():
-        resident = process.memory_info().rss
-        if resident - least > _MOST_RESIDENT_BYTES:
+        if resident_bytes() - least > _MOST_RESIDENT_BYTES:
             _release()
-            least = process.memory_info().rss
-        least = min(least, resident)
+            least = resident_bytes()
+        least = min(least, resident_bytes())
         time.sleep(_SECONDS_BETWEEN_CHECKS)
 
 

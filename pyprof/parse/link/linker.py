@@ -46,9 +46,10 @@ def link(events: Events) -> Capture:
     """Link the events. This empties their tables on the way, because those take most of the memory."""
     file, warnings, naming = events.file, events.warnings, Warnings()
     apply_notes(events)
-    (host, launches), work = side_by_side(
+    on_host, work = side_by_side(
         lambda: (HostRanges(events), Launches(events)), lambda: launched_work(events, naming)
     )
+    host, launches = on_host
     if borrow_from_marked_step(host, warnings):
         events.facts = msgspec.structs.replace(events.facts, timed_without_markers=True)
     warnings.update(naming)

@@ -4,6 +4,7 @@ Runs and calls are tables in order of `start`. They have `pid`, `seq`, `thread`,
 them, or -1.
 """
 
+import numpy as np
 import polars as pl
 
 from pyprof.model.large.windows import by_windows, filtered, sorted_by
@@ -34,10 +35,13 @@ def creators(runs: pl.DataFrame, calls: pl.DataFrame, *also: str) -> pl.DataFram
 
 def _latest(runs: pl.DataFrame, calls: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     calls = sorted_by(calls.select(*keys, "start", "call", "call_thread"), "seq")
+    numbers = calls["seq"].to_numpy()
 
     def in_window(runs: pl.DataFrame) -> pl.DataFrame:
-        first = calls["seq"].search_sorted(runs["seq"].min() or 0, "left")
-        stop = calls["seq"].search_sorted(runs["seq"].max() or 0, "right")
+        wanted = runs["seq"].to_numpy()
+        first, stop = (
+            np.searchsorted(numbers, [wanted.min(), wanted.max() + 1]).tolist() if len(runs) else (0, 0)
+        )
         return runs.join_asof(calls[first:stop], on="start", by=keys, check_sortedness=False).select(_COLUMNS)
 
     return by_windows(runs, in_window)
