@@ -128,6 +128,9 @@ def entry_point(*command: str) -> int:
     argv = [*command, *sys.argv[1:]]
     if argv and argv[0] not in ("run", "try", "doctor"):  # what they run keeps the user's environment
         _reuse_freed_memory()
+    if argv and argv[0] not in ("run", "try", "doctor", "predict", "report"):
+        # NumPy's BLAS starts a thread for each core, and they spin for a while. Reading a trace needs none.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     code = main(argv)
     gc.freeze()  # skips the last collection, at exit
     return code

@@ -1,7 +1,7 @@
 """Runs independent steps at once. numpy and Polars release the interpreter's lock."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Lock
 from typing import Any, Generic, TypeVar
@@ -50,16 +50,16 @@ def map_side_by_side(function: Callable[[First], Second], items: Iterable[First]
         return list(pool.map(function, items))
 
 
-def in_order(function: Callable[[First], Second], items: Sequence[First], threads: int) -> Iterator[Second]:
+def in_order(function: Callable[[First], Second], items: Iterable[First], threads: int) -> Iterator[Second]:
     """Yields the results in order. The threads stay only a little ahead, so that few results wait in memory."""
-    if len(items) < 2 or threads < 2:
+    if threads < 2:
         yield from map(function, items)
         return
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Second]] = deque()
         for item in items:
             running.append(pool.submit(function, item))
-            if len(running) > 2 * threads:
+            if len(running) > threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

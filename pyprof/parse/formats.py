@@ -71,7 +71,7 @@ def format_of(source: Source) -> Format:
     if is_json and b'"traceEvents"' in head:
         return Format.TIMELINE if _TIMELINE.search(head, 0, _FIRST_PAGE) else Format.JSON
     if b"pyprof_format" in head:
-        if _JSON_RECORD.search(head):
+        if b'"pyprof_format"' in head and _JSON_RECORD.search(head):
             return Format.JSONL
         if (is_json and b'"pyprof_format"' in head) or _CSV_HEADER.match(head):
             return Format.TABLE

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
 from pyprof.model.errors import InputError, Warnings
 from pyprof.model.facts import Facts
 from pyprof.model.tables import WORK, Capture, conform
 from pyprof.parse.collection import Collection
 from pyprof.parse.events import Events
 from pyprof.parse.formats import ONEDNN, Format, format_of
-from pyprof.parse.lost_work import with_cut_step_partial
 from pyprof.parse.packing import other_packer
 from pyprof.parse.readers.cupti import nsys_report
 from pyprof.parse.source import STDIN, Source, open_source
-from pyprof.parse.unnumbered_work import number_by_order
 
 _NO_RECORDS = "is empty: parse found no kernels, or failed; see what it said"
 _LONGEST_BLANK = 4096  # bytes; more blank space than this may be followed by content that we have not seen
@@ -57,7 +57,22 @@ def _read_alone(file: str | Path, name: str) -> Capture:
     except OSError as error:
         raise InputError(name, error.strerror or str(error)) from error
     # What is wrong with the file comes first, as it can explain the rest.
-    return with_cut_step_partial(replace(capture, warnings=Warnings(source.warnings + capture.warnings)))
+    return _with_cut_step_partial(replace(capture, warnings=Warnings(source.warnings + capture.warnings)))
+
+
+def _with_cut_step_partial(capture: Capture) -> Capture:
+    """Mark the last step of a cut-off file as partial.
+
+    A step's range is written before its work, so the range can survive a cut that its work did not.
+    """
+    if not any(
+        "is cut off" in loss and "after its last event" not in loss for loss in capture.warnings.losses()
+    ):
+        return capture
+    last = capture.work.group_by("pid").agg(last=pl.col("step").max())
+    steps = capture.steps.join(last, "pid", "left", nulls_equal=True, maintain_order="left")
+    is_cut = (pl.col("step") >= pl.col("last")).fill_null(False)
+    return replace(capture, steps=steps.with_columns(partial=pl.col("partial") | is_cut).drop("last"))
 
 
 def _read_only_trace(found: Collection, name: str, what: str) -> Capture:
@@ -148,6 +163,7 @@ def _read_database(path: Path, name: str) -> Capture:
 
 def _linked(events: Events) -> Capture:
     from pyprof.parse.link.linker import link
+    from pyprof.parse.link.ops.unnumbered_work import number_by_order
 
     number_by_order(events)
     return link(events)

@@ -44,5 +44,5 @@ def test_threads_stay_only_a_little_ahead_of_the_reader():
     begun = []
     for taken, result in enumerate(in_order(lambda item: begun.append(item) or item, range(50), threads=2)):
         assert result == taken
-        assert len(begun) <= taken + 5
+        assert len(begun) <= taken + 3
     assert sorted(begun) == list(range(50))

@@ -8,7 +8,8 @@ import polars as pl
 
 from pyprof.model.large.scratch import ScratchFile, is_in_a_file
 
-MOST_ROWS_IN_MEMORY = 500_000
+# So many kernels take about 1 GB to work with in memory. In scratch files they take less, but a fifth more time.
+MOST_ROWS_IN_MEMORY = 1_250_000
 
 
 class Pile:

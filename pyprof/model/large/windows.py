@@ -1,6 +1,6 @@
 """Works on a long table a window of rows at a time. Tables are in order of time, so a window is a stretch of time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,21 +20,23 @@ def windows(rows: int) -> list[slice]:
 
 
 def each_window(rows: int, function: Callable[[slice], Any]) -> Iterator[Any]:
-    return in_order(function, windows(rows), min(_MOST_THREADS, pl.thread_pool_size()))
+    return each_piece(function, windows(rows)) if rows > WINDOW_ROWS else map(function, windows(rows))
+
+
+def each_piece(function: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
+    return in_order(function, pieces, min(_MOST_THREADS, pl.thread_pool_size()))
 
 
 def table_by_windows(rows: int, function: Callable[[slice], pl.DataFrame]) -> pl.DataFrame:
     """The function's tables for all windows of so many rows, end to end."""
-    return piled(each_window(rows, function))
+    return piled(each_window(rows, function)) if rows > WINDOW_ROWS else function(slice(0, rows))
 
 
 def by_windows(table: pl.DataFrame, function: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
     """`function(table)`, for a function whose answer for a row does not depend on the other rows."""
-    return (
-        table_by_windows(len(table), lambda window: function(table[window]))
-        if len(table)
-        else function(table)
-    )
+    if len(table) <= WINDOW_ROWS:
+        return function(table)
+    return table_by_windows(len(table), lambda window: function(table[window]))
 
 
 def with_columns(table: pl.DataFrame, *columns: Any, **named: Any) -> pl.DataFrame:

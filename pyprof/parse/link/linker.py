@@ -24,13 +24,13 @@ from pyprof.parse.link.notes import apply_notes
 from pyprof.parse.link.ops.captured_launches import calls_in_captures, captured_launches
 from pyprof.parse.link.ops.cpu_rows import cpu_rows
 from pyprof.parse.link.ops.launches import launched_work
+from pyprof.parse.link.ops.lost_launches import Launches
 from pyprof.parse.link.ops.pyprof_columns import with_pyprofs_columns
 from pyprof.parse.link.scopes.attribution import Attributor
 from pyprof.parse.link.scopes.phases import with_phases
 from pyprof.parse.link.scopes.placing import placed
 from pyprof.parse.link.scopes.unmarked_phases import with_unmarked_phases
 from pyprof.parse.link.steps.finding import with_steps
-from pyprof.parse.lost_work import Launches
 from pyprof.parse.replay.orphans import with_matches
 
 _ONLY_CAPTURES = (

@@ -2,12 +2,13 @@
 
 import re
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from pyprof.model.errors import InputError
-from pyprof.model.tables import TEXT, WORK, Capture, Schema
+from pyprof.model.large.windows import each_piece
+from pyprof.model.tables import TEXT, WORK, Capture
 from pyprof.parse.dialects.literals import TooManyValuesError, as_json
 from pyprof.parse.records import jsonl
 from pyprof.parse.records.fields import DICT_KEYS, NESTED, VERSION_KEY
@@ -15,6 +16,10 @@ from pyprof.parse.source import Source
 
 _INTEGERS = pl.List(pl.Int64)
 _JOINED = ("grid", "block", "alt_seq")  # lists here, and text in the table
+_SCHEMA = {
+    DICT_KEYS.get(name, name): _INTEGERS if name in (*_JOINED, "seq") else dtype
+    for name, dtype in WORK.items()
+}
 _MARKER_KEYS = ("reprMarkers", "marker")
 _CUTS = ("kDuration", "layer", "seqMarker", "seqId", "dir", "start")
 _NUMBER = r"(?:0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18})"
@@ -31,15 +36,12 @@ def read(source: Source) -> Capture:
 
 def _read(source: Source) -> Capture:
     reader, stored, pyprofs = _OurLines(source), jsonl.StoredRows(source), []
-    for lines in map(pl.Series, jsonl.batches(source)):
-        is_record = lines.str.starts_with("{'")
-        source.warnings.add("ignored a line that is no record", int((~is_record).sum()))
-        ours = is_record & lines.str.contains(f"{VERSION_KEY!r}: ", literal=True)
-        theirs = is_record & ~ours & lines.str.contains("'kLongName'", literal=True)
-        source.warnings.add(jsonl.NOT_WHOLE, int((is_record & ~ours & ~theirs).sum()))
-        pyprofs += lines.filter(theirs).to_list()
-        if ours.any():
-            stored.add(reader.table(lines.filter(ours)))
+    for batch in each_piece(_sorted_out, jsonl.batches(source)):
+        source.warnings.add("ignored a line that is no record", batch.no_records)
+        source.warnings.add(jsonl.NOT_WHOLE, batch.not_whole)
+        pyprofs += batch.pyprofs
+        if batch.ours:
+            stored.add(reader.table(*batch.ours))
     if not pyprofs:
         return stored.capture()
     from pyprof.parse.records import pyprof_dict
@@ -48,17 +50,30 @@ def _read(source: Source) -> Capture:
     return pyprof_dict.read(map(as_json, pyprofs), source.name, source.warnings)
 
 
+class _Batch(NamedTuple):
+    ours: tuple[pl.DataFrame, pl.Series] | None  # as `_take_numbers` splits them
+    pyprofs: list[str]
+    not_whole: int
+    no_records: int
+
+
+def _sorted_out(lines: pl.Series) -> _Batch:
+    records = lines.filter(lines.str.starts_with("{'"))
+    is_ours = records.str.contains(f"{VERSION_KEY!r}: ", literal=True)
+    ours, others = records.filter(is_ours), records.filter(~is_ours)
+    pyprofs = others.filter(others.str.contains("'kLongName'", literal=True)).to_list()
+    split = _take_numbers(ours) if len(ours) else None
+    return _Batch(split, pyprofs, len(others) - len(pyprofs), len(lines) - len(records))
+
+
 class _OurLines:
     """Decodes our own lines. Apart from its numbers, a line mostly repeats an earlier one, so that part is cached."""
 
     def __init__(self, source: Source) -> None:
-        columns = {**WORK, **dict.fromkeys((*_JOINED, "seq"), _INTEGERS)}
-        self._schema = {DICT_KEYS.get(name, name): dtype for name, dtype in columns.items()}
         self._source = source
         self._rests = pl.DataFrame(schema={"hash": pl.UInt64})
 
-    def table(self, lines: pl.Series) -> pl.DataFrame:
-        numbers, rest = _take_numbers(lines, self._schema)
+    def table(self, numbers: pl.DataFrame, rest: pl.Series) -> pl.DataFrame:
         hashes = rest.hash().alias("hash")
         is_new = hashes.is_first_distinct() & ~hashes.is_in(self._rests["hash"].implode())
         if is_new.any():
@@ -72,14 +87,14 @@ class _OurLines:
         )
 
     def _decode(self, lines: pl.Series) -> pl.DataFrame:
-        schema = self._schema | dict.fromkeys(_MARKER_KEYS, pl.String)
+        schema = _SCHEMA | dict.fromkeys(_MARKER_KEYS, pl.String)
         table = jsonl.decode(list(map(as_json, lines)), schema, NESTED + _MARKER_KEYS, self._source)
         items = pl.col(_MARKER_KEYS).str.extract(r"^\[(.+)\]$")
         markers = pl.format("[{}]", pl.concat_str(items, separator=",", ignore_nulls=True))
         return table.with_columns(markers=markers.cast(TEXT)).drop(_MARKER_KEYS)
 
 
-def _take_numbers(lines: pl.Series, schema: Schema) -> tuple[pl.DataFrame, pl.Series]:
+def _take_numbers(lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
     """Split lines into the numbers that change with every line, and the rest. A line in another layout stays whole."""
     # `find` counts characters, and the slices bytes.
     plain = lines.zip_with(lines.str.len_bytes() == lines.str.len_chars(), pl.Series([""]))
@@ -91,7 +106,7 @@ def _take_numbers(lines: pl.Series, schema: Schema) -> tuple[pl.DataFrame, pl.Se
     )
     numbers = duration + sequence + tail
     keys = dict.fromkeys(re.findall(r", '(\w+)': ", numbers[len(lines) // 2] or ""))
-    fields = {key: schema[key] for key in keys if schema.get(key) in (pl.Int64, _INTEGERS)}
+    fields = {key: _SCHEMA[key] for key in keys if _SCHEMA.get(key) in (pl.Int64, _INTEGERS)}
     layout = "".join(
         f", '{key}': (?:None|{_LIST if dtype == _INTEGERS else _NUMBER})" for key, dtype in fields.items()
     )

@@ -28,35 +28,41 @@ MAX_ITEMS = 100_000  # in a list of numbers
 NOT_WHOLE = "left out a line that is not a whole record"
 _IN_A_RECORD = " in a record"
 Integer = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-_BATCH_CHARACTERS = 16 << 20
+_BATCH_CHARACTERS = 7 << 20  # two blocks of the file
 _NULL = msgspec.Raw(b"null")
 
 
 def read(source: Source) -> Capture:
     stored = StoredRows(source)
     for lines in batches(source):
-        records = [line for line in lines if VERSION_KEY in line]
+        records = lines.filter(lines.str.contains(VERSION_KEY, literal=True)).to_list()
         source.warnings.add(NOT_WHOLE, len(lines) - len(records))
         if records:
             stored.add(decode(records, WORK, NESTED, source))
     return stored.capture()
 
 
-def batches(source: Source) -> Iterator[list[str]]:
-    lines, size = [], 0
-    for line in source.lines():
-        if has_more_values(line, MAX_LINE_VALUES):
+def batches(source: Source) -> Iterator[pl.Series]:
+    """The lines that are not blank."""
+    held, size = [], 0
+    for paragraph in source.paragraphs():
+        lines = pl.Series([paragraph]).str.split("\n").explode().str.strip_chars(" \t")
+        long_lines = lines.filter(lines.str.len_bytes() > MAX_LINE_VALUES)
+        if any(has_more_values(line, MAX_LINE_VALUES) for line in long_lines):
             raise InputError(
                 source.name, f"has a line with more than the limit of {MAX_LINE_VALUES:,} values"
             )
-        if line := line.strip(" \t"):
-            lines.append(line)
-            size += len(line)
-        if size > _BATCH_CHARACTERS or len(lines) == BATCH_ROWS:
-            yield lines
-            lines, size = [], 0
-    if lines:
-        yield lines
+        held.append(lines.filter(lines != ""))
+        size += len(paragraph)
+        if size > _BATCH_CHARACTERS:
+            yield from _in_batches(held)
+            held, size = [], 0
+    yield from _in_batches(held)
+
+
+def _in_batches(parts: list[pl.Series]) -> Iterator[pl.Series]:
+    lines = pl.concat([pl.Series(dtype=pl.String), *parts], rechunk=True)
+    return (lines[first : first + BATCH_ROWS] for first in range(0, len(lines), BATCH_ROWS))
 
 
 class StoredRows:

@@ -10,12 +10,11 @@ import msgspec
 import polars as pl
 
 from pyprof.model.errors import InputError, UsageError
-from pyprof.model.large.windows import filtered
+from pyprof.model.large.windows import each_piece, filtered
 from pyprof.model.output import whole_file
 from pyprof.model.progress import progress
 from pyprof.model.signature import compact_json
 from pyprof.model.tables import COPY_KINDS, SIDE_TABLES, Capture
-from pyprof.model.threads import in_order
 from pyprof.parse.overwriting import check_replaceable
 from pyprof.parse.records.description import describe, pieces
 from pyprof.parse.records.fields import BATCH_ROWS, CAPTURE_KEY
@@ -60,7 +59,7 @@ def write_text(capture: Capture, stream: IO[bytes], suffix: str, copies: bool) -
     lines_of = dict_lines if suffix == ".dict" else json_lines
     extras = _extra_keys(capture, suffix)
     with progress("writing", len(capture.work), "row") as advance:
-        for lines in in_order(lines_of, list(capture.work.iter_slices(BATCH_ROWS)), threads=2):
+        for lines in each_piece(lines_of, capture.work.iter_slices(BATCH_ROWS)):
             extended = 0
             for extended, keys in enumerate(islice(extras, len(lines)), start=1):
                 stream.write(f"{lines[extended - 1][:-1]}{keys}}}\n".encode())

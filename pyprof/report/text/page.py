@@ -35,6 +35,7 @@ class Page:
     def __init__(self, width: int = WIDTH, styled: bool = False) -> None:
         self.width = width
         self.lines: list[str] = []
+        self._known: dict[tuple[str, int, str], list[str]] = {}
         colours: Literal["standard"] | None = "standard" if styled else None
         self._console = Console(
             file=io.StringIO(), width=_UNLIMITED, height=1, color_system=colours, force_jupyter=False
@@ -55,16 +56,22 @@ class Page:
             self._console.print(renderable, width=width)
         return [line.rstrip() for line in capture.get().splitlines()]
 
+    def _wrapped(self, text: str, width: int, style: str = "") -> list[str]:
+        """A page is written several times over to find what fits, so each text is remembered."""
+        if (text, width, style) not in self._known:
+            self._known[text, width, style] = self._rendered(Text(text, style), width)
+        return self._known[text, width, style]
+
     def blank(self) -> None:
         if self.lines and self.lines[-1]:
             self.lines.append("")
 
     def heading(self, text: str) -> None:
-        self.lines += self._rendered(Text(printable(text), "bold"), self.width)
+        self.lines += self._wrapped(printable(text), self.width, "bold")
 
     def paragraph(self, label: str, text: str, indent: int = LABEL_WIDTH) -> None:
-        first, *rest = self._rendered(Text(printable(text)), self.width - indent)
-        margin = self._rendered(Text(label, "bold"), self.width)[0] + " " * (indent - len(label))
+        first, *rest = self._wrapped(printable(text), self.width - indent)
+        margin = self._wrapped(label, self.width, "bold")[0] + " " * (indent - len(label))
         self.lines += [margin + first, *(" " * indent + line for line in rest)]
 
     def paragraphs(self, label: str, texts: Iterable[str]) -> None:

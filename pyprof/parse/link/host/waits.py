@@ -84,7 +84,8 @@ def _waits_for_data(host: HostRanges) -> pl.DataFrame:
     track = host.track(lambda label: label.phase == "data" and not label.signature and label.name)
     outermost = np.flatnonzero(track.depth == 0)
     # A frame of `__next__` says less than the range inside it, which names the iterator's class.
-    iterators = {match[0] for label in host.labels if (match := re.search(r"\w+DataLoaderIter", label.name))}
+    names = {label.name for label in host.labels}
+    iterators = {match[0] for name in names if (match := re.search(r"\w+DataLoaderIter", name))}
     name = iterators.pop() if len(iterators) == 1 else "DataLoader"
     return rows_at(host.threads, track.thread[outermost]).with_columns(
         start=track.start[outermost],

@@ -1,6 +1,5 @@
 """Turns the `args` of a torch.profiler op into a signature."""
 
-import json
 import re
 from typing import Any
 
@@ -75,13 +74,13 @@ _HINTS |= dict.fromkeys(("", "None", "String", "Device", "Generator", "Object", 
 def describe_op(name: str, description: bytes) -> tuple[Signature, tuple[str, ...]]:
     """The op's signature, and its call stack, outermost first. Raises ValueError for odd arguments."""
     check_values(description)
-    args = json.loads(description)
-    extra = tuple(
-        (key, args[key]) for key in _FACTS if key in args and isinstance(args[key], str | int | float)
-    )
     try:
+        args = msgspec.json.decode(description)
+        extra = tuple(
+            (key, args[key]) for key in _FACTS if key in args and isinstance(args[key], str | int | float)
+        )
         return Signature(name, _arguments(args), source="kineto", extra=extra), _frames(args)
-    except (TypeError, OverflowError, AttributeError) as error:
+    except (msgspec.DecodeError, TypeError, OverflowError, AttributeError) as error:
         raise ValueError("odd arguments") from error
 
 

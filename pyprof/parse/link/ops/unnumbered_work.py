@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from pyprof.parse.events import Events
-from pyprof.parse.lost_work import Launches
+from pyprof.parse.link.ops.lost_launches import Launches
 
 _NO_ID = 0
 

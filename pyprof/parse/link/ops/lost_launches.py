@@ -1,6 +1,6 @@
 """Marks steps as partial if the trace lacks some of their work.
 
-That happens when a file is cut off, or when a profiler's buffers fill up or are never written.
+That happens when a profiler's buffers fill up or are never written.
 """
 
 from dataclasses import replace
@@ -59,21 +59,6 @@ class Launches:
             capture.warnings.add(_WORK_LOST, in_all)
         facts = msgspec.structs.replace(capture.facts, lost_launches=in_all)
         return replace(capture, steps=steps, facts=facts)
-
-
-def with_cut_step_partial(capture: Capture) -> Capture:
-    """Mark the last step of a cut-off file as partial.
-
-    A step's range is written before its work, so the range can survive a cut that its work did not.
-    """
-    if not any(
-        "is cut off" in loss and "after its last event" not in loss for loss in capture.warnings.losses()
-    ):
-        return capture
-    last = capture.work.group_by("pid").agg(last=pl.col("step").max())
-    steps = capture.steps.join(last, "pid", "left", nulls_equal=True, maintain_order="left")
-    is_cut = (pl.col("step") >= pl.col("last")).fill_null(False)
-    return replace(capture, steps=steps.with_columns(partial=pl.col("partial") | is_cut).drop("last"))
 
 
 def _runs_work(call: str | None) -> bool:
