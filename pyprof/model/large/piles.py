@@ -15,15 +15,15 @@ MOST_ROWS_IN_MEMORY = 1_250_000
 class Pile:
     """The pieces must have the same columns and types."""
 
-    def __init__(self) -> None:
-        self.rows = 0
+    def __init__(self, most_in_memory: int | None = None) -> None:
+        self.rows, self._most_in_memory = 0, most_in_memory or MOST_ROWS_IN_MEMORY
         self._held: list[pl.DataFrame] = []
         self._columns: list[_Column] = []
 
     def add(self, piece: pl.DataFrame) -> None:
         self.rows += len(piece)
         self._held.append(piece)
-        if self.rows <= MOST_ROWS_IN_MEMORY:
+        if self.rows <= self._most_in_memory:
             return
         self._columns = self._columns or [_Column(column) for column in piece.clear()]
         for held in self._held:
@@ -44,9 +44,9 @@ class Pile:
         )
 
 
-def piled(pieces: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def piled(pieces: Iterable[pl.DataFrame], most_in_memory: int | None = None) -> pl.DataFrame:
     """The pieces end to end. There must be at least one."""
-    pile = Pile()
+    pile = Pile(most_in_memory)
     for piece in pieces:
         pile.add(piece)
     return pile.whole()

@@ -2,8 +2,10 @@
 
 import mmap
 import shutil
+import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from io import BytesIO
 from threading import Lock, Thread
 from typing import IO, Any
@@ -13,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 LEAST_FREE_BYTES = 1 << 30  # others need the disk too
+_SPARE_FILES = 64  # that the rest of the program can still open
 _MOST_RESIDENT_BYTES = 100_000_000
 _SECONDS_BETWEEN_CHECKS = 0.004  # a few scattered reads can map a whole column in this time
 
@@ -22,13 +25,13 @@ _releaser: Thread | None = None
 
 
 class ScratchFile:
-    """Written once, from start to end. If the disk lacks room, the bytes stay in memory instead."""
+    """Written once, from start to end. If the disk or the system lacks room, the bytes stay in memory instead."""
 
     def __init__(self) -> None:
         self._stream: IO[bytes]
         try:
-            self._stream = tempfile.TemporaryFile(prefix="pyprof-")  # noqa: SIM115 - `finished` closes it
-        except OSError:
+            self._stream = _new_file()
+        except (OSError, ValueError):
             self._stream = BytesIO()
 
     def append(self, values: NDArray[Any]) -> None:
@@ -50,6 +53,20 @@ class ScratchFile:
 def is_in_a_file(address: int) -> bool:
     with _lock:
         return any(address in addresses for addresses in _addresses.values())
+
+
+def _new_file() -> IO[bytes]:
+    """Each column keeps a file open, and the usual limit on those suits only a few tables."""
+    with ExitStack() as unless_kept:
+        file = unless_kept.enter_context(tempfile.TemporaryFile(prefix="pyprof-"))
+        if sys.platform != "win32":
+            import resource
+
+            limit, highest = resource.getrlimit(resource.RLIMIT_NOFILE)
+            if 0 < limit < file.fileno() + _SPARE_FILES:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (limit + _SPARE_FILES, highest))
+        unless_kept.pop_all()
+        return file
 
 
 def _has_room_for(size: int) -> bool:

@@ -24,6 +24,7 @@ def each_window(rows: int, function: Callable[[slice], Any]) -> Iterator[Any]:
 
 
 def each_piece(function: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
+    """The function's result for each piece, in order. Several pieces are worked on at once."""
     return in_order(function, pieces, min(_MOST_THREADS, pl.thread_pool_size()))
 
 
@@ -54,7 +55,8 @@ def filtered(table: pl.DataFrame, keep: pl.Expr | pl.Series) -> pl.DataFrame:
     flags = table.lazy().with_columns(keep=keep).select("keep").collect().to_series()
     if consecutive := as_slice(flags):
         return table[consecutive]
-    return table_by_windows(len(table), lambda window: table[window].filter(flags[window]))
+    # The parts of a long table, such as its processes, can each be short and still fill the memory together.
+    return piled(each_window(len(table), lambda window: table[window].filter(flags[window])), WINDOW_ROWS)
 
 
 def as_slice(flags: pl.Series) -> slice | None:
@@ -75,11 +77,8 @@ def array_by_windows(rows: int, function: Callable[[slice], NDArray[Any]]) -> ND
     """The function's arrays for all windows of so many rows, end to end. The result may be read-only."""
     if rows <= WINDOW_ROWS:
         return function(slice(0, rows))
-    return (
-        table_by_windows(rows, lambda window: pl.DataFrame([pl.Series(function(window))]))
-        .to_series()
-        .to_numpy()
-    )
+    table = table_by_windows(rows, lambda window: pl.DataFrame([pl.Series(function(window))]))
+    return table.to_series().to_numpy()
 
 
 def array_put_away(values: NDArray[Any]) -> NDArray[Any]:
@@ -95,7 +94,7 @@ def gathered(values: NDArray[Any], index: NDArray[np.integer]) -> NDArray[Any]:
 
 def sorted_by(table: pl.DataFrame, *columns: str) -> pl.DataFrame:
     """A stable sort by columns of integers, with nulls first. It is quick on the nearly sorted rows of a trace."""
-    if not is_long(len(table)):
+    if len(table) <= WINDOW_ROWS:
         return table.sort(columns, maintain_order=True)
     filled = (
         table[name].fill_null(np.iinfo(np.int64).min) if table[name].has_nulls() else table[name]
@@ -113,8 +112,6 @@ def put_away(table: pl.DataFrame) -> pl.DataFrame:
     if not is_long(len(table)):
         return table
     in_memory = table.select(column.name for column in table if not is_put_away(column))
-    return (
-        table.with_columns(table_by_windows(len(in_memory), in_memory.__getitem__))
-        if in_memory.width
-        else table
-    )
+    if not in_memory.width:
+        return table
+    return table.with_columns(table_by_windows(len(in_memory), in_memory.__getitem__))

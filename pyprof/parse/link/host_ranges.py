@@ -34,7 +34,9 @@ class HostRanges:
         ends = [table["end"].max() for table in (ranges, events.calls, events.work)] + [ranges["start"].max()]
         last = max((end for end in ends if isinstance(end, int)), default=0)
         self._thread = array_by_windows(len(ranges), lambda window: self.thread_of(ranges[window]))
-        ranges = with_columns(ranges, pl.col("end").fill_null(last), pl.col("counter").fill_null(-1))
+        for name, filling in (("end", last), ("counter", -1)):
+            if ranges[name].has_nulls():
+                ranges = with_columns(ranges, pl.col(name).fill_null(filling))
         self._start = ranges["start"].to_numpy()
         self._end = ranges["end"].to_numpy()
         self._label = ranges["text"].to_numpy()

@@ -16,10 +16,6 @@ from pyprof.parse.source import Source
 
 _INTEGERS = pl.List(pl.Int64)
 _JOINED = ("grid", "block", "alt_seq")  # lists here, and text in the table
-_SCHEMA = {
-    DICT_KEYS.get(name, name): _INTEGERS if name in (*_JOINED, "seq") else dtype
-    for name, dtype in WORK.items()
-}
 _MARKER_KEYS = ("reprMarkers", "marker")
 _CUTS = ("kDuration", "layer", "seqMarker", "seqId", "dir", "start")
 _NUMBER = r"(?:0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18})"
@@ -48,6 +44,11 @@ def _read(source: Source) -> Capture:
 
     source.warnings.add("left out a record in this format, as others are in PyProf's own", stored.lines)
     return pyprof_dict.read(map(as_json, pyprofs), source.name, source.warnings)
+
+
+def _schema() -> dict[str, Any]:
+    columns = {**WORK, **dict.fromkeys((*_JOINED, "seq"), _INTEGERS)}
+    return {DICT_KEYS.get(name, name): dtype for name, dtype in columns.items()}
 
 
 class _Batch(NamedTuple):
@@ -87,7 +88,7 @@ class _OurLines:
         )
 
     def _decode(self, lines: pl.Series) -> pl.DataFrame:
-        schema = _SCHEMA | dict.fromkeys(_MARKER_KEYS, pl.String)
+        schema = _schema() | dict.fromkeys(_MARKER_KEYS, pl.String)
         table = jsonl.decode(list(map(as_json, lines)), schema, NESTED + _MARKER_KEYS, self._source)
         items = pl.col(_MARKER_KEYS).str.extract(r"^\[(.+)\]$")
         markers = pl.format("[{}]", pl.concat_str(items, separator=",", ignore_nulls=True))
@@ -106,7 +107,8 @@ def _take_numbers(lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
     )
     numbers = duration + sequence + tail
     keys = dict.fromkeys(re.findall(r", '(\w+)': ", numbers[len(lines) // 2] or ""))
-    fields = {key: _SCHEMA[key] for key in keys if _SCHEMA.get(key) in (pl.Int64, _INTEGERS)}
+    schema = _schema()
+    fields = {key: schema[key] for key in keys if schema.get(key) in (pl.Int64, _INTEGERS)}
     layout = "".join(
         f", '{key}': (?:None|{_LIST if dtype == _INTEGERS else _NUMBER})" for key, dtype in fields.items()
     )

@@ -97,6 +97,22 @@ def test_without_a_temporary_folder_the_table_stays_in_memory(monkeypatch, tmp_p
         assert windows.put_away(NUMBERS).rows() == NUMBERS.rows()
 
 
+@pytest.mark.parametrize(("highest", "in_files"), [(1000, "all"), (100, "some")])
+def test_many_columns_leave_room_to_open_other_files(python, highest, in_files):
+    pytest.importorskip("resource")
+    script = f"""
+import resource, polars as pl
+from pyprof.model.large import piles, windows
+piles.MOST_ROWS_IN_MEMORY = windows.WINDOW_ROWS = 2
+resource.setrlimit(resource.RLIMIT_NOFILE, (100, {highest}))
+table = windows.put_away(pl.DataFrame({{f"c{{n}}": range(5) for n in range(300)}}))
+others = [open(pl.__file__) for _ in range(50)]
+put_away = list(map(piles.is_put_away, table))
+print(sum(table.sum().row(0)), "all" if all(put_away) else "some" if any(put_away) else "none")
+"""
+    assert python("-c", script).stdout.split() == ["3000", in_files]
+
+
 def test_scratch_files_have_no_name_and_close_with_their_table(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
