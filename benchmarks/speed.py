@@ -4,7 +4,7 @@
 
 It needs ../shared. `nsys stats` runs if nsys is on PATH. HolisticTraceAnalysis needs pandas 2, so it is
 installed into an environment of its own in the work folder. Inputs are kept there (about 4 GB); no result is.
-`ten_million` needs 10 GB more, and runs only if it is named.
+`ten_million` needs 20 GB more, and runs only if it is named.
 """
 
 import shutil
@@ -26,6 +26,22 @@ with open(sys.argv[2], "w") as file:
         file.write(("," if copy else "") + ",".join(texts))
     file.write("]}")
 """
+# What pyprof does before it links or prices anything. No command can be quicker than these.
+ONLY_READ_DATABASE = """
+import pathlib, sys
+from pyprof.parse.readers.cupti import database, nsys
+with database.open_database(pathlib.Path(sys.argv[1]), "") as opened:
+    nsys.read(opened, "")
+"""
+ONLY_DECODE_JSON = """
+import sys
+from pyprof.parse.readers.kineto.trace_json import TraceJson
+from pyprof.parse.source import open_source
+with open_source(sys.argv[1]) as source:
+    for batch in TraceJson(source).batches():
+        pass
+"""
+ONLY_LIBRARIES = "import adbc_driver_sqlite, msgspec, numpy, polars, rich.table, yaml"
 HOLISTIC = """
 import sys
 from hta.trace_analysis import TraceAnalysis
@@ -46,6 +62,7 @@ def script(code: str, path: Path, python: object = sys.executable) -> Callable[[
 def million(bench: Bench) -> None:
     trace = bench.repeated("nsys/transformer-train-a100.sqlite", 274)
     contestants = {"scan": script(SCAN, trace), "pyprof summary": summary(trace)}
+    contestants["only reading its tables"] = script(ONLY_READ_DATABASE, trace)
     contestants["pyprof critical"] = partial(run, [*PYPROF, "critical", trace])
     contestants["pyprof report"] = partial(run, [*PYPROF, "report", trace, "-o", "-"])
     bench.compare(f"{trace.name}: 1,001,470 kernels", contestants)
@@ -73,9 +90,10 @@ def pipeline(bench: Bench) -> None:
         stages = run([*PYPROF, "parse", trace], records), run([*PYPROF, "prof", "--csv", records])
         return Cost(sum(stage.seconds for stage in stages), max(stage.megabytes for stage in stages))
 
-    bench.compare(
-        f"{trace.name}: 102,795 kernels", {"scan": script(SCAN, trace), "parse, then prof --csv": both}
-    )
+    contestants = {"scan": script(SCAN, trace), "parse, then prof --csv": both}
+    contestants["only reading its tables"] = script(ONLY_READ_DATABASE, trace)
+    contestants["only the libraries"] = script(ONLY_LIBRARIES, trace)
+    bench.compare(f"{trace.name}: 102,795 kernels", contestants)
 
 
 def json_trace(bench: Bench) -> None:
@@ -86,6 +104,7 @@ def json_trace(bench: Bench) -> None:
         run([python, "-m", "pip", "install", "HolisticTraceAnalysis", "pandas>=2,<3"])
         python.with_name("installed").touch()
     contestants = {"json.load": script(JSON_LOAD, trace), "pyprof summary": summary(trace)}
+    contestants["only decoding its JSON"] = script(ONLY_DECODE_JSON, trace)
     bench.compare(
         f"{trace.name}: 180 MB", contestants | {"HolisticTraceAnalysis": script(HOLISTIC, trace, python)}
     )
@@ -121,6 +140,7 @@ def ten_million(bench: Bench) -> None:
 def start_up(bench: Bench) -> None:
     trace = SHARED / "corpus/nsys/transformer-train-a100.sqlite"
     contestants = {"import polars": script("import polars", trace), "pyprof summary": summary(trace)}
+    contestants["only the libraries"] = script(ONLY_LIBRARIES, trace)
     bench.compare(
         f"{trace.name}: 3,655 kernels", contestants | {"pyprof --help": partial(run, [*PYPROF, "--help"])}
     )

@@ -96,11 +96,11 @@ class Carrying(Measure[Carried]):
             return
         for rank in file.ranks:
             moved = rank.on(scenario.on)
-            rows = rank.rows.with_columns(moved.rows).filter(rank.in_shown)
+            rows = rank.rows.with_columns(moved.rows).lazy().filter(rank.in_shown)
             whole_ns = (
                 pl.col("duration") * pl.col("share")
             ).round()  # so that the order of adding is no matter
-            sums = rows.group_by("rule").agg(whole_ns.sum())
+            sums = rows.group_by("rule").agg(whole_ns.sum()).collect()
             yield Carrying(Counter(dict(sums.iter_rows())), Counter(moved.remarks), moved.is_model_alone)
 
     def finish(self, summary: Summary) -> Carried:

@@ -10,6 +10,7 @@ from pyprof.analysis.prediction.changes import as_unrecorded, change_of
 from pyprof.analysis.process import File, Process
 from pyprof.analysis.request import Scenario
 from pyprof.analysis.what_if.window import ports_of
+from pyprof.model.large.windows import put_away, sorted_by
 from pyprof.model.tables import Capture
 from pyprof.prof.hardware.transfer import as_if_on
 
@@ -22,7 +23,7 @@ def retimed(file: File, scenario: Scenario) -> Capture:
     tables = {name: pl.concat(part[name] for part in parts) for name in ("work", *_TIMED_TABLES)}
     return replace(
         file.capture,
-        work=tables["work"].sort("start", maintain_order=True),
+        work=put_away(sorted_by(tables["work"], "start")),
         steps=tables["steps"],
         host=tables["host"],
         syncs=tables["syncs"],

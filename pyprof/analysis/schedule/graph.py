@@ -16,6 +16,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from pyprof.analysis.schedule.spans import Times
+from pyprof.model.large.windows import array_put_away
 
 Flags = NDArray[np.bool_]
 NEVER = -(2**62)
@@ -55,10 +56,10 @@ class Edges(NamedTuple):
 
     @staticmethod
     def joined(*parts: "Edges") -> "Edges":
-        return Edges(*map(np.concatenate, zip(*parts, strict=True)))
+        return Edges._make(array_put_away(np.concatenate(columns)) for columns in zip(*parts, strict=True))
 
     def only(self, chosen: Times | Flags) -> "Edges":
-        return Edges._make(column[chosen] for column in self)
+        return Edges._make(array_put_away(column[chosen]) for column in self)
 
     def ready(self, end: Times) -> Times:
         """When each task's edges allow it to start."""
@@ -105,6 +106,9 @@ class Graph:
         unexplained[edges.target[held]] = (recorded - edges.lag)[held].clip(0)
         lag = np.minimum(edges.lag, recorded)
         lag[held] = recorded[held]
+        end, duration, lag, binding, unexplained = map(
+            array_put_away, (end, duration, lag, binding, unexplained)
+        )
         return Graph(origin, rows, stretches, end, duration, edges._replace(lag=lag), binding, unexplained)
 
     def edges_under(self, variation: Variation) -> tuple[Times, Times, Times]:

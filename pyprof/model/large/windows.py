@@ -50,11 +50,13 @@ def with_columns(table: pl.DataFrame, *columns: Any, **named: Any) -> pl.DataFra
 
 def filtered(table: pl.DataFrame, keep: pl.Expr | pl.Series) -> pl.DataFrame:
     """`table.filter(keep)`. Consecutive rows need no copy."""
-    if not is_long(len(table)):
+    if len(table) <= WINDOW_ROWS:
         return table.filter(keep)
     flags = table.lazy().with_columns(keep=keep).select("keep").collect().to_series()
     if consecutive := as_slice(flags):
         return table[consecutive]
+    if not is_long(len(table)):
+        return table.filter(flags)
     # The parts of a long table, such as its processes, can each be short and still fill the memory together.
     return piled(each_window(len(table), lambda window: table[window].filter(flags[window])), WINDOW_ROWS)
 
@@ -104,6 +106,7 @@ def sorted_by(table: pl.DataFrame, *columns: str) -> pl.DataFrame:
     if not keys or (len(keys) == 1 and keys[0].is_sorted()):
         return table
     order = np.lexsort([key.to_numpy() for key in reversed(keys)])
+    table = put_away(table).rechunk()  # or each window would join the chunks again
     return table_by_windows(len(table), lambda window: table[order[window]])
 
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from pyprof.model.device import Device
 from pyprof.model.errors import PyprofError
+from pyprof.model.large.windows import put_away, sorted_by
 from pyprof.model.tables import TEXT, Gpu, map_distinct
 from pyprof.prof.hardware.attainable import attainable_ns, demanded_ns, product_peak
 from pyprof.prof.hardware.constants import Table, constants_for, maker_of
@@ -54,8 +55,8 @@ def transfer(rows: pl.DataFrame, target: Device, choice: str | None, table: Tabl
         part = _from_one_device(own, source, target, table)
         parts.append(part)
         remarks += _remarks(part, source, target)
-    joined = pl.concat(parts).sort("index")
-    return Transfer(joined.select("share", "dtype", "rule"), list(dict.fromkeys(remarks)), is_model_alone)
+    joined = sorted_by(pl.concat(part.select("index", "share", "dtype", "rule") for part in parts), "index")
+    return Transfer(put_away(joined.drop("index")), list(dict.fromkeys(remarks)), is_model_alone)
 
 
 def _from_one_device(

@@ -3,6 +3,7 @@
 import heapq
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO, Any, cast
 
 import polars as pl
@@ -11,6 +12,7 @@ from pyprof import __version__
 from pyprof.analysis.critical.measure import path_spans
 from pyprof.analysis.process import File
 from pyprof.analysis.request import Request
+from pyprof.model.large.windows import each_piece, put_away, sorted_by
 from pyprof.model.output import printable
 from pyprof.model.tables import TEXT, Capture, Gpu, decode_list, map_distinct
 from pyprof.report.perfetto.counters import memory_counters
@@ -57,8 +59,8 @@ def write_timeline(priced: Capture, file: IO[bytes]) -> None:
             ts=pl.col("start") - origin,
             dur=pl.col("end") - pl.col("start"),
         ).hstack(arguments)
-        for piece in events.iter_slices(_ROWS_AT_ONCE):
-            file.write(_event_text(piece, arguments).encode())
+        for text in each_piece(partial(_event_text, arguments=arguments), events.iter_slices(_ROWS_AT_ONCE)):
+            file.write(text)
     counters = memory_counters(priced, cast(int, origin), first_process=2 * len(tracks) + 1)
     for number, event in enumerate(counters, len(tracks)):
         file.write(f"{',' if number else ''}\n{json.dumps(event)}".encode())
@@ -69,7 +71,7 @@ def _placed(work: pl.DataFrame, timed: bool) -> pl.DataFrame:
     on_cpu, duration = pl.col("kind") == "cpu", pl.col("duration").fill_null(0).clip(0)
     start = pl.col("start") if timed else duration.cum_sum() - duration
     numbered = pl.when(on_cpu).then(pl.format("thread {}", "tid")).otherwise(pl.format("stream {}", "stream"))
-    return work.with_columns(
+    placed = work.with_columns(
         pid=pl.col("pid").fill_null(0),
         device=pl.when(on_cpu).then(_HOST).otherwise(pl.col("device").fill_null(0)),
         lane_name=numbered.fill_null("work").cast(TEXT),
@@ -77,7 +79,8 @@ def _placed(work: pl.DataFrame, timed: bool) -> pl.DataFrame:
         end=start + duration,
         name=pl.col("short_name").fill_null(pl.col("kind")),
         cat="kind",
-    ).sort("start", maintain_order=True)
+    )
+    return put_away(sorted_by(placed, "start"))
 
 
 def _host_spans(rows: pl.DataFrame, lane_name: pl.Expr, name: pl.Expr, category: pl.Expr) -> pl.DataFrame:
@@ -156,7 +159,7 @@ def _in_lanes(rows: pl.DataFrame) -> pl.DataFrame:
     free: dict[int, list[int]] = {}
     lanes = []
     for place, start, end in (
-        rows.filter(crowded).select(pl.struct(_PLACE).hash(), "start", "end").iter_rows()
+        rows.select(pl.struct(_PLACE).hash(), "start", "end").filter(crowded).iter_rows()
     ):
         running, unused = busy.setdefault(place, []), free.setdefault(place, [])
         while running and running[0][0] <= start:
@@ -224,7 +227,7 @@ def _arguments(work: pl.DataFrame) -> list[pl.Series]:
     return texts + [column.round_sig_figs(4) if column.dtype.is_float() else column for column in numbers]
 
 
-def _event_text(events: pl.DataFrame, arguments: list[pl.Series]) -> str:
+def _event_text(events: pl.DataFrame, arguments: list[pl.Series]) -> bytes:
     def microseconds(name: str) -> pl.Expr:
         return pl.format("{}.{}", pl.col(name) // 1000, (pl.col(name) % 1000).cast(pl.String).str.zfill(3))
 
@@ -244,4 +247,4 @@ def _event_text(events: pl.DataFrame, arguments: list[pl.Series]) -> str:
         details,
         pl.lit("}}"),
     )
-    return events.select(text.str.join("")).item()
+    return events.select(text.str.join("").cast(pl.Binary)).item()
