@@ -10,6 +10,8 @@ from pyprof.model.large.scratch import ScratchFile, is_in_a_file
 
 # So many kernels take about 1 GB to work with in memory. In scratch files they take less, but a fifth more time.
 MOST_ROWS_IN_MEMORY = 1_250_000
+# Joining pieces copies them anyway, so a wide table goes to files sooner at little cost.
+_MOST_BYTES_HELD = 64_000_000
 
 
 class Pile:
@@ -17,13 +19,15 @@ class Pile:
 
     def __init__(self, most_in_memory: int | None = None) -> None:
         self.rows, self._most_in_memory = 0, most_in_memory or MOST_ROWS_IN_MEMORY
+        self._bytes = 0.0
         self._held: list[pl.DataFrame] = []
         self._columns: list[_Column] = []
 
     def add(self, piece: pl.DataFrame) -> None:
         self.rows += len(piece)
+        self._bytes += piece.estimated_size()
         self._held.append(piece)
-        if self.rows <= self._most_in_memory:
+        if self.rows <= self._most_in_memory and self._bytes <= _MOST_BYTES_HELD:
             return
         self._columns = self._columns or [_Column(column) for column in piece.clear()]
         for held in self._held:
@@ -33,7 +37,7 @@ class Pile:
 
     def whole(self) -> pl.DataFrame:
         if not self._columns:
-            return pl.concat(self._held, rechunk=True)
+            return self._joined_in_memory()
         known = pl.DataFrame([column.whole() for column in self._columns if column.has_values])
         # A column that is one literal takes no memory.
         return (known if known.width else pl.DataFrame(height=self.rows)).select(
@@ -42,6 +46,11 @@ class Pile:
             else pl.repeat(None, pl.len(), dtype=column.dtype).alias(column.name)
             for column in self._columns
         )
+
+    def _joined_in_memory(self) -> pl.DataFrame:
+        """A column at a time, so that only one is ever held twice."""
+        table, self._held = pl.concat(self._held, rechunk=False), []
+        return pl.DataFrame([table.drop_in_place(name).rechunk() for name in table.columns])
 
 
 def piled(pieces: Iterable[pl.DataFrame], most_in_memory: int | None = None) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 LEAST_FREE_BYTES = 1 << 30  # others need the disk too
 _SPARE_FILES = 64  # that the rest of the program can still open
-_MOST_RESIDENT_BYTES = 100_000_000
+_MOST_RESIDENT_BYTES = 50_000_000
 _SECONDS_BETWEEN_CHECKS = 0.004  # a few scattered reads can map a whole column in this time
 
 _addresses: WeakKeyDictionary[mmap.mmap, range] = WeakKeyDictionary()

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from pyprof.model.large.windows import array_put_away, gathered
-from pyprof.model.threads import shared_property
+from pyprof.model.threads import map_side_by_side, shared_property
 from pyprof.parse.arrays import Flags, Ints, changes, first_of_each, mix
 
 _SEARCHED_AT_ONCE = 16_384
@@ -34,14 +34,16 @@ def _places(ordered: Ints, values: Ints, side: Literal["left", "right"] = "left"
     return places
 
 
-def thread_order(thread: Ints, time: Ints) -> Ints:
-    """A stable sort by thread and time; quick on the nearly sorted rows that profilers write."""
-    small = thread.astype(np.int16) if thread.max(initial=0) < 2**15 else thread  # 16 bits get a radix sort
-    order = np.argsort(small, kind="stable")
-    for _, rows in _by_thread(small[order]):
-        times = gathered(time, order[rows])
+def thread_order(thread: Ints, time: Ints, rows: Ints | None = None) -> Ints:
+    """A stable sort of these rows, or of all, by thread and time. It is quick on the nearly sorted rows of a trace."""
+    thread = thread if rows is None else thread[rows]
+    thread = thread.astype(np.int16) if thread.max(initial=0) < 2**15 else thread  # 16 bits get a radix sort
+    order = np.argsort(thread, kind="stable")
+    thread, order = thread[order], order if rows is None else rows[order]
+    for _, own in _by_thread(thread):
+        times = time[order[own]]
         if (times[1:] < times[:-1]).any():
-            order[rows] = gathered(order[rows], np.argsort(times, kind="stable"))
+            order[own] = order[own][np.argsort(times, kind="stable")]
     return order
 
 
@@ -63,7 +65,7 @@ class Track:
     """Ranges of one kind, sorted by thread and start, the outer one first."""
 
     def __init__(self, thread: Ints, start: Ints, end: Ints, label: Ints, counter: Ints, rows: Ints) -> None:
-        order = rows[thread_order(gathered(thread, rows), gathered(start, rows))]
+        order = thread_order(thread, start, rows)
         self.thread, self.start = gathered(thread, order), gathered(start, order)
         tied = ~changes(self.thread, self.start)
         if tied.any():
@@ -94,12 +96,16 @@ class Track:
     def depth(self) -> Ints:
         """How many ranges were open as each one started."""
         depth = np.empty(len(self), np.int32)
-        for _, rows in self._threads:
+
+        def fill(rows: slice) -> None:
             start, end = self.start[rows], self.end[rows]
             over = end + (end <= start)  # an instant is still open for a range that starts with it
             over.sort(kind="stable")  # the quickest on what is nearly sorted
             depth[rows] = np.arange(len(start), dtype=np.int32)
             depth[rows] -= _places(over, start, "right")
+
+        each_thread = map_side_by_side if len(self) > _SEARCHED_AT_ONCE else map
+        list(each_thread(fill, [rows for _, rows in self._threads]))
         return array_put_away(depth)
 
     def levels(self, first: int = 0, upwards: bool = False) -> Iterator[Ints]:
