@@ -33,6 +33,7 @@ COMMANDS = {
     "doctor": "check what can be recorded on this machine",
 }
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports and readers make many objects, and few cycles
+_COLLECTIONS_BETWEEN_DEEPER_ONES = 50
 _MODULES = {"memory": "memory_command", "try": "try_command"}  # the others have the command's name
 
 
@@ -124,7 +125,7 @@ def _reuse_freed_memory() -> None:
 
 def entry_point(*command: str) -> int:
     """Runs `main` as the whole process, which allows process-wide settings."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, _COLLECTIONS_BETWEEN_DEEPER_ONES)
     argv = [*command, *sys.argv[1:]]
     if argv and argv[0] not in ("run", "try", "doctor"):  # what they run keeps the user's environment
         _reuse_freed_memory()

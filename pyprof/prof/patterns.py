@@ -77,7 +77,7 @@ class Patterns:
         """The groups of at least `smallest` patterns that differ only in the numbers in their ops."""
         if len(self.bounds) <= smallest:
             return []
-        numberless = (without_numbers(pl.col(name)) for name in OP_CELLS)
+        numberless = (without_numbers(self.cells[name]) for name in OP_CELLS)
         keys = pl.struct(
             *numberless, *(pl.col(name).to_physical() for name in _OTHER_CELLS), "shared", "place"
         )

@@ -17,7 +17,6 @@ from pyprof.analysis.shelf import Shelved
 from pyprof.analysis.summary import Measure, Summary
 from pyprof.analysis.totals import Additive, Place, add_into
 from pyprof.analysis.what_if.window import end_of_step, ports_of
-from pyprof.model.large.windows import filtered, put_away
 from pyprof.model.tables import SHORTEST_GAP_NS
 
 STALLS_KEPT = 10  # the longest ones; more than any output lists
@@ -160,9 +159,9 @@ def _of_rank(rank: Process) -> _RankPath:
     table = table.with_columns(own=counted.within(start, end), lag=counted.within(ready, start))
     # A piece that began before the counted time begins, for the path, where that does.
     table = table.with_columns(ready=_first_counted(counted, ready), start=_first_counted(counted, start))
-    table = put_away(filtered(table, pl.col("own") + pl.col("lag") > 0))
+    table = table.filter(pl.col("own") + pl.col("lag") > 0)
     columns = {"on_host", "row", "step", "next_op", *_ABOUT_A_STALL, *columns_of(key)}
-    table = put_away(table.hstack(described(rank, table["task"], columns)))
+    table = table.hstack(described(rank, table["task"], columns))
 
     places = dict(zip(port_tasks.tolist(), ports.places, strict=True))
     found = {int(chain[0]): _Chain(int(chain[-1]), places.get(chain[0]), {}, {}, []) for chain in listed}

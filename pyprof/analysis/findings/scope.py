@@ -131,7 +131,7 @@ class Scope:
         """Whether `mask` has more than half the time of the rows in `among`."""
         return 2 * self.measure(among & mask)[1] > self.measure(among)[1]
 
-    @property
+    @cached_property
     def compiled(self) -> pl.Expr:
         """Rows that ran inside a graph of torch.compile's."""
         generated = self.where("kernel", lambda name: name.startswith(_GENERATED))

@@ -19,7 +19,6 @@ from pyprof.analysis.schedule.threads import (
     stretch_at,
     stretches_of,
 )
-from pyprof.model.large.windows import array_put_away, put_away
 
 GRAPH_COLUMNS = (
     *(
@@ -57,7 +56,7 @@ def build_graph(
     )
     on_cpu = bool(rows["kind"].eq_missing("cpu").all())
     host = cpu_host(rows, calls, origin) if on_cpu else gpu_host(rows, calls, origin, moments)
-    stretches = put_away(stretches_of(host, spells, moments - origin))
+    stretches = stretches_of(host, spells, moments - origin)
 
     count, work_start = len(rows), rows["start"].to_numpy() - origin
     end = np.r_[work_start + rows["duration"].to_numpy(), stretches["end"].to_numpy()]
@@ -70,7 +69,7 @@ def build_graph(
     # Everything that a task waits for was issued before it, so that order suits any replay.
     place = np.empty(len(end), np.int64)
     place[np.argsort(np.r_[2 * streams.issued + 1, 2 * end[count:]], kind="stable")] = np.arange(len(end))
-    end, place, latest = map(array_put_away, (end, place, np.r_[work_start, end[count:]]))
+    latest = np.r_[work_start, end[count:]]
 
     def possible(edges: Edges) -> Edges:
         skew = np.where(edges.inferred, INFERRED_SKEW_NS, LATEST_CLOSE_NS if on_cpu else NAMED_SKEW_NS)

@@ -16,7 +16,8 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from pyprof.analysis.schedule.spans import Times
-from pyprof.model.large.windows import array_put_away
+from pyprof.model.large.piles import is_long
+from pyprof.model.large.windows import array_put_away, put_away
 
 Flags = NDArray[np.bool_]
 NEVER = -(2**62)
@@ -56,10 +57,10 @@ class Edges(NamedTuple):
 
     @staticmethod
     def joined(*parts: "Edges") -> "Edges":
-        return Edges._make(array_put_away(np.concatenate(columns)) for columns in zip(*parts, strict=True))
+        return Edges(*map(np.concatenate, zip(*parts, strict=True)))
 
     def only(self, chosen: Times | Flags) -> "Edges":
-        return Edges._make(array_put_away(column[chosen]) for column in self)
+        return Edges._make(column[chosen] for column in self)
 
     def ready(self, end: Times) -> Times:
         """When each task's edges allow it to start."""
@@ -106,10 +107,11 @@ class Graph:
         unexplained[edges.target[held]] = (recorded - edges.lag)[held].clip(0)
         lag = np.minimum(edges.lag, recorded)
         lag[held] = recorded[held]
-        end, duration, lag, binding, unexplained = map(
-            array_put_away, (end, duration, lag, binding, unexplained)
-        )
-        return Graph(origin, rows, stretches, end, duration, edges._replace(lag=lag), binding, unexplained)
+        edges = edges._replace(lag=lag)
+        if is_long(len(rows)):
+            end, duration, binding, unexplained = map(array_put_away, (end, duration, binding, unexplained))
+            edges, stretches = Edges._make(map(array_put_away, edges)), put_away(stretches)
+        return Graph(origin, rows, stretches, end, duration, edges, binding, unexplained)
 
     def edges_under(self, variation: Variation) -> tuple[Times, Times, Times]:
         """Source, target, and the least time from the end of the one to the end of the other."""

@@ -1,6 +1,7 @@
 """Turns the `args` of a torch.profiler op into a signature."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -126,7 +127,13 @@ def _argument(shape: list[Any], type_name: str | None, strides: list[Any] | None
 
 def _tensor(shape: list[Any], dtype: str | None, strides: list[Any] | None) -> Tensor:
     usable = strides is not None and len(strides) == len(shape)
-    return Tensor(tuple(map(int, shape)), dtype, tuple(map(int, strides or ())) if usable else None)
+    return _shared_tensor(tuple(shape), dtype, tuple(strides or ()) if usable else None)
+
+
+@lru_cache(maxsize=1024)
+def _shared_tensor(shape: tuple[Any, ...], dtype: str | None, strides: tuple[Any, ...] | None) -> Tensor:
+    """Under dynamic shapes, most of a new signature's tensors are still those of earlier ones."""
+    return Tensor(tuple(map(int, shape)), dtype, strides and tuple(map(int, strides)))
 
 
 def _concrete(text: str | None, hint: str) -> Value:
