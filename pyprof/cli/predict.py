@@ -168,6 +168,7 @@ def _stated(args: argparse.Namespace) -> "Stated":
 
 def _from_traces(args: argparse.Namespace) -> tuple[Sequence["Answer"], int]:
     from pyprof.analysis.prediction.predicting import predict_on
+    from pyprof.pipeline.workers import keeping_workers
 
     if args.output:
         raise UsageError(
@@ -178,9 +179,9 @@ def _from_traces(args: argparse.Namespace) -> tuple[Sequence["Answer"], int]:
         request_of(args, (args.by,), args.per_step),
         scenario_of(args),
     )
-    predictions = predict_on(
-        summariser(args.files, args, asked_again=True), request, scenario, args.on, stated
-    )
+    with keeping_workers():
+        summarise = summariser(args.files, args, asked_again=True)
+        predictions = predict_on(summarise, request, scenario, args.on, stated)
     return predictions, tell_problems(predictions[0].measured, args.warnings)
 
 

@@ -5,12 +5,16 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from multiprocessing import get_context
 from typing import Any
 
 QUEUED_PER_JOB = 4  # results wait for their turn to merge, so only this many are asked for
 MOST_DEFAULT_JOBS = 8  # each holds a whole file in memory
 BYTES_WORTH_A_JOB = 4_000_000  # starting a process costs as much as reading this
+
+_idle_pools: ContextVar[dict[int, ProcessPoolExecutor] | None] = ContextVar("idle_pools", default=None)
 
 
 def _cores() -> int:
@@ -32,12 +36,25 @@ def _pool(jobs: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(jobs, get_context("spawn"), _share_cores, (max(1, _cores() // jobs),))
 
 
+@contextmanager
+def keeping_workers() -> Iterator[None]:
+    """Inside this block, a later pass over the files takes the workers of the one before, which are warm."""
+    idle: dict[int, ProcessPoolExecutor] = {}
+    token = _idle_pools.set(idle)
+    try:
+        yield
+    finally:
+        _idle_pools.reset(token)
+        for pool in idle.values():
+            pool.shutdown()
+
+
 def in_processes(work: Callable[[Any], Any], tasks: list[Any], jobs: int) -> Iterator[Any]:
     """Yields the results in order. A task that kills its worker, even when it runs alone, yields None."""
-    waiting = deque(tasks)
+    waiting, idle = deque(tasks), _idle_pools.get()
     while waiting:
         running: deque[Future[Any]] = deque()
-        pool = _pool(jobs)
+        pool = (idle and idle.pop(jobs, None)) or _pool(jobs)
         try:
             while waiting:
                 while len(running) < min(len(waiting), QUEUED_PER_JOB * jobs):
@@ -48,7 +65,10 @@ def in_processes(work: Callable[[Any], Any], tasks: list[Any], jobs: int) -> Ite
         except BrokenExecutor:
             pass
         finally:
-            pool.shutdown(cancel_futures=True)
+            if idle is None or waiting:
+                pool.shutdown(cancel_futures=True)
+            else:
+                idle[jobs] = pool
         if waiting:
             # A worker died, perhaps for want of memory. Running one task alone makes progress certain.
             with _pool(1) as pool:

@@ -1,13 +1,16 @@
 """Serial, local processes and a real Dask cluster on loopback give one answer, whoever dies."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 
+import psutil
 import pytest
 
+from pyprof.pipeline.workers import in_processes, keeping_workers
 from tests.analysis.made import write_trace
 from tests.analysis.memory.made import MB, answer, memory_event, trace
 
@@ -188,3 +191,14 @@ def test_an_unreachable_scheduler_is_one_line(python, job, listens):
         result = python("-m", "pyprof", "summary", job, "--scheduler", address, timeout=60)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert f"cannot reach a Dask scheduler at {address}" in result.stderr
+
+
+def own_pid(_):
+    return os.getpid()
+
+
+def test_a_later_pass_takes_the_same_worker_which_ends_with_the_block():
+    with keeping_workers():
+        (first,), (second,) = (list(in_processes(own_pid, [None], 1)) for _ in range(2))
+        assert first == second != os.getpid()
+    assert not psutil.pid_exists(first)
