@@ -110,7 +110,10 @@ class Graph:
         edges = edges._replace(lag=lag)
         if is_long(len(rows)):
             end, duration, binding, unexplained = map(array_put_away, (end, duration, binding, unexplained))
-            edges, stretches = Edges._make(map(array_put_away, edges)), put_away(stretches)
+            edges, stretches = (
+                Edges._make(array_put_away(np.asarray(each)) for each in edges),
+                put_away(stretches),
+            )
         return Graph(origin, rows, stretches, end, duration, edges, binding, unexplained)
 
     def edges_under(self, variation: Variation) -> tuple[Times, Times, Times]:

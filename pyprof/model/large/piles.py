@@ -8,7 +8,7 @@ import polars as pl
 
 from pyprof.model.large.scratch import ScratchFile, is_in_a_file
 
-# So many kernels take about 1 GB to work with in memory. In scratch files they take less, but a fifth more time.
+# So many kernels take about 1 GB to work with. With all their tables in files they take a fifth more time.
 MOST_ROWS_IN_MEMORY = 1_250_000
 # Joining pieces copies them anyway, so a wide table goes to files sooner at little cost.
 _MOST_BYTES_HELD = 64_000_000
