@@ -137,15 +137,11 @@ class Process:
 
     @property
     def scope(self) -> pl.LazyFrame:
-        return self.scope_of(self.rows) if self.by_step else self.shown.lazy()
-
-    def scope_of(self, table: pl.DataFrame) -> pl.LazyFrame:
-        """The scope's part of a table with a row for each of `rows`. Consecutive rows need no copy."""
-        return (
-            table.lazy().filter(self.in_scope)
-            if self._scope_slice is None
-            else table[self._scope_slice].lazy()
-        )
+        if not self.by_step:
+            return self.shown.lazy()
+        if self._scope_slice is None:
+            return self.rows.lazy().filter(self.in_scope)
+        return self.rows[self._scope_slice].lazy()  # consecutive rows need no copy
 
     @cached_property
     def is_in_scope(self) -> pl.Series:

@@ -134,7 +134,7 @@ class SummaryView:
 
 
 class Profile:
-    """One run. One file is held in memory; several are read again for each new summary, one at a time."""
+    """One run. One file is read once and kept; several are read again for each new summary, one at a time."""
 
     def __init__(self, inputs: Inputs, pricing: PricingOptions, jobs: int, scheduler: str | None) -> None:
         self._inputs, self._pricing, self._jobs, self._scheduler = inputs, pricing, jobs, scheduler

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-LEAST_FREE_BYTES = 1 << 30  # others need the disk too
+_LEAST_FREE_BYTES = 1 << 30  # others need the disk too
 _SPARE_FILES = 64  # that the rest of the program can still open
 _MOST_RESIDENT_BYTES = 50_000_000
 _SECONDS_BETWEEN_CHECKS = 0.004  # a few scattered reads can map a whole column in this time
@@ -70,7 +70,7 @@ def _new_file() -> IO[bytes]:
 
 
 def _has_room_for(size: int) -> bool:
-    return shutil.disk_usage(tempfile.gettempdir()).free - size >= LEAST_FREE_BYTES
+    return shutil.disk_usage(tempfile.gettempdir()).free - size >= _LEAST_FREE_BYTES
 
 
 def _mapped(file: IO[bytes]) -> mmap.mmap:
