@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -32,6 +33,7 @@ def test_a_shared_property_is_worked_out_once_for_each_instance():
 
         @shared_property
         def number(self):
+            time.sleep(0.05)  # so that the other thread asks meanwhile
             Counted.runs += 1
             return Counted.runs
 

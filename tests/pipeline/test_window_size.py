@@ -85,7 +85,9 @@ def test_records_that_are_written_and_read_in_windows(cli, tmp_path, suffix):
 
     def outputs():
         assert cli("parse", trace, "--copies", "-o", tmp_path / f"net{suffix}").returncode == 0
-        return [cli(*command, tmp_path / f"net{suffix}").stdout for command in commands]
+        results = [cli(*command, tmp_path / f"net{suffix}") for command in commands]
+        assert all(result.returncode == 0 and result.stdout for result in results)
+        return [result.stdout for result in results]
 
     whole = outputs()
     with windows_of(29):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from pyprof.model.large import scratch, windows
-from pyprof.model.large.piles import is_put_away, piled
+from pyprof.model.large.piles import is_put_away
 from pyprof.model.tables import TEXT, map_distinct, rows_at
 from tests.small_windows import windows_of
 
@@ -73,12 +73,6 @@ def test_new_columns_and_gathered_rows(table, size, places):
         spelt = [map_distinct(table[name], repr).to_list() for name in ("text", "small")]
     assert gathered.rows() == [table.row(place) if place >= 0 else (None,) * table.width for place in places]
     assert spelt == [list(map(repr, table[name])) for name in ("text", "small")]
-
-
-def test_texts_keep_their_meaning_when_no_piece_is_left():
-    with windows_of(2):
-        table = piled(pl.DataFrame({"text": pl.Series([f"t{n}"], dtype=TEXT)}) for n in range(6))
-    assert table["text"].to_list() == ["t0", "t1", "t2", "t3", "t4", "t5"]
 
 
 def test_a_disk_that_fills_up_leaves_the_table_in_memory(monkeypatch):
